@@ -1,0 +1,1 @@
+"""Regression for ordered and other categorical responses."""

@@ -1,0 +1,1 @@
+"""Design columns, parameters, chunks of rows and the chain rule between them."""

@@ -1,0 +1,26 @@
+"""What a formula yields for a set of rows."""
+
+from dataclasses import dataclass
+
+from scipy import sparse
+
+from ordformula.numerics.arrays import Floats
+
+
+@dataclass(frozen=True)
+class Columns:
+    """One formula's design columns in the user's units, without an intercept.
+
+    `dense` holds one float64 array for each column, which may be a view of the data. `sparse` holds the
+    columns of terms with many levels. `positions` gives the place among the formula's column names of
+    each dense column, then of each sparse one.
+
+    `power(x)` is encoded at exponent 0, as log(x); `log_bases` holds log(x) for each such factor.
+    """
+
+    n_rows: int
+    dense: tuple[Floats, ...] = ()
+    sparse: sparse.csr_array | None = None
+    positions: tuple[int, ...] = ()
+    offset: Floats | None = None
+    log_bases: tuple[Floats, ...] = ()

@@ -1,0 +1,1 @@
+"""Estimators: each ends in a frozen Estimate."""

@@ -1,0 +1,1 @@
+"""How each model turns cuts into probabilities, and its derivatives in the cuts."""

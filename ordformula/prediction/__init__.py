@@ -1,0 +1,1 @@
+"""Predictions, effects and means, with their errors."""
