@@ -1,0 +1,115 @@
+"""What each table holds, and whom to credit for it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True)
+class Table:
+    """The description of tables/NAME.csv."""
+
+    description: str
+    credit: str
+    response: str
+    levels: Sequence[str] | Sequence[int]
+    is_ordered: bool = True
+    factors: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    count: str | None = "count"  # None if the file has a row for each observation
+    subject: str | None = None
+
+
+_LOW_TO_HIGH = ("Low", "Medium", "High")
+_GRIZZLE = "Grizzle, Starmer and Koch (1969)"
+_TEACHING = "A teaching example from the lecture notes 'Categorical Data Analysis'"
+
+TABLES = {
+    "cancer": Table(
+        "Severity of cancer in ten occupations",
+        "Hirotsu (1978, 1983)",
+        "y",
+        ("mild", "moderate", "severe"),
+        factors={"occ": tuple("ABCDEFGHIJ")},
+    ),
+    "depression": Table(
+        "Normal (n) or abnormal (a) at three times, by diagnosis and treatment",
+        "Koch et al. (1977)",
+        "y",
+        ("n", "a"),
+        factors={"diagnosis": ("mild", "severe"), "treatment": ("std", "new")},
+        count=None,
+        subject="subject",
+    ),
+    "drugs": Table(
+        "Favourable (F) or unfavourable (U) response of each subject to three drugs",
+        _GRIZZLE,
+        "y",
+        ("F", "U"),
+        factors={"drug": ("A", "B", "C")},
+        count=None,
+        subject="subject",
+    ),
+    "dumping": Table(
+        "Severity of dumping syndrome after four operations in four hospitals",
+        _GRIZZLE,
+        "severity",
+        ("none", "slight", "moderate"),
+        factors={"treatment": ("a", "b", "c", "d")},
+    ),
+    "guthrie": Table(
+        "A binary response on four trials, in three groups",
+        "Guthrie (1981)",
+        "y",
+        (0, 1),
+        factors={"trial": ("t1", "t2", "t3", "t4")},
+        count=None,
+        subject="subject",
+    ),
+    "housing": Table(
+        "Tenants' satisfaction, by influence, type of housing and contact with neighbours",
+        "Madsen (1976)",
+        "Sat",
+        _LOW_TO_HIGH,
+        factors={
+            "Infl": _LOW_TO_HIGH,
+            "Type": ("Tower", "Apartment", "Atrium", "Terrace"),
+            "Cont": ("Low", "High"),
+        },
+        count="Freq",
+    ),
+    "mental_health": Table(
+        "Mental health by parents' socioeconomic status, with its orthogonal polynomials p1 to p5",
+        "Srole et al. (1962), as analysed by Haberman (1974)",
+        "health",
+        ("well", "mild", "moderate", "impaired"),
+    ),
+    "rats": Table(
+        "Reaction of rats of three ages to five doses",
+        _TEACHING,
+        "reaction",
+        ("pos", "neg", "neutral"),
+        is_ordered=False,
+    ),
+    "school": Table(
+        "Pupils' preferred style of learning, by school and programme",
+        "Stokes, Davis and Koch (1995)",
+        "style",
+        ("self", "team", "class"),
+        is_ordered=False,
+        factors={"program": ("regular", "afternoon")},
+    ),
+    "signal": Table(
+        "Confidence ratings at six signal intensities",
+        _TEACHING,
+        "confidence",
+        ("very low", "low", "medium", "high", "very high"),
+    ),
+    "wine": Table(
+        "Bitterness of wine as rated by nine judges, by temperature and skin contact",
+        "Randall (1989)",
+        "rating",
+        (1, 2, 3, 4, 5),
+        factors={"temp": ("cold", "warm"), "contact": ("no", "yes")},
+        count=None,
+        subject="judge",
+    ),
+}
