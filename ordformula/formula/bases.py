@@ -1,0 +1,177 @@
+"""Transforms that learn from the training rows, as if each row stood as often as its frequency."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from formulaic import transforms
+
+from ordformula.formula.limits import MAX_COLUMNS, check_memory
+from ordformula.numerics.arrays import Floats
+
+_MAX_DEGREE = 25
+
+
+@dataclass(frozen=True)
+class Memory:
+    """One call's state, empty until it has learned, and the frequencies to learn with."""
+
+    state: dict[str, Any] = field(default_factory=dict)
+    frequency: Floats | None = None
+
+    def total(self, values: Floats) -> Any:
+        """The sum over the repeated rows."""
+        return values.sum(axis=0) if self.frequency is None else self.frequency @ values
+
+    def count(self, values: Floats) -> float:
+        """The number of repeated rows."""
+        return len(values) if self.frequency is None else self.frequency.sum()
+
+    def quantiles(self, values: Floats, n_knots: int, bounds: Sequence[float]) -> Floats:
+        """Evenly spaced inner quantiles of the repeated rows that lie within the bounds."""
+        inside = np.flatnonzero((values >= bounds[0]) & (values <= bounds[1]))
+        order = inside[np.argsort(values[inside])]
+        ends = np.arange(1, len(order) + 1) if self.frequency is None else self.frequency[order].cumsum()
+        ranks = (ends[-1] - 1) * np.arange(1, n_knots + 1) / (n_knots + 1)
+        below, above = (
+            values[order[np.searchsorted(ends, near(ranks), "right")]] for near in (np.floor, np.ceil)
+        )
+        return below + (above - below) * (ranks - np.floor(ranks))
+
+
+def as_numeric(x: Any) -> Floats:
+    """Numbers; a categorical column gives its codes 1..k, as in R."""
+    if isinstance(getattr(x, "dtype", None), pd.CategoricalDtype):
+        codes = pd.Categorical(x).codes
+        return np.where(codes < 0, np.nan, codes + 1.0)
+    return np.asarray(x, dtype=np.float64)
+
+
+def _numbers(x: Any) -> Floats:
+    dtype = getattr(x, "dtype", None)
+    if isinstance(dtype, pd.CategoricalDtype) and not dtype.ordered:
+        raise ValueError("it needs numbers or an ordered Categorical, and this factor has no order")
+    return as_numeric(x)
+
+
+def _training_numbers(x: Floats, n_columns: int, function: str) -> None:
+    if not np.isfinite(x).all():
+        raise ValueError("its argument is infinite or undefined in some rows")
+    n_distinct = len(np.unique(x))
+    if n_columns >= n_distinct:
+        raise ValueError(f"{n_distinct} distinct values carry a degree or df of at most {n_distinct - 1}")
+    if n_columns > MAX_COLUMNS:
+        raise ValueError(f"the limit is {MAX_COLUMNS:,} columns")
+    check_memory(function, len(x) * n_columns)
+
+
+def _whole(value: Any, what: str, most: float = np.inf) -> int:
+    if np.ndim(value) or value != int(value) or not 1 <= value <= most:
+        raise ValueError(
+            f"{what} must be a whole number from 1" + (f" to {most}" if most < np.inf else " up")
+        )
+    return int(value)
+
+
+def scale(x: Any, center: Any = True, scale: Any = True, ddof: float = 1, *, memory: Memory) -> Floats:
+    """Subtract the mean and divide by the standard deviation, or by the numbers given."""
+    x, state = _numbers(x), memory.state
+    if not state:
+        state["center"] = memory.total(x) / memory.count(x) if center is True else center
+        if scale is True:
+            if center is True and (x == x[0]).all():
+                raise ValueError("its argument is constant, so it has no spread to divide by")
+            scale = np.sqrt(memory.total((x - state["center"]) ** 2) / (memory.count(x) - ddof))
+        state["scale"] = 1.0 if scale is False else scale
+    return (x - state["center"]) / state["scale"]
+
+
+def center(x: Any, *, memory: Memory) -> Floats:
+    """Subtract the mean."""
+    return scale(x, scale=False, memory=memory)
+
+
+def standardize(
+    x: Any, center: Any = True, rescale: Any = True, ddof: float = 0, *, memory: Memory
+) -> Floats:
+    """`scale` with patsy's defaults."""
+    return scale(x, center, rescale, ddof, memory=memory)
+
+
+def poly(x: Any, degree: int = 1, raw: bool = False, *, memory: Memory) -> pd.DataFrame:
+    """Orthonormal polynomials, or plain powers."""
+    x, degree, state = _numbers(x), _whole(degree, "the degree", _MAX_DEGREE), memory.state
+    if not state:
+        _training_numbers(x, degree, "poly")
+        # The recurrence runs on a unit range, where its norms neither overflow nor vanish.
+        state.update(origin=x.min(), unit=np.ptp(x), alpha={}, norms2={})
+        z = (x - state["origin"]) / state["unit"]
+        before, current = np.zeros(len(x)), np.ones(len(x))
+        for k in range(degree + 1):
+            state["norms2"][k] = norm = memory.total(current**2)
+            state["alpha"][k] = alpha = memory.total(z * current**2) / norm
+            before, current = current, (z - alpha) * current - norm / state["norms2"][max(k - 1, 0)] * before
+    if raw:
+        return pd.DataFrame(np.asarray(transforms.poly(x, degree, raw=True)))
+    return _numbered(transforms.poly((x - state["origin"]) / state["unit"], degree, _state=state))
+
+
+def _numbered(basis: Any) -> pd.DataFrame:
+    matrix = np.asarray(basis)
+    return pd.DataFrame(matrix, columns=range(1, matrix.shape[1] + 1), copy=False)
+
+
+def _learn_knots(
+    x: Floats, df: Any, knots: Any, n_base: int, options: dict[str, Any], memory: Memory
+) -> None:
+    """Place a spline's knots. `n_base` is its number of columns with no inner knot."""
+    low, high = options.pop("Boundary.knots", (x.min(), x.max()))
+    bounds = (float(options.pop("lower_bound", low)), float(options.pop("upper_bound", high)))
+    if options:
+        raise ValueError(f"it takes no argument {next(iter(options))!r}")
+    if df is not None and knots is not None:
+        raise ValueError("give df or knots, not both")
+    n_knots = np.size(knots) if knots is not None else 0 if df is None else _whole(df, "df") - n_base
+    if n_knots < 0:
+        raise ValueError(f"df must be at least {n_base}")
+    _training_numbers(x, n_base + n_knots, "spline")
+    inner = memory.quantiles(x, n_knots, bounds) if knots is None else np.sort(np.ravel(knots)).astype(float)
+    if not bounds[0] < bounds[1] or ((inner <= bounds[0]) | (inner >= bounds[1])).any():
+        raise ValueError(
+            f"its knots must lie strictly between {bounds[0]:g} and {bounds[1]:g}; lower df or move them"
+        )
+    memory.state.update(inner=inner, bounds=bounds)
+
+
+def _b_splines(state: dict[str, Any], degree: int) -> Any:
+    from scipy.interpolate import BSpline
+
+    low, high = state["bounds"]
+    knots = np.concatenate([[low] * (degree + 1), state["inner"], [high] * (degree + 1)])
+    # The first basis function is left out: with the others it would sum to the intercept.
+    return BSpline(knots, np.eye(len(knots) - degree - 1)[:, 1:], degree)
+
+
+def bs(x: Any, df: Any = None, knots: Any = None, degree: int = 3, *, memory: Memory, **options: Any) -> Any:
+    """B-splines. Beyond the boundary knots the outer pieces continue, as in R."""
+    x, degree = _numbers(x), _whole(degree, "the degree", _MAX_DEGREE)
+    if not memory.state:
+        _learn_knots(x, df, knots, degree, options, memory)
+    return _numbered(_b_splines(memory.state, degree)(x))
+
+
+def ns(x: Any, df: Any = None, knots: Any = None, *, memory: Memory, **options: Any) -> pd.DataFrame:
+    """Natural cubic splines: linear beyond the boundary knots."""
+    x = _numbers(x)
+    if not memory.state:
+        _learn_knots(x, df, knots, 1, options, memory)
+    splines, bounds = _b_splines(memory.state, 3), memory.state["bounds"]
+    inside = np.clip(x, *bounds)
+    basis = splines(inside) + (x - inside)[:, None] * splines(inside, nu=1)
+    no_curvature = np.linalg.qr(splines(bounds, nu=2).T, mode="complete")[0][:, 2:]
+    return _numbered(basis @ no_curvature)
+
+
+LEARNERS = {function.__name__: function for function in (scale, center, standardize, poly, bs, ns)}

@@ -1,0 +1,116 @@
+"""From a table to its usable rows. One positional mask serves every part of the model."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from ordformula.errors import OrdformulaError
+from ordformula.formula.frames import Frame
+from ordformula.formula.observations import Observations
+from ordformula.formula.schema import as_identifier, find_gaps, refuse_infinities
+from ordformula.formula.table import Column, Table
+from ordformula.formula.weights import check_weights, column_name, read_argument
+from ordformula.numerics.arrays import Bools, Floats, Ints
+
+_CLUSTER = "cluster="
+
+
+@dataclass(frozen=True, eq=False)
+class Roles:
+    """The arguments that say how much each row counts, and what to do with incomplete rows."""
+
+    weights: Any
+    sampling_weights: Any
+    cluster: Any
+    missing: str
+
+    @property
+    def columns(self) -> list[str]:
+        """The columns that they name."""
+        names = map(column_name, (self.weights, self.sampling_weights, self.cluster))
+        return [name for name in names if name is not None]
+
+
+@dataclass(frozen=True, eq=False)
+class Batch:
+    """Complete rows, with their columns still as the door gave them.
+
+    Attributes:
+        gaps: How many values each column lacked, where any.
+    """
+
+    table: Table
+    source: Ints
+    frequency: Floats | None
+    sampling: Floats | None
+    cluster: Column | None
+    gaps: dict[str, int]
+
+    def counted(self) -> Bools | None:
+        """The rows of positive weight; None if all are."""
+        positive = [weights > 0 for weights in (self.frequency, self.sampling) if weights is not None]
+        mask = reduce(np.logical_and, positive) if positive else None
+        return None if mask is None or mask.all() else mask
+
+    def take(self, positions: Any) -> "Batch":
+        """Some of the rows."""
+        arrays: Any = (self.source, self.frequency, self.sampling, self.cluster)
+        taken: Any = (None if array is None else array[positions] for array in arrays)
+        return Batch(self.table.take(positions), *taken, gaps=self.gaps)  # type: ignore[misc]
+
+    def positive(self, codes: Ints) -> tuple["Batch", Ints]:
+        """The rows of positive weight, and their response codes."""
+        counted = self.counted()
+        return (self, codes) if counted is None else (self.take(counted), codes[counted])
+
+    def lengthened(self, rows: Ints, counts: Floats) -> "Batch":
+        """A row for each cell of a wide table."""
+        cells = self.take(rows)
+        return replace(cells, frequency=counts if cells.frequency is None else counts * cells.frequency)
+
+    def observations(self, table: Table, y: Ints) -> Observations:
+        """The rows, given their table in normal form and their response."""
+        if self.cluster is None:
+            return Observations(table, y, self.frequency, self.sampling, None, self.source)
+        coded = as_identifier(_CLUSTER, self.cluster)
+        codes = coded.codes.astype(np.intp)
+        return Observations(table, y, self.frequency, self.sampling, codes, self.source, coded.levels)
+
+
+def gather(frame: Frame, names: Collection[str], roles: Roles, terms: Mapping[str, str]) -> Batch:
+    """Read the named columns and the weights, and drop the incomplete rows."""
+    columns = {name: frame.column(name) for name in names}
+    cluster = read_argument(roles.cluster, "cluster", frame)
+    checked = columns if cluster is None else {**columns, column_name(roles.cluster) or _CLUSTER: cluster}
+    gaps, suspects = find_gaps(checked)
+    counts = {name: int(rows.sum()) for name, rows in gaps.items()}
+    if gaps and roles.missing == "raise":
+        raise OrdformulaError(
+            f"The data has missing values ({describe_gaps(counts)}). Fill them in, or pass missing='drop'."
+        )
+    frequency = read_argument(roles.weights, "weights", frame)
+    sampling = read_argument(roles.sampling_weights, "sampling_weights", frame)
+    batch = Batch(Table(columns, frame.n_rows), np.arange(frame.n_rows), frequency, sampling, cluster, counts)  # type: ignore[arg-type]
+    if gaps:
+        batch = batch.take(np.flatnonzero(~reduce(np.logical_or, gaps.values())))
+    if batch.frequency is not None:
+        batch = replace(batch, frequency=check_weights(batch.frequency, "The weights"))
+    if batch.sampling is not None:
+        batch = replace(
+            batch, sampling=check_weights(batch.sampling, "The sampling_weights", must_be_whole=False)
+        )
+    if suspects:
+        counted = batch.counted()
+        refuse_infinities(batch.table if counted is None else batch.table.take(counted), suspects, terms)
+    return batch
+
+
+def describe_gaps(gaps: Mapping[str, int]) -> str:
+    """The columns with the most missing values, for a message."""
+    worst = sorted(gaps.items(), key=lambda item: -item[1])
+    return ", ".join(f"{count:,} in {name!r}" for name, count in worst[:8]) + (
+        ", ..." if len(worst) > 8 else ""
+    )

@@ -1,0 +1,84 @@
+"""A table as read for one model."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ordformula.errors import Note, OrdformulaError
+from ordformula.formula.frames import Frame
+from ordformula.formula.observations import Observations
+from ordformula.formula.request import Request
+from ordformula.formula.spec import NewRows, Spec
+from ordformula.formula.table import Coded, Table, code_numbers
+from ordformula.numerics.arrays import Ints
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    """The learned spec, the rows to fit, and what is needed to read the table again.
+
+    Attributes:
+        notes: Remarks and warnings about the data.
+        n_input: The table's length.
+        n_dropped: The rows dropped for missing values.
+        data: A snapshot of the caller's table. A pickle keeps only the columns in use.
+    """
+
+    spec: Spec
+    rows: Observations
+    notes: tuple[Note, ...]
+    n_input: int
+    n_dropped: int
+    data: Any
+    request: Request
+
+    def __getstate__(self) -> dict[str, Any]:
+        used = {*self.spec.schema.columns, *self.spec.outcome.variables, *self.spec.roles.columns}
+        return {**self.__dict__, "data": Frame(self.data).select(used)}
+
+    def inputs(self) -> NewRows:
+        """All the input rows, for prediction. One that was not fitted is incomplete if a term has no value there."""
+        rows, suspects = self.spec.hold(Frame(self.data), allows_unseen=True)
+        table, complete, fitted = rows.table, rows.complete, self.rows.table
+        if fitted.stored:
+            sources, first = np.unique(self.rows.source, return_index=True)
+            was_fitted = np.zeros(self.n_input, dtype=bool)
+            was_fitted[sources] = True
+            stored = {key: value.take(first) for key, value in fitted.stored.items()}
+            return NewRows(replace(table.take(was_fitted[complete]), stored=stored), was_fitted, rows.index)
+        if fitted.n_rows == self.n_input and not self.spec.outcome.is_counts:
+            return rows
+        covered = np.ones(table.n_rows, dtype=bool)
+        for name in suspects:
+            covered &= np.isfinite(table[name])  # type: ignore[arg-type]
+        for factor in self.spec.all_factors():
+            if factor.expression is not None:
+                covered &= factor.covers(table)
+        complete[complete] = covered
+        return rows if covered.all() else NewRows(table.take(covered), complete, rows.index)
+
+    def populations(self) -> tuple[Ints, pd.DataFrame]:
+        """Each observation's population, and a row of labels for each population."""
+        table, names = self.rows.table, self.request.populations
+        if names is None and self.spec.outcome.is_counts:
+            codes = code_numbers(self.rows.source)[0].astype(np.intp)
+            first = np.flatnonzero(np.diff(codes, prepend=-1))
+        else:
+            codes, first = table.distinct(self.spec.variables if names is None else names)
+        if names is not None:
+            self._check_constant(table, first[codes])
+        chosen = self.spec.variables if names is None else names
+        labels = {name: self.spec.schema.restore(name, table[name][first]) for name in chosen}
+        return codes, pd.DataFrame(labels, index=pd.RangeIndex(len(first)))
+
+    def _check_constant(self, table: Table, representative: Ints) -> None:
+        for name in self.spec.variables:
+            column = table[name]
+            values = column.codes if isinstance(column, Coded) else column
+            if (values != values[representative]).any():
+                raise OrdformulaError(
+                    f"The predictor {name!r} varies within a population. Add it: "
+                    f"populations={[*self.request.populations, name]!r}."
+                )

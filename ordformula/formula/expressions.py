@@ -1,0 +1,228 @@
+"""Evaluates an expression on a table, keeping what it learned from the training rows."""
+
+from dataclasses import dataclass, field, replace
+from functools import reduce
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ordformula.errors import OrdformulaError
+from ordformula.formula.bases import LEARNERS, Memory
+from ordformula.formula.compiler import RUNNER, Program, compile_expression
+from ordformula.formula.frames import read_column
+from ordformula.formula.functions import FACTOR_MAKERS, ROW_WISE, Marked, to_series
+from ordformula.formula.limits import MAX_REPEATED_ROWS
+from ordformula.formula.scope import Scope
+from ordformula.formula.table import Coded, Column, Table, as_coded, recode
+from ordformula.numerics.arrays import Floats, Ints
+
+_LEARNERS = {id(function) for function in LEARNERS.values()}
+_TRUSTED = _LEARNERS | {id(function) for function in (ROW_WISE | FACTOR_MAKERS).values()}
+
+
+@dataclass(frozen=True)
+class Value:
+    """What an expression gives: its columns, their names if it is a basis, and its mark as a factor."""
+
+    columns: tuple[Column, ...]
+    fields: tuple[str, ...] | None = None
+    mark: Marked | None = None
+
+    def take(self, positions: Ints) -> "Value":
+        """The value of some rows."""
+        return replace(self, columns=tuple(column[positions] for column in self.columns))
+
+    def agrees(self, other: "Value") -> bool:
+        """Whether two evaluations gave the same, up to rounding."""
+        return self.fields == other.fields and all(map(_agree, self.columns, other.columns))
+
+
+def _agree(one: Column, other: Column) -> bool:
+    if isinstance(one, Coded) or isinstance(other, Coded):
+        coded = as_coded(one)
+        return np.array_equal(coded.codes, recode(other, coded.levels))
+    size = np.abs(one[np.isfinite(one)].astype(float)).max(initial=0)
+    return np.allclose(one, other, rtol=0, atol=1e-12 * size, equal_nan=True)
+
+
+class _Evaluation:
+    """One run of a compiled expression, which calls these methods."""
+
+    def __init__(
+        self, expression: "Expression", table: Table, frequency: Floats | None, learns: bool
+    ) -> None:
+        self.scope, self.table, self.frequency, self.learns = expression.scope, table, frequency, learns
+        self.states = {} if learns else expression.states
+        self.summaries = {} if learns else expression.summaries
+        self.is_trusted = True  # It ran only functions that are known to work row by row.
+        self.heeds_frequency = True
+
+    def name(self, name: str, is_called: bool) -> Any:
+        return self.scope.resolve(name, is_called)
+
+    def raw(self, name: str) -> Column:
+        return self.table[name]
+
+    def column(self, name: str) -> pd.Series:
+        column = self.table[name]
+        # A copy, since a caller's function may write to its argument.
+        return to_series(column if isinstance(column, Coded) else column.astype(np.float64))
+
+    def call(self, site: int | None, function: Any, /, *values: Any, **options: Any) -> Any:
+        if id(function) not in _TRUSTED and not isinstance(function, np.ufunc):
+            self.is_trusted &= getattr(function, "__module__", "").startswith("formulaic.transforms.")
+        is_foreign = getattr(function, "__is_stateful_transform__", False)
+        if id(function) in _LEARNERS or is_foreign:
+            state = {} if site is None else self.states.setdefault(site, {})
+            options |= {"_state": state} if is_foreign else {"memory": Memory(state, self.frequency)}
+            self.heeds_frequency &= not is_foreign
+        return function(*values, **options)
+
+    def keep(self, site: int, compute: Any) -> Any:
+        """Freeze a summary of the training rows, such as x.mean(), for all later rows."""
+        if site in self.summaries:
+            return self.summaries[site]
+        was_trusted, earlier = self.is_trusted, dict(self.summaries)
+        value = compute()
+        is_sized = isinstance(value, np.ndarray | pd.Series | pd.Index | list | tuple)
+        if self.learns and (
+            pd.api.types.is_scalar(value) or (is_sized and np.shape(value)[:1] != (self.table.n_rows,))
+        ):
+            self.summaries = {**earlier, site: value}
+            self.is_trusted, self.heeds_frequency = was_trusted, False
+        return value
+
+    def opaque(self, value: Any, reads_columns: bool) -> Any:
+        self.is_trusted &= not reads_columns
+        return value
+
+    def unmarked(self, value: Any) -> Any:
+        if not isinstance(value, Marked):
+            return value
+        self.is_trusted = False
+        coded = as_coded(value.column)
+        coded = coded.compact() if coded.declared is None else coded
+        return to_series(replace(coded, declared=coded.declared or coded.levels))
+
+    def number(self, value: Any) -> Any:
+        """Arithmetic counts booleans, where NumPy would take their logical or."""
+        return (
+            value.astype(np.float64) if getattr(getattr(value, "dtype", None), "kind", "") == "b" else value
+        )
+
+    def logical(self, operator: str, *values: Any) -> Any:
+        if operator == "not":
+            return np.logical_not(values[0])
+        return reduce(np.logical_and if operator == "and" else np.logical_or, values)
+
+    def is_in(self, value: Any, members: Any) -> Any:
+        if pd.api.types.is_scalar(value):
+            return value in members
+        self.is_trusted &= not isinstance(members, pd.Series)
+        return pd.Series(value).isin(members if pd.api.types.is_list_like(members) else [members])
+
+
+@dataclass(frozen=True, eq=False)
+class Expression:
+    """An expression tied to the data's columns and the caller's names, with what it has learned."""
+
+    name: str
+    source: str
+    columns: frozenset[str]
+    scope: Scope
+    states: dict[int, dict[str, Any]] = field(default_factory=dict)
+    summaries: dict[int, Any] = field(default_factory=dict)
+    is_row_wise: bool = True
+
+    @property
+    def program(self) -> Program:
+        """The compiled form, from a cache, since code objects do not pickle."""
+        return compile_expression(self.source, self.columns)
+
+    def evaluate(self, table: Table) -> Value:
+        """The value for any rows, from what was learned."""
+        return self._run(_Evaluation(self, table, None, learns=False))
+
+    def learn(self, table: Table, frequency: Floats | None) -> tuple["Expression", Value]:
+        """Evaluate on the training rows; keep their bases and summaries, and find out if that suffices."""
+        evaluation = _Evaluation(self, table, frequency, learns=True)
+        value = self._run(evaluation)
+        learned = replace(self, states=evaluation.states, summaries=evaluation.summaries)
+        if not evaluation.is_trusted and not learned._holds_for_subsets(table, value):
+            learned = replace(learned, is_row_wise=False)
+        if frequency is None or (evaluation.heeds_frequency and learned.is_row_wise):
+            return learned, value
+        return self._learn_from_repeats(table, frequency)
+
+    def _learn_from_repeats(self, table: Table, frequency: Floats) -> tuple["Expression", Value]:
+        remedy = "Compute it as a column first, or use center(), scale(), poly(), bs() or ns()."
+        if frequency.sum() > max(MAX_REPEATED_ROWS, table.n_rows):
+            raise OrdformulaError(
+                f"The term {self.name!r} summarises its rows, so it would need them repeated, and the counts "
+                f"exceed {MAX_REPEATED_ROWS:,}. {remedy}"
+            )
+        counts = frequency.astype(np.intp)
+        rows = np.repeat(np.arange(table.n_rows), counts)
+        learned, repeated = self.learn(self._own(table).take(rows), None)
+        value = repeated.take(counts.cumsum() - 1)
+        if not learned.is_row_wise and not repeated.agrees(value.take(rows)):
+            raise OrdformulaError(f"The term {self.name!r} differs between the repeats of a row. {remedy}")
+        return learned, value
+
+    def _own(self, table: Table) -> Table:
+        return Table({name: table[name] for name in self.program.variables}, table.n_rows)
+
+    def _holds_for_subsets(self, table: Table, value: Value) -> bool:
+        """Whether single rows, the extreme ones among them, and some halves get the same value alone."""
+        table, n_rows = self._own(table), table.n_rows
+        subsets = [np.arange(n_rows // 2 + 1)[:500], np.arange(n_rows - 1, -1, -max(2, n_rows // 500))]
+        singles = {0, n_rows // 2, n_rows - 1}
+        for column in [*table.values(), value.columns[0]]:
+            values = column.codes if isinstance(column, Coded) else column
+            singles |= {int(values.argmin()), int(values.argmax())}
+        subsets += [np.array([row]) for row in singles]
+        try:
+            return all(value.take(rows).agrees(self.evaluate(table.take(rows))) for rows in subsets)
+        except OrdformulaError:
+            return False
+
+    def _run(self, evaluation: _Evaluation) -> Value:
+        try:
+            with np.errstate(all="ignore"):
+                return _as_value(eval(self.program.code, {RUNNER: evaluation}), evaluation.table.n_rows)
+        except Exception as error:
+            table = evaluation.table
+            texts = [name for name in self.program.variables if isinstance(table.get(name), Coded)]
+            hint = ""
+            if texts and not self.program.labelled:
+                hint = (
+                    f" Note that {texts[0]!r} holds labels, such as {as_coded(table[texts[0]]).levels[:3]}."
+                )
+            cause = (
+                str(error).rstrip(".")
+                if isinstance(error, ValueError)
+                else f"{type(error).__name__}: {error}"
+            )
+            raise OrdformulaError(f"Cannot compute the term {self.name!r}: {cause}.{hint}") from error
+
+
+def _as_value(result: Any, n_rows: int) -> Value:
+    result = getattr(result, "__wrapped__", result)  # formulaic's own transforms return a proxy
+    if isinstance(result, Marked):
+        value = Value((result.column,), mark=result)
+    else:
+        is_indexed = isinstance(result, pd.Series | pd.DataFrame) and result.index.dtype.kind == "i"
+        if is_indexed and not result.index.is_monotonic_increasing:
+            result = result.sort_index()
+        if isinstance(result, dict) or np.ndim(result) == 2:
+            frame = pd.DataFrame(result)
+            columns = tuple(column.to_numpy(dtype=np.float64) for _, column in frame.items())
+            value = Value(columns, tuple(map(str, frame.columns)))
+        elif np.ndim(result) == 1:
+            value = Value((read_column(result, "It"),))
+        else:
+            raise ValueError("it must give a value for each row")
+    if not value.columns or any(len(column) != n_rows for column in value.columns):
+        raise ValueError("it must give a value for each row")
+    return value

@@ -1,0 +1,232 @@
+"""The factors of terms, in formulaic's sense: a column or an expression, numeric or categorical."""
+
+import datetime
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from ordformula.errors import Note, OrdformulaError, listing, suggestion
+from ordformula.formula.compiler import Program, arguments, columns_in, compile_expression
+from ordformula.formula.expressions import Expression, Value
+from ordformula.formula.frames import unknown_column
+from ordformula.formula.labels import label_warnings, match, refuse_numbers_as_text
+from ordformula.formula.limits import MAX_COLUMNS, too_many_columns
+from ordformula.formula.scope import Scope
+from ordformula.formula.syntax import Atom
+from ordformula.formula.table import Coded, Column, Stored, Table, as_coded, is_finite, labels_at, recode
+from ordformula.numerics.arrays import Bools, Floats
+
+TIMES = (datetime.date, datetime.time, datetime.timedelta)
+_MANY_LEVELS = 100
+
+
+@dataclass(frozen=True)
+class Bound:
+    """An atom whose names have been sorted into the data's columns and the rest."""
+
+    atom: Atom
+    variables: tuple[str, ...]
+    source: str | None = None
+    columns: frozenset[str] = frozenset()
+    program: Program | None = None
+
+    def expression(self, scope: Scope) -> Expression | None:
+        """The expression to evaluate; None for a bare column."""
+        return None if self.source is None else Expression(self.atom.name, self.source, self.columns, scope)
+
+
+def bind(atom: Atom, columns: Collection[str], is_term: bool = True) -> Bound:
+    """Find the columns that an atom reads. Of offset(x) and power(x) the argument is what is evaluated."""
+    if atom.column is not None:
+        if atom.column not in columns:
+            raise unknown_column(atom.column, columns)
+        return Bound(atom, (atom.column,))
+    source = atom.source
+    if is_term and (atom.calls("offset") or atom.calls("power")) and len(arguments(source)) == 1:
+        source = arguments(source)[0][1]
+    found = columns_in(source, columns)
+    program = compile_expression(source, found)
+    if not program.variables:
+        names = [name for name, role in program.uses if role != "function"]
+        if names:
+            raise unknown_column(names[0], columns)
+        raise OrdformulaError(f"The term {atom.name!r} uses no column of the data. Leave it out.")
+    return Bound(atom, program.variables, source, found, program)
+
+
+@dataclass(frozen=True, eq=False)
+class Factor:
+    """A factor as learned from the training rows.
+
+    Attributes:
+        fields: The names of a basis's columns; None for a single column.
+        levels: The levels of a categorical factor; None for a numeric one.
+        contrasts: formulaic's coding; None for the default.
+    """
+
+    atom: Atom
+    variables: tuple[str, ...]
+    expression: Expression | None = None
+    fields: tuple[str, ...] | None = None
+    levels: tuple[Any, ...] | None = None
+    contrasts: Any = None
+
+    @property
+    def is_row_wise(self) -> bool:
+        """Whether a row's value can be computed from that row alone."""
+        return self.expression is None or self.expression.is_row_wise
+
+    def values(self, table: Table) -> tuple[Floats, ...]:
+        """The numeric columns, or the one column of level codes. power(x) gives log(x)."""
+        columns = self._columns(table)
+        if self.levels is None:
+            return columns if self.expression is None else self._finite(columns)  # type: ignore[return-value]
+        codes = recode(columns[0], self.levels)
+        if len(codes) and codes.min() < 0:
+            _check_defined(self.atom, as_coded(columns[0]))
+            raise unseen_levels(self.atom.name, labels_at(columns[0], codes < 0), self.levels)
+        return (codes,)
+
+    def covers(self, table: Table) -> Bools:
+        """The rows for which `values` has an answer."""
+        columns = self._columns(table)
+        if self.levels is not None:
+            return recode(columns[0], self.levels) >= 0
+        return np.isfinite(self._numbers(columns)).all(axis=0)
+
+    def _columns(self, table: Table) -> tuple[Column, ...]:
+        if not self.is_row_wise:
+            if self.atom.source not in table.stored:
+                raise OrdformulaError(
+                    f"The term {self.atom.name!r} depends on all the rows together, so it has no value for "
+                    "new or changed rows. Compute it as a column of the data, or use center(), scale() or ns()."
+                )
+            return table.stored[self.atom.source].columns
+        for name in self.variables:
+            if name not in table.columns:
+                raise unknown_column(name, table.columns)
+        if self.expression is None:
+            return (table[self.variables[0]],)
+        if table.n_rows == 0:
+            return (np.empty(0),) * len(self.fields or " ")
+        value = self.expression.evaluate(table)
+        if value.fields != self.fields:
+            raise OrdformulaError(f"The term {self.atom.name!r} gives other columns than it did in the fit.")
+        return value.columns
+
+    def _numbers(self, columns: tuple[Column, ...]) -> tuple[Floats, ...]:
+        if isinstance(columns[0], Coded):
+            raise OrdformulaError(f"The term {self.atom.name!r} must be numeric, but it gives labels.")
+        numbers = tuple(np.asarray(column, dtype=np.float64) for column in columns)
+        if not self.atom.calls("power"):
+            return numbers
+        with np.errstate(all="ignore"):
+            return (np.log(numbers[0]),)
+
+    def _finite(self, columns: tuple[Column, ...]) -> tuple[Floats, ...]:
+        numbers = self._numbers(columns)
+        for column in numbers:
+            if self.atom.calls("power") and not is_finite(column):
+                raise OrdformulaError(
+                    f"The term {self.atom.name!r} needs positive values. Shift it or drop rows."
+                )
+            check_finite(self.atom.name, column)
+        return numbers
+
+
+def check_finite(term: str, values: Floats) -> None:
+    """Refuse a term with infinite or undefined values."""
+    if not is_finite(values):
+        bad = values[~np.isfinite(values)]
+        raise OrdformulaError(
+            f"The term {term!r} is not finite ({bad[0]}) in {len(bad):,} of its rows. "
+            "Change the term, or drop those rows."
+        )
+
+
+def unseen_levels(name: str, labels: tuple[Any, ...], levels: tuple[Any, ...]) -> OrdformulaError:
+    """The error for labels that the training rows did not have."""
+    return OrdformulaError(
+        f"{name!r} has levels that the fit has not seen: {listing(labels)}. {suggestion(labels[0], levels)}"
+    )
+
+
+def learn_factor(
+    bound: Bound, scope: Scope, table: Table, frequency: Floats | None, booleans: Collection[str]
+) -> tuple[Factor, Stored | None, list[Note]]:
+    """Learn a factor from the training rows: it, its values if they must be stored, and any warnings."""
+    atom, expression = bound.atom, bound.expression(scope)
+    if expression is None:
+        if not isinstance(table[bound.variables[0]], Coded):
+            return Factor(atom, bound.variables), None, []
+        value = Value((table[bound.variables[0]],))
+    else:
+        expression, value = expression.learn(table, frequency)
+    factor = Factor(atom, bound.variables, expression, value.fields)
+    stored = None if factor.is_row_wise else Stored(bound.variables, value.columns)
+    is_categorical = value.mark is not None or isinstance(value.columns[0], Coded)
+    if (atom.calls("offset") or atom.calls("power")) and (is_categorical or value.fields):
+        raise OrdformulaError(f"The argument of {atom.name!r} must be one numeric column.")
+    if not is_categorical:
+        factor._finite(value.columns)
+        return factor, stored, []
+    n_observations = table.n_rows if frequency is None else frequency.sum()
+    levels = _learn_levels(atom, value, n_observations)
+    if bound.program and bound.program.labelled in booleans and set(levels) == {0, 1}:
+        levels = tuple(map(bool, levels))
+    name = (bound.program and bound.program.labelled) or atom.name
+    contrasts = value.mark.contrasts if value.mark else None
+    return replace(factor, levels=levels, contrasts=contrasts), stored, label_warnings(name, levels)
+
+
+def check_level_count(name: str, column: Coded) -> None:
+    """Refuse a factor with too many levels before any time goes into its labels."""
+    if len(column.levels) > MAX_COLUMNS + 1 and (n_levels := int(column.occurs().sum())) > MAX_COLUMNS + 1:
+        if column.declared is None and isinstance(column.levels[0], str):
+            sample = column.levels[:1000]
+            refuse_numbers_as_text(name, sample, np.arange(len(sample)))
+        raise too_many_columns(name, n_levels - 1)
+
+
+def _check_defined(atom: Atom, coded: Coded) -> None:
+    if coded.codes.min() < 0:
+        raise OrdformulaError(
+            f"The term {atom.name!r} has no value in {(coded.codes < 0).sum():,} of its rows. "
+            "Make it cover every row, or drop those rows."
+        )
+
+
+def _learn_levels(atom: Atom, value: Value, n_observations: float) -> tuple[Any, ...]:
+    coded = as_coded(value.columns[0])
+    _check_defined(atom, coded)
+    check_level_count(atom.name, coded)
+    # A bare column is compact already.
+    coded = coded if atom.column is not None else coded.compact()
+    levels = coded.levels
+    if value.mark is None and coded.declared is None:
+        if isinstance(levels[0], TIMES):
+            raise OrdformulaError(
+                f"{atom.name!r} holds dates or times. Convert it to a number, such as days since the start, "
+                f"or write C({atom.source}) for a factor."
+            )
+        if isinstance(levels[0], str):
+            refuse_numbers_as_text(atom.name, levels, coded.codes)
+    if any(isinstance(level, float) and np.isinf(level) for level in (levels[0], levels[-1])):
+        check_finite(atom.name, np.asarray(value.columns[0], dtype=float))
+    if len(levels) == 1:
+        raise OrdformulaError(
+            f"The factor {atom.name!r} has only one level, {listing(levels)}, in the rows used. Leave it out."
+        )
+    if len(levels) >= max(_MANY_LEVELS, 0.9 * n_observations):
+        raise OrdformulaError(
+            f"The factor {atom.name!r} has {len(levels):,} levels in {n_observations:,.0f} rows, so it looks like "
+            "an identifier. Leave it out, or use it as a number if it is one."
+        )
+    if value.mark is None or value.mark.reference is None:
+        return levels
+    first = match([value.mark.reference], levels)[0]
+    if first < 0:
+        raise unseen_levels(atom.name, (value.mark.reference,), levels)
+    return (levels[first], *levels[:first], *levels[first + 1 :])

@@ -1,0 +1,185 @@
+"""The one door for data: any supported table in, NumPy numbers or coded labels out."""
+
+from collections.abc import Collection, Mapping
+from decimal import Decimal
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ordformula.errors import OrdformulaError, listing, suggestion
+from ordformula.formula.labels import as_text, squeezed
+from ordformula.formula.table import Coded, Column, code_type, translate
+
+# Before pandas 3 a shallow copy shares later changes with its original.
+_COPY_ON_WRITE = int(pd.__version__.partition(".")[0]) >= 3
+
+
+def library_of(value: object) -> str:
+    """The package that a value's type comes from, found without importing any."""
+    return type(value).__module__.partition(".")[0]
+
+
+class Frame:
+    """A table of any supported library. Only the columns asked for are converted."""
+
+    def __init__(self, data: Any) -> None:
+        self.native = _as_table(data)
+        self.is_pandas = isinstance(self.native, pd.DataFrame)
+        if self.is_pandas:
+            self._keys = self.native.columns.tolist()
+        else:
+            self._keys = self.native.columns if library_of(data) == "polars" else self.native.column_names
+        self.names = dict(zip(map(str, self._keys), self._keys, strict=True))
+        self.n_rows = len(self.native)
+
+    @property
+    def index(self) -> pd.Index:
+        """The rows' labels: pandas' own, else positions."""
+        return self.native.index if self.is_pandas else pd.RangeIndex(self.n_rows)
+
+    def column(self, name: str) -> Column:
+        """One column, as `read_column` gives it."""
+        if name not in self.names:
+            raise unknown_column(name, self.names)
+        if len(self.names) < len(self._keys) and list(map(str, self._keys)).count(name) > 1:
+            raise OrdformulaError(f"The data has more than one column named {name!r}. Rename or drop one.")
+        return read_column(self.native[self.names[name]], name)
+
+    def select(self, names: Collection[str]) -> Any:
+        """The native table with only the named columns."""
+        keys = [key for name, key in self.names.items() if name in names]
+        return self.native.select(keys) if library_of(self.native) == "pyarrow" else self.native[keys]
+
+
+def unknown_column(name: str, known: Collection[str]) -> OrdformulaError:
+    """The error for a name that is no column of the data."""
+    return OrdformulaError(f"The data has no column {name!r}. {suggestion(name, known)}")
+
+
+def snapshot(data: Any) -> Any:
+    """A table that the caller's later changes cannot reach, sharing memory where that is safe."""
+    table = _as_table(data)
+    if isinstance(table, pd.DataFrame):
+        return table.copy(deep=not _COPY_ON_WRITE)
+    return table.clone() if library_of(table) == "polars" else table
+
+
+def _as_table(data: Any) -> Any:
+    kind = (library_of(data), type(data).__name__)
+    if isinstance(data, pd.DataFrame) or kind in (
+        ("polars", "DataFrame"),
+        ("pyarrow", "Table"),
+        ("pyarrow", "RecordBatch"),
+    ):
+        return data
+    if isinstance(data, pd.Series):
+        return data.to_frame().T
+    is_records = isinstance(data, list) and all(isinstance(row, Mapping) for row in data)
+    try:
+        if isinstance(data, Mapping):
+            columns = {name: _for_pandas(values) for name, values in data.items()}
+            is_one_row = not any(map(pd.api.types.is_list_like, columns.values()))
+            return pd.DataFrame(columns, index=[0] if is_one_row else None, copy=True)
+        if is_records or (isinstance(data, np.ndarray) and data.dtype.names):
+            return pd.DataFrame(data, copy=True)
+    except (ValueError, TypeError) as error:
+        raise OrdformulaError(
+            f"The data's columns must be one-dimensional and equally long: {error}."
+        ) from None
+    remedy = " Call .collect() on it first." if kind == ("polars", "LazyFrame") else ""
+    raise OrdformulaError(
+        f"The data must be a pandas, Polars or Arrow table or a dict of columns, not {kind[1]}.{remedy}"
+    )
+
+
+def _for_pandas(values: Any) -> Any:
+    """A Polars or Arrow column as pandas would hold it; anything else as it is."""
+    if isinstance(getattr(values, "dtype", None), pd.ArrowDtype):
+        if str(values.dtype).startswith("dictionary"):
+            return pd.array(values).__arrow_array__().to_pandas().array
+    elif library_of(values) == "pyarrow":
+        return values.to_pandas().array
+    elif library_of(values) == "polars":
+        return _from_polars(values)
+    return values
+
+
+def _from_polars(values: Any) -> Any:
+    import polars as pl
+
+    if values.dtype == pl.Enum:
+        codes = values.to_physical().cast(pl.Int64).fill_null(-1).to_numpy()
+        return pd.Categorical.from_codes(codes, values.dtype.categories.to_list(), ordered=True)
+    if values.dtype == pl.Categorical:
+        values = values.cast(pl.String)
+    return values.to_list() if values.dtype.is_nested() else values.to_numpy()
+
+
+def read_column(values: Any, name: str) -> Column:
+    """Numbers as a NumPy array (integer, boolean, or float64 with NaN for missing); the rest as labels.
+
+    A plain float64 column comes back as a view. Labels are not sorted yet, and blank text is missing.
+    """
+    values = _for_pandas(values)
+    dtype = getattr(values, "dtype", np.dtype(object))
+    if isinstance(dtype, pd.CategoricalDtype):
+        categorical = pd.Categorical(values)
+        levels = tuple(dtype.categories.tolist())
+        coded = Coded(categorical.codes, levels, bool(dtype.ordered), levels)
+        return _without_blanks(coded)
+    if dtype.kind == "c":
+        raise OrdformulaError(f"{name!r} holds complex numbers. Use their real part or modulus.")
+    if dtype.kind in "biuf":
+        if not isinstance(dtype, np.dtype):
+            if dtype.kind == "f" or pd.isna(values).any():
+                return values.to_numpy(dtype=np.float64, na_value=np.nan)
+            return values.to_numpy(dtype={"b": bool, "i": np.int64, "u": np.uint64}[dtype.kind])
+        array = values.to_numpy() if isinstance(values, pd.Series) else np.asarray(values)
+        return array.astype(np.float64, copy=False) if dtype.kind == "f" else array
+    try:
+        codes, distinct = pd.factorize(values if isinstance(values, pd.Series) else pd.Series(values))
+    except (TypeError, NotImplementedError):
+        raise OrdformulaError(
+            f"{name!r} holds lists or other compound values. Give one value a row."
+        ) from None
+    return _from_labels(codes.astype(code_type(len(distinct))), distinct.tolist(), name)
+
+
+def _from_labels(codes: Any, labels: list[Any], name: str) -> Column:
+    types = set(map(type, labels))
+    if all(issubclass(kind, Real | Decimal | np.bool_) for kind in types):
+        numbers = np.array(labels)
+        if numbers.dtype.kind in "biu" and codes.min() >= 0:
+            return numbers[codes]
+        return np.append(numbers.astype(np.float64), np.nan)[codes]
+    if types == {str}:
+        return _without_blanks(Coded(codes, tuple(labels)))
+    if any(issubclass(kind, str | bytes) for kind in types):
+        texts = [
+            label.decode(errors="replace") if isinstance(label, bytes) else as_text(label) for label in labels
+        ]
+        merged, distinct = pd.factorize(np.array(texts, dtype=object))
+        return _without_blanks(Coded(translate(codes, merged), tuple(distinct)))
+    try:
+        sorted(labels)
+    except TypeError:
+        kinds = listing(sorted(kind.__name__ for kind in types))
+        raise OrdformulaError(f"{name!r} holds values with no order ({kinds}). Convert it to text.") from None
+    return Coded(codes, tuple(labels))
+
+
+def _without_blanks(coded: Coded) -> Coded:
+    blank = [
+        position
+        for position, label in enumerate(coded.levels)
+        if isinstance(label, str) and not label[:1].isalnum() and not squeezed(label)
+    ]
+    if not blank:
+        return coded
+    kept = np.ones(len(coded.levels), dtype=bool)
+    kept[blank] = False
+    levels = tuple(label for label, keep in zip(coded.levels, kept, strict=True) if keep)
+    codes = translate(coded.codes, np.where(kept, kept.cumsum() - 1, -1))
+    return Coded(codes, levels, coded.ordered, None if coded.declared is None else levels)

@@ -1,0 +1,134 @@
+"""The names that a formula knows without the caller's help."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from formulaic.transforms import TRANSFORMS, contrasts
+
+from ordformula.errors import listing
+from ordformula.formula.bases import LEARNERS, as_numeric
+from ordformula.formula.frames import read_column
+from ordformula.formula.labels import match
+from ordformula.formula.table import Coded, Column, as_coded, labels_at, recode, translate
+
+
+@dataclass(frozen=True)
+class Marked:
+    """Values that the formula marks as a factor, with its coding and the level to put first."""
+
+    column: Column
+    contrasts: Any = None
+    reference: Any = None
+
+
+def _marked(x: Any) -> Marked:
+    return x if isinstance(x, Marked) else Marked(x if isinstance(x, Coded) else read_column(x, "The factor"))
+
+
+def factor(x: Any, levels: Any = None, labels: Any = None, ordered: bool = False) -> Marked:
+    """A factor, with its levels in the given order and under the given labels."""
+    marked = _marked(x)
+    if levels is not None:
+        levels = _distinct(levels, "levels")
+        coded = as_coded(marked.column)
+        codes = recode(coded, levels)
+        if (outside := (codes < 0) & (coded.codes >= 0)).any():
+            raise ValueError(
+                f"its levels leave out {listing(labels_at(coded, outside))}; add them or drop those rows"
+            )
+        marked = replace(marked, column=Coded(codes, levels, ordered or coded.ordered, levels))
+    if labels is not None:
+        coded = as_coded(marked.column)
+        coded = coded.compact() if levels is None else coded
+        labels = _distinct(labels, "labels")
+        if len(labels) != len(coded.levels):
+            raise ValueError(f"it needs {len(coded.levels)} labels, one for each level")
+        marked = replace(marked, column=Coded(coded.codes, labels, coded.ordered, labels))
+    return replace(marked, contrasts=contrasts.PolyContrasts()) if ordered else marked
+
+
+def _distinct(values: Any, what: str) -> tuple[Any, ...]:
+    found = () if isinstance(values, str | set) else tuple(pd.Index(values).tolist())
+    if not found or len(set(found)) < len(found):
+        raise ValueError(f"its {what} must be a list without repeats")
+    return found
+
+
+def ordered(x: Any, levels: Any = None, labels: Any = None) -> Marked:
+    """An ordered factor: polynomial contrasts, as in R."""
+    return factor(x, levels, labels, ordered=True)
+
+
+def coded_as(x: Any, coding: Any = None, *, levels: Any = None, contrasts: Any = None) -> Marked:
+    """C(): a factor with chosen contrasts."""
+    marked, coding = factor(x, levels), contrasts if coding is None else coding
+    return marked if coding is None else replace(marked, contrasts=_as_contrasts(coding))
+
+
+def _as_contrasts(coding: Any) -> contrasts.Contrasts:
+    coding = coding() if isinstance(coding, type) else coding
+    if isinstance(coding, contrasts.Contrasts):
+        return coding
+    if not isinstance(coding, dict) and np.ndim(coding) != 2:
+        raise ValueError("the second argument is a coding, such as contr.sum or contr.treatment('b')")
+    return contrasts.CustomContrasts(coding)
+
+
+def relevel(x: Any, ref: Any) -> Marked:
+    """A factor with another reference level."""
+    return replace(_marked(x), reference=ref)
+
+
+def to_series(column: Column) -> pd.Series:
+    """A column as an expression sees it: a categorical one with all its declared categories."""
+    if not isinstance(column, Coded):
+        return pd.Series(column, dtype=np.float64, copy=False)
+    if column.declared is None:
+        return pd.Series(pd.Index(column.levels, tupleize_cols=False).take(column.codes))
+    codes = translate(column.codes, match(column.levels, column.declared))
+    return pd.Series(Coded(codes, column.declared, column.ordered).to_categorical())
+
+
+def _log(x: Any, base: float | None = None) -> Any:
+    return np.log(x) if base is None else np.log(x) / np.log(base)
+
+
+def _cut(x: Any, breaks: Any, labels: Any = None, right: bool = True, **options: Any) -> Any:
+    return pd.cut(
+        x, breaks, labels=labels, right=right, **{k.replace(".", "_"): v for k, v in options.items()}
+    )
+
+
+FACTOR_MAKERS = {"C": coded_as, "factor": factor, "as.factor": factor, "relevel": relevel}
+FACTOR_MAKERS |= {"ordered": ordered, "as.ordered": ordered}
+
+_UFUNCS = "log2 log10 log1p exp exp2 expm1 sqrt abs sign floor sin cos tan tanh".split()  # noqa: SIM905
+ROW_WISE: dict[str, Any] = {
+    **{name: getattr(np, name) for name in _UFUNCS},
+    "I": lambda x: x,
+    "c": lambda *values: list(values),
+    "log": _log,
+    "exp10": lambda x: 10.0**x,
+    "ceiling": np.ceil,
+    "round": lambda x, digits=0: np.round(x, digits),
+    "pmin": np.minimum,
+    "pmax": np.maximum,
+    "ifelse": np.where,
+    "as.numeric": as_numeric,
+    "as.integer": lambda x: np.trunc(as_numeric(x)),
+}
+
+NAMES: dict[str, Any] = {
+    **{
+        name: TRANSFORMS[name]
+        for name in ("cr", "cs", "cc", "contr", "Treatment", "Sum", "Poly", "Helmert", "Diff")
+    },
+    **LEARNERS,
+    **FACTOR_MAKERS,
+    **ROW_WISE,
+    **{"mean": np.mean, "median": np.median, "quantile": np.quantile, "min": np.min, "max": np.max},
+    **{"sd": lambda x: np.std(x, ddof=1), "cut": _cut, "np": np, "pd": pd},
+    **{"TRUE": True, "FALSE": False, "T": True, "F": False, "NULL": None, "Inf": np.inf, "pi": np.pi},
+}

@@ -1,0 +1,115 @@
+"""Labels as people type them. Everything here runs on distinct labels, never on rows."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Sequence
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from ordformula.errors import Note, OrdformulaError, listing
+from ordformula.numerics.arrays import Ints
+
+_INVISIBLE = re.compile("[\u200b\u2060\ufeff]")
+_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d{1,2})?")
+# Also numbers as spreadsheets show them: 1,5 and 1 234.5, $12, 12 %, (3.5), <0.1.
+_FORMATTED_NUMBER = re.compile(r"[-+\u2212(<>'$€£ ]*[.,]?\d[\d.,' \u2019]*([eE][-+]?\d+)?[)%$€£ ]*-?")
+_MISSING_SPELLINGS = frozenset(
+    ("na", "n/a", "n.a.", "#n/a", "<na>", "nan", "null", "\\n", ".", "-", "--", "\u2013", "\u2014", "?")
+)
+
+
+def squeezed(text: str) -> str:
+    """The text without stray, doubled, non-breaking or invisible spaces."""
+    return " ".join((text if text.isascii() else _INVISIBLE.sub("", text)).split())
+
+
+def as_number(label: object) -> float | None:
+    """The number that a label is or plainly spells."""
+    if isinstance(label, str):
+        text = squeezed(label).replace("\u2212", "-")
+        return float(text) if _NUMBER.fullmatch(text) else None
+    return float(label) if isinstance(label, Real) else None
+
+
+def as_text(label: object) -> str:
+    """A label as it stands in a parameter's name: 1, not 1.0."""
+    if isinstance(label, float) and label.is_integer() and abs(label) < 1e15:
+        return str(int(label))
+    return str(label)
+
+
+def spacing_key(label: object) -> Hashable:
+    """Equal for labels that differ only in spaces, or as "1" does from 1."""
+    number = as_number(label)
+    if number is None:
+        return squeezed(str(label))
+    return number if abs(number) < 2**53 else squeezed(str(label))
+
+
+def spelling_key(label: object) -> Hashable:
+    """As `spacing_key`, and blind to letter case."""
+    key = spacing_key(label)
+    return key.casefold() if isinstance(key, str) else key
+
+
+def match(
+    labels: Sequence[Any], levels: Sequence[Any], key: Callable[[object], Hashable] = spacing_key
+) -> Ints:
+    """Each label's position among the levels, or -1. An inexact match counts if it is the only one."""
+    exact = {level: position for position, level in enumerate(levels)}
+    positions = np.array([exact.get(label, -1) for label in labels], dtype=np.intp)
+    if (positions < 0).any():
+        inexact: dict[Hashable, int] = {}
+        for position, level_key in enumerate(map(key, levels)):
+            inexact[level_key] = -1 if level_key in inexact else position
+        for index in np.flatnonzero(positions < 0):
+            positions[index] = inexact.get(key(labels[index]), -1)
+    return positions
+
+
+def spells_missing(label: object) -> bool:
+    """Whether a label is a usual way to write that there is no value."""
+    return isinstance(label, str) and squeezed(label).casefold() in _MISSING_SPELLINGS
+
+
+def label_warnings(name: str, labels: Sequence[Any]) -> list[Note]:
+    """Warn of labels that are kept as levels although they look like slips."""
+    by_spelling = defaultdict(list)
+    for label in labels:
+        if isinstance(label, str):
+            by_spelling[squeezed(label).casefold()].append(label)
+    notes = []
+    if alike := [label for group in by_spelling.values() if len(group) > 1 for label in group]:
+        text = (
+            f"{name!r} has labels that differ only in case or spaces: {listing(alike)}. They are kept as "
+            "separate levels; if they mean the same, clean the column, as with .str.strip().str.lower()."
+        )
+        notes.append(Note(text, is_warning=True))
+    if absent := [
+        label for key in sorted(_MISSING_SPELLINGS & by_spelling.keys()) for label in by_spelling[key]
+    ]:
+        text = (
+            f"{name!r} has labels that look like missing values: {listing(absent)}. They are kept as levels; "
+            f"to drop those rows, use data.replace([{listing(absent)}], None)."
+        )
+        notes.append(Note(text, is_warning=True))
+    return notes
+
+
+def refuse_numbers_as_text(name: str, labels: Sequence[str], codes: Ints) -> None:
+    """Refuse text that is nearly all numbers, which would otherwise become a factor unnoticed."""
+    numeric = np.array([bool(_FORMATTED_NUMBER.fullmatch(squeezed(label))) for label in labels])
+    if not numeric.any():
+        return
+    words = ~numeric & ~np.array([spells_missing(label) for label in labels])
+    counts = np.bincount(codes, minlength=len(labels))
+    if 4 * words.sum() > numeric.sum() and 9 * counts[words].sum() > counts[numeric].sum():
+        return
+    odd = [label for label in labels if not _NUMBER.fullmatch(label)]
+    evidence = f"; the odd values are {listing(odd)}" if odd else f", such as {listing(labels[:3])}"
+    raise OrdformulaError(
+        f"{name!r} holds numbers stored as text{evidence}. Convert the column with pd.to_numeric, or read "
+        f"the file with decimal=, thousands= or na_values=. If a factor is meant, write C({name})."
+    )

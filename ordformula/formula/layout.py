@@ -1,0 +1,210 @@
+"""Which columns the terms give, and their names. It depends on kinds and levels, never on rows."""
+
+import itertools
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import lru_cache, reduce
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from formulaic import Formula
+from formulaic.parser import types
+from formulaic.transforms import contrasts
+from scipy import sparse
+
+from ordformula.errors import OrdformulaError, listing
+from ordformula.formula import limits
+from ordformula.formula.factors import Factor
+from ordformula.formula.scope import dumps
+
+_MOST_DENSE_COLUMNS = 16
+_SPARSE_CODINGS = (contrasts.TreatmentContrasts, contrasts.SumContrasts, contrasts.CustomContrasts)
+
+# A term, or the part of one that is left after rank reduction: each factor's number, and whether it is reduced.
+Scoped = tuple[tuple[int, bool], ...]
+
+
+@dataclass(frozen=True)
+class Shape:
+    """All that the layout needs of a factor. `key` stands in for the fields that do not hash."""
+
+    name: str
+    fields: tuple[str, ...] | None
+    key: tuple[str, bytes] | None
+    levels: tuple[Any, ...] | None = field(compare=False)
+    contrasts: Any = field(compare=False)
+
+    @property
+    def size(self) -> int:
+        """The number of columns before rank reduction."""
+        return len(self.levels or self.fields or " ")
+
+
+def shape_of(factor: Factor) -> Shape:
+    """A factor's shape."""
+    coding = b"" if factor.contrasts is None else dumps(factor.contrasts)
+    key = None if factor.levels is None else (repr(factor.levels), coding)
+    return Shape(factor.atom.name, factor.fields, key, factor.levels, factor.contrasts)
+
+
+@dataclass(frozen=True, eq=False)
+class Block:
+    """Columns that are a coding of some factors' cells times some numeric columns.
+
+    Attributes:
+        categorical: The factors whose levels form the cells, the first varying fastest.
+        coding: A row a cell; sparse in a sparse term, and None without categorical factors.
+        products: For each choice of numeric columns, as (factor, field) pairs, the positions that it fills.
+    """
+
+    term: str
+    categorical: tuple[int, ...]
+    coding: Any
+    products: tuple[tuple[tuple[tuple[int, int], ...], tuple[int, ...]], ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Layout:
+    """The columns' names, each term's positions, and how to form them."""
+
+    names: tuple[str, ...]
+    terms: dict[str, tuple[int, ...]]
+    blocks: tuple[Block, ...]
+
+
+@lru_cache(maxsize=64)
+def lay_out(
+    terms: tuple[tuple[str, tuple[int, ...]], ...], shapes: tuple[Shape, ...], has_intercept: bool
+) -> Layout:
+    """Lay out named terms, each given as the numbers of its factors among the shapes."""
+    _check_size(terms, shapes)
+    is_categorical = tuple(shape.levels is not None for shape in shapes)
+    structure = _reduce_rank(tuple(term for _, term in terms), is_categorical, has_intercept)
+    codings = {pair: _coding(shapes[pair[0]], pair[1]) for pair in set(itertools.chain(*sum(structure, ())))}
+    names: list[str] = []
+    positions: dict[str, tuple[int, ...]] = {}
+    blocks = []
+    for (term, factors), pieces in zip(terms, structure, strict=True):
+        if term in positions:
+            raise OrdformulaError(f"Two terms are both named {term!r}. Rename the column of that name.")
+        start = len(names)
+        width = sum(math.prod(len(codings[pair][0]) for pair in piece) for piece in pieces)
+        if start + width > limits.MAX_COLUMNS:
+            raise limits.too_many_columns(term, start + width)
+        is_sparse = width > _MOST_DENSE_COLUMNS and any(is_categorical[factor] for factor in factors)
+        for piece in pieces:
+            labels, matrices = zip(*(codings[pair] for pair in piece), strict=True)
+            blocks.append(_block(term, piece, list(map(len, labels)), matrices, len(names), is_sparse))
+            names += [":".join(reversed(choice)) for choice in itertools.product(*reversed(labels))]
+        positions[term] = tuple(range(start, len(names)))
+    return Layout(tuple(_unique(names)), positions, tuple(blocks))
+
+
+def _check_size(terms: tuple[tuple[str, tuple[int, ...]], ...], shapes: tuple[Shape, ...]) -> None:
+    """Refuse on lower bounds, since reducing the rank of an enormous design is slow itself."""
+    total = 0
+    for name, factors in terms:
+        chosen = [shapes[factor] for factor in factors]
+        total += math.prod(shape.size - (shape.levels is not None) for shape in chosen)
+        n_columns = max(total, math.prod(shape.size for shape in chosen) - 1)
+        if n_columns > limits.MAX_COLUMNS:
+            raise limits.too_many_columns(name, n_columns)
+        if sum(shape.levels is not None for shape in chosen) > limits.MAX_CROSSED_FACTORS:
+            raise OrdformulaError(
+                f"The term {name!r} crosses more than {limits.MAX_CROSSED_FACTORS} factors. "
+                "Limit the order, as in (a + b + c)^2, or join them into one column."
+            )
+
+
+@lru_cache(maxsize=64)
+def _reduce_rank(
+    terms: tuple[tuple[int, ...], ...], is_categorical: tuple[bool, ...], has_intercept: bool
+) -> tuple[tuple[Scoped, ...], ...]:
+    """Ask formulaic, on a prototype of two rows, which factors of each term lose a column."""
+    structure = {term: (tuple((factor, False) for factor in term),) for term in terms}
+    numeric = {term: frozenset(factor for factor in term if not is_categorical[factor]) for term in terms}
+    # Terms affect each other only if they have the same numeric factors.
+    contested = {factors for term, factors in numeric.items() if len(factors) < len(term)}
+    asked = [term for term in terms if numeric[term] in contested]
+    if asked:
+        data = {
+            f"f{n}": pd.Categorical(["a", "b"]) if kind else [0.0, 1.0]
+            for n, kind in enumerate(is_categorical)
+        }
+        prototypes = [types.Term([types.Factor("1", eval_method="literal")])] * has_intercept
+        prototypes += [types.Term(types.Factor(f"f{factor}") for factor in term) for term in asked]
+        matrix: Any = Formula(prototypes, _ordering="none").get_model_matrix(
+            pd.DataFrame(data), output="numpy"
+        )  # type: ignore[abstract]
+        for term, found in zip(asked, matrix.model_spec.structure[has_intercept:], strict=True):
+            structure[term] = tuple(
+                tuple((int(one.factor.expr[1:]), one.reduced) for one in scoped.factors)
+                for scoped in found.scoped_terms
+                if scoped.factors
+            )
+    return tuple(structure.values())
+
+
+def _coding(shape: Shape, is_reduced: bool) -> tuple[list[str], Any]:
+    """A factor's column names, and for a categorical one its sparse levels-by-columns matrix."""
+    if shape.levels is None:
+        return [shape.name] if shape.fields is None else [
+            f"{shape.name}[{one}]" for one in shape.fields
+        ], None
+    levels = list(shape.levels)
+    coding = shape.contrasts if is_reduced and shape.contrasts is not None else contrasts.TreatmentContrasts()
+    if len(levels) > limits.MAX_DENSE_CONTRAST_LEVELS and not isinstance(coding, _SPARSE_CODINGS):
+        raise OrdformulaError(
+            f"The contrasts of {shape.name!r} are dense, which is limited to "
+            f"{limits.MAX_DENSE_CONTRAST_LEVELS} levels. Use contr.treatment or contr.sum."
+        )
+    try:
+        with np.errstate(all="ignore"):
+            is_large = len(levels) > limits.MAX_DENSE_CONTRAST_LEVELS
+            found: Any = coding.get_coding_matrix(levels, is_reduced, sparse=is_large)
+            matrix = sparse.csr_array(found if is_large else found.to_numpy(dtype=float), dtype=float)
+        fields = coding.get_coding_column_names(levels, is_reduced)
+        if matrix.shape != (len(levels), len(fields)) or not np.isfinite(matrix.data).all():
+            raise ValueError("they need a finite row for each level")
+    except (ValueError, TypeError, IndexError) as error:
+        raise OrdformulaError(
+            f"The contrasts of {shape.name!r} do not suit its levels, {listing(levels)}: {error}"
+        ) from None
+    template = coding.get_factor_format(levels, is_reduced)
+    return [template.format(name=shape.name, field=one) for one in fields], matrix
+
+
+def _block(term: str, piece: Scoped, widths: list[int], matrices: Any, start: int, is_sparse: bool) -> Block:
+    categorical = [axis for axis, matrix in enumerate(matrices) if matrix is not None]
+    numeric = [axis for axis, matrix in enumerate(matrices) if matrix is None]
+    coding = None
+    if categorical:
+        chosen = [matrices[axis] for axis in categorical]
+        limits.check_memory(term, 3 * math.prod(matrix.nnz for matrix in chosen))
+        coding = reduce(lambda fast, slow: sparse.kron(slow, fast, format="csr"), chosen)
+        coding = coding if is_sparse else coding.toarray(order="F")
+    grid = (
+        np.arange(start, start + math.prod(widths))
+        .reshape(widths, order="F")
+        .transpose(numeric + categorical)
+    )
+    products = tuple(
+        (
+            tuple((piece[axis][0], one) for axis, one in zip(numeric, fields, strict=True)),
+            tuple(np.ravel(grid[fields], order="F").tolist()),
+        )
+        for fields in itertools.product(*(range(widths[axis]) for axis in numeric))
+    )
+    return Block(term, tuple(piece[axis][0] for axis in categorical), coding, products)
+
+
+def _unique(names: list[str]) -> Iterator[str]:
+    """Odd labels can make two names alike; the later one gets primes."""
+    seen = set()
+    for name in names:
+        while name in seen:
+            name += "'"
+        seen.add(name)
+        yield name

@@ -1,0 +1,155 @@
+"""What the user asked for, and the same with its names found among the data's columns."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from ordformula.errors import OrdformulaError, choose
+from ordformula.formula.batch import Roles
+from ordformula.formula.compiler import arguments
+from ordformula.formula.factors import Bound, bind
+from ordformula.formula.frames import Frame, unknown_column
+from ordformula.formula.functions import FACTOR_MAKERS
+from ordformula.formula.response import Outcome, bind_response, declared_levels, make_outcome
+from ordformula.formula.scope import Scope, capture
+from ordformula.formula.syntax import Atom, Parsed, parse
+from ordformula.formula.weights import snapshot_argument
+
+
+@dataclass(frozen=True, eq=False)
+class Request:
+    """The arguments of a fit that concern its formulas and data.
+
+    Attributes:
+        ordered: Whether the model needs the response's order.
+        context: The caller's names, of which only those that the formulas use are kept.
+    """
+
+    formula: str
+    scale: str | None = None
+    nominal: str | None = None
+    levels: Any = None
+    weights: Any = None
+    sampling_weights: Any = None
+    cluster: Any = None
+    populations: Any = None
+    missing: str = "drop"
+    ordered: bool = True
+    context: Mapping[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    """A request checked against the columns' names, before any row is read.
+
+    Attributes:
+        request: The request with its arrays copied and its context reduced to `scope`.
+        formula: The main formula, with its dot expanded.
+        parts: The formulas given, under "location", "nominal" and "scale".
+        atoms: Every factor and offset, by its source.
+        predictors: The columns that those read, each with a term that uses it.
+        groups: The grouping variable behind each atom after a bar.
+    """
+
+    request: Request
+    formula: str
+    parts: dict[str, Parsed]
+    outcome: Outcome
+    atoms: dict[str, Bound]
+    predictors: dict[str, str]
+    groups: dict[Atom, str]
+    roles: Roles
+    scope: Scope
+
+    @property
+    def variables(self) -> dict[str, None]:
+        """The columns of the observations' table."""
+        return dict.fromkeys([*self.predictors, *self.groups.values(), *(self.request.populations or ())])
+
+
+def make_plan(request: Request, frame: Frame) -> Plan:
+    """Parse the formulas, and find each name among the columns or in the caller's context."""
+    columns = frame.names
+    arrays = {
+        keyword: snapshot_argument(getattr(request, keyword), keyword, frame)
+        for keyword in ("weights", "sampling_weights", "cluster")
+    }
+    roles = Roles(**arrays, missing=choose("value of missing=:", request.missing, ("drop", "raise")))
+    texts = {"location": request.formula, "nominal": request.nominal, "scale": request.scale}
+    parts = {key: parse(text) for key, text in texts.items() if text is not None or key == "location"}
+    response = parts["location"].response
+    if response is None:
+        raise OrdformulaError(f"The formula {request.formula!r} has no response. Write it as 'y ~ x'.")
+    sources = bind_response(response, columns)
+    responses = {name for bound in sources.values() for name in bound.variables}
+    bars = parts["location"].bars
+    groups = {atom: _grouping_variable(atom, frame) for bar in bars for atom in bar.group}
+    has_dot = parts["location"].has_dot
+    if any(parsed.has_dot for parsed in parts.values()):
+        taken = {*responses, *roles.columns, *groups.values()}
+        dot = tuple(name for name in columns if name not in taken)
+        if odd := [name for name in dot if "`" in name or name in ("", ".")]:
+            raise OrdformulaError(
+                f"A formula cannot name the column {odd[0]!r}, which '.' includes. Rename it."
+            )
+        parts = {key: parse(parsed.text, dot) if parsed.has_dot else parsed for key, parsed in parts.items()}
+    atoms = {
+        atom.source: bind(atom, columns) for key, parsed in parts.items() for atom in _atoms(key, parsed)
+    }
+    for atom in (atom for parsed in parts.values() for atom in parsed.removed):
+        bind(atom, columns)
+    predictors = {name: bound.atom.name for bound in atoms.values() for name in bound.variables}
+    if responses <= {*predictors, *groups.values()}:
+        raise OrdformulaError(
+            f"The response {response.name!r} is also among the predictors. Leave it out there."
+        )
+    programs = [bound.program for bound in (*sources.values(), *atoms.values()) if bound.program]
+    scope = capture(
+        [use for program in programs for use in program.uses], request.context, columns, frame.n_rows
+    )
+    populations = _population_columns(request.populations, frame)
+    kept = replace(
+        request, **arrays, levels=declared_levels(request.levels), populations=populations, context=scope
+    )
+    formula = f"{response.source} ~ {parts['location'].spell()}" if has_dot else request.formula
+    return Plan(
+        kept, formula, parts, make_outcome(response, sources, scope), atoms, predictors, groups, roles, scope
+    )
+
+
+def _atoms(key: str, parsed: Parsed) -> list[Atom]:
+    """A formula's factors and offsets, once it is known that each may stand there."""
+    fixed = [atom for term in parsed.terms for atom in term]
+    slopes = [atom for bar in parsed.bars for term in bar.slopes for atom in term]
+    elsewhere = slopes if key == "location" else [*fixed, *parsed.offsets]
+    for atom in elsewhere:
+        if atom.calls("offset") or atom.calls("power"):
+            raise OrdformulaError(f"{atom.name} can stand only among the main formula's fixed terms.")
+    if key != "location" and (parsed.response or parsed.bars):
+        raise OrdformulaError(
+            f"{key}= takes a one-sided formula with no random term, such as '~ x', not {parsed.text!r}."
+        )
+    return [*fixed, *slopes, *parsed.offsets]
+
+
+def _grouping_variable(atom: Atom, frame: Frame) -> str:
+    name = atom.column
+    if name is None:
+        found = arguments(atom.source)
+        if len(found) != 1 or not any(map(atom.calls, FACTOR_MAKERS)):
+            raise OrdformulaError(
+                f"The group of a random term must be a column, not {atom.name!r}. Add it to the data."
+            )
+        name = found[0][1].strip("`")
+    if name not in frame.names:
+        raise unknown_column(name, frame.names)
+    return name
+
+
+def _population_columns(populations: Any, frame: Frame) -> tuple[str, ...] | None:
+    if populations is None:
+        return None
+    names = populations if isinstance(populations, list | tuple) else [populations]
+    if not all(isinstance(name, str) for name in names):
+        raise OrdformulaError("populations= takes a column's name or a list of them.")
+    return tuple(dict.fromkeys(names))

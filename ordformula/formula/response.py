@@ -1,0 +1,263 @@
+"""The response: its levels in order, and each row's level."""
+
+from collections.abc import Collection, Mapping, Sequence, Set
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ordformula.errors import Note, OrdformulaError, listing
+from ordformula.formula.compiler import arguments
+from ordformula.formula.expressions import Expression
+from ordformula.formula.factors import TIMES, Bound, bind, check_finite
+from ordformula.formula.labels import (
+    as_number,
+    as_text,
+    label_warnings,
+    match,
+    spacing_key,
+    spelling_key,
+    squeezed,
+)
+from ordformula.formula.scope import Scope
+from ordformula.formula.syntax import Atom, column_atom, expression_atom
+from ordformula.formula.table import (
+    Coded,
+    Column,
+    Table,
+    as_coded,
+    code_numbers,
+    code_type,
+    tidy_numbers,
+    translate,
+)
+from ordformula.formula.weights import check_weights
+from ordformula.numerics.arrays import Bools, Floats, Ints
+
+_MOST_LEVELS_IN_TUPLE = 1000
+Levels = tuple[Any, ...] | pd.Index
+
+
+@dataclass(frozen=True, eq=False)
+class Response:
+    """A response's levels, lowest first: all that were declared, and which of them occur."""
+
+    name: str
+    levels: Levels
+    occurs: Bools
+
+    @cached_property
+    def labels(self) -> tuple[str, ...]:
+        """The occurring levels as distinct text, for parameters' names."""
+        levels = [level for level, occurs in zip(self.levels, self.occurs, strict=True) if occurs]
+        labels = tuple(map(as_text, levels))
+        return labels if len(set(labels)) == len(labels) else tuple(map(repr, levels))
+
+    @cached_property
+    def values(self) -> Floats | None:
+        """All the levels as numbers, if they are or spell numbers."""
+        if isinstance(self.levels, pd.Index) and self.levels.dtype.kind in "iuf":
+            return self.levels.to_numpy(dtype=np.float64)
+        numbers = [as_number(level) for level in self.levels]
+        return None if None in numbers else np.array(numbers)
+
+    def occurring(self, codes: Ints) -> Ints:
+        """Codes among all the levels as codes among the occurring ones."""
+        if self.occurs.all():
+            return codes.astype(code_type(len(self.occurs)), copy=False)
+        return translate(codes, np.where(self.occurs, self.occurs.cumsum() - 1, -1))
+
+
+@dataclass(frozen=True, eq=False)
+class Outcome:
+    """How to get the response from the data: one column or expression, or cbind's counts by their labels."""
+
+    name: str
+    sources: dict[str, str | Expression]
+    is_counts: bool
+
+    @cached_property
+    def variables(self) -> tuple[str, ...]:
+        """The columns that it reads."""
+        each = ([one] if isinstance(one, str) else one.program.variables for one in self.sources.values())
+        return tuple(dict.fromkeys(name for names in each for name in names))
+
+    def learn(self, table: Table, frequency: Floats | None) -> tuple["Outcome", list[Column]]:
+        """The outcome with its expressions learned, and the sources' values."""
+        sources, columns = dict(self.sources), []
+        for label, source in self.sources.items():
+            if isinstance(source, str):
+                columns.append(table[source])
+                continue
+            sources[label], value = source.learn(table, frequency)
+            if value.fields or (value.mark and value.mark.reference is not None):
+                raise OrdformulaError(
+                    f"{source.name!r} cannot be a response. See levels=, reference= and cbind()."
+                )
+            columns.append(value.columns[0])
+            if isinstance(column := columns[-1], Coded) and column.codes.min() < 0:
+                raise OrdformulaError(
+                    f"The response {source.name!r} has no value in some rows. Drop those rows."
+                )
+            if value.mark and isinstance(column, Coded) and column.declared and _declares_levels(source):
+                columns[-1] = replace(column, ordered=True)
+        return replace(self, sources=sources), columns
+
+    def evaluate(self, table: Table) -> list[Column]:
+        """The sources' values for other rows."""
+        for source in self.sources.values():
+            if not isinstance(source, str) and not source.is_row_wise:
+                raise OrdformulaError(
+                    f"The response {source.name!r} needs all the rows at once. Make it a column."
+                )
+        return [
+            table[one] if isinstance(one, str) else one.evaluate(table).columns[0]
+            for one in self.sources.values()
+        ]
+
+    def cells(self, columns: Sequence[Column], levels: Levels) -> tuple[Ints, Ints, Floats]:
+        """The row, the level and the count of each non-empty cell of a wide table."""
+        counts = [
+            check_weights(column, f"The counts {label!r}")
+            for label, column in zip(self.sources, columns, strict=True)
+        ]
+        table = np.column_stack(
+            [counts[position] for position in match(levels, list(self.sources), spelling_key)]
+        )
+        rows, codes = np.nonzero(table)
+        return rows, codes, table[rows, codes]
+
+
+def _declares_levels(expression: Expression) -> bool:
+    """Whether the formula itself gives the order, as factor(y, levels=...) and ordered(y) do."""
+    found = arguments(expression.source)
+    has_levels = any(keyword == "levels" for keyword, _ in found)
+    is_positional = expression.name.startswith("factor(") and len(found) > 1 and found[1][0] is None
+    return has_levels or is_positional or expression.name.startswith(("ordered(", "as.ordered("))
+
+
+def bind_response(atom: Atom, columns: Collection[str]) -> dict[str, Bound]:
+    """The response's atom, or each argument of cbind under its label."""
+    if not atom.calls("cbind"):
+        return {atom.name: bind(atom, columns, is_term=False)}
+    bound = {}
+    for keyword, source in arguments(atom.source):
+        is_column = source.strip("`") in columns
+        one = column_atom(source.strip("`")) if is_column else expression_atom(source)
+        bound[keyword or one.name] = bind(one, columns, is_term=False)
+    if len(bound) < max(2, len(arguments(atom.source))):
+        raise OrdformulaError(
+            f"{atom.name} needs two or more different columns of counts, lowest level first."
+        )
+    return bound
+
+
+def make_outcome(atom: Atom, bound: Mapping[str, Bound], scope: Scope) -> Outcome:
+    """The outcome, before it has learned."""
+    sources = {label: one.expression(scope) or one.variables[0] for label, one in bound.items()}
+    return Outcome(atom.name, sources, atom.calls("cbind"))
+
+
+def declared_levels(levels: Any) -> tuple[Any, ...] | None:
+    """The `levels` argument, checked."""
+    if levels is None:
+        return None
+    if not pd.api.types.is_list_like(levels) or isinstance(levels, Set | Mapping):
+        raise OrdformulaError("levels= takes a list of the response's categories, lowest first.")
+    found = tuple(level.item() if isinstance(level, np.generic) else level for level in levels)
+    if not all(pd.api.types.is_scalar(level) and not pd.isna(level) for level in found):
+        raise OrdformulaError(
+            f"Each of levels= must be one label, and not a missing value: {listing(found)}."
+        )
+    if len(set(map(spacing_key, found))) < len(found):
+        raise OrdformulaError(f"levels= names a category twice: {listing(found)}.")
+    return found
+
+
+def count_levels(outcome: Outcome, levels: tuple[Any, ...] | None) -> tuple[Any, ...]:
+    """The levels of a wide table: its columns, in cbind's order unless `levels` gives another."""
+    labels = tuple(outcome.sources)
+    if levels is not None and sorted(match(levels, labels, spelling_key)) != list(range(len(labels))):
+        raise OrdformulaError(
+            f"With cbind, levels= must name its columns, {listing(labels)}. To rename them, write cbind(low=a, high=b)."
+        )
+    return levels or labels
+
+
+def code_against(
+    name: str, column: Column, levels: Levels, counted: Bools | None, frequency: Floats | None
+) -> Ints:
+    """Each row's position among known levels, blind to case and spaces. Only uncounted rows may have none."""
+    coded = as_coded(column)
+    codes = translate(coded.codes, match(coded.levels, list(levels), spelling_key))
+    outside = codes < 0 if counted is None else (codes < 0) & counted
+    if outside.any():
+        counts = np.bincount(coded.codes[outside], None if frequency is None else frequency[outside])
+        found = np.flatnonzero(counts)
+        shown = ", ".join(f"{coded.levels[code]!r} (count {counts[code]:,.0f})" for code in found[:8])
+        labels = listing(coded.levels[code] for code in found)
+        raise OrdformulaError(
+            f"The response {name!r} has labels that are not among its levels ({listing(levels)}): {shown}. "
+            f"Add them to levels=, or drop those rows: data[~data[{name!r}].isin([{labels}])]."
+        )
+    return codes
+
+
+def find_levels(name: str, column: Column, needs_order: bool) -> tuple[Ints, Levels, list[Note]]:
+    """Codes and levels from the column itself: numbers rise, and a Categorical keeps its order."""
+    if not isinstance(column, Coded):
+        codes, distinct = code_numbers(column)
+        if not np.isfinite(distinct[[0, -1]]).all():
+            check_finite(name, column)
+        distinct = tidy_numbers(distinct)
+        return (
+            codes,
+            tuple(distinct.tolist()) if len(distinct) <= _MOST_LEVELS_IN_TUPLE else pd.Index(distinct),
+            [],
+        )
+    if column.ordered:
+        return column.codes, column.levels, label_warnings(name, column.levels)
+    coded = column.compact() if column.declared is None else column
+    numbers = [as_number(level) for level in coded.levels]
+    if None not in numbers:
+        _, first, ranks = np.unique(np.array(numbers), return_index=True, return_inverse=True)
+        return translate(coded.codes, ranks), tuple(_tidy(coded.levels[position]) for position in first), []
+    tidied = list(map(_tidy, coded.levels))
+    levels = tuple(dict.fromkeys(tidied) if coded.declared else sorted(set(tidied)))
+    codes = translate(coded.codes, match(tidied, levels))
+    if needs_order and not isinstance(levels[0], TIMES) and Coded(codes, levels).occurs().sum() > 2:
+        words = [level for level, number in zip(tidied, numbers, strict=True) if number is None]
+        cause = (
+            f"is numbers except for {listing(words)}"
+            if 2 * len(words) < len(levels)
+            else "has no stated order"
+        )
+        raise OrdformulaError(
+            f"The response {name!r} {cause}. List its categories from lowest to highest by rearranging "
+            f"levels=[{listing(levels, 30)}], or make it an ordered Categorical."
+        )
+    return codes, levels, label_warnings(name, levels)
+
+
+def _tidy(label: Any) -> Any:
+    return squeezed(label) if isinstance(label, str) else label
+
+
+def make_response(name: str, levels: Levels, codes: Ints) -> tuple[Response, list[Note]]:
+    """The response, given the codes of the rows that count, and a note of any level that is absent."""
+    occurs = np.zeros(len(levels), dtype=bool)
+    occurs[codes] = True
+    if occurs.sum() < 2:
+        only = listing(levels[code] for code in np.flatnonzero(occurs))
+        raise OrdformulaError(
+            f"The response {name!r} has only one level, {only}, in the rows used. It needs two."
+        )
+    notes = []
+    if not occurs.all():
+        absent = listing(levels[code] for code in np.flatnonzero(~occurs))
+        notes.append(
+            Note(f"Levels of {name!r} that never occur are left out and have probability 0: {absent}.")
+        )
+    return Response(name, levels, occurs), notes

@@ -1,0 +1,112 @@
+"""What a formula takes from its caller: functions, modules and constants, but never a column."""
+
+import builtins
+import contextlib
+import inspect
+import pickle
+from collections.abc import Collection, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ordformula.errors import OrdformulaError, suggestion
+from ordformula.formula.frames import library_of, unknown_column
+from ordformula.formula.functions import FACTOR_MAKERS, NAMES
+
+_RESERVED = frozenset({*FACTOR_MAKERS, "I", "contr"})
+
+
+class Scope(Mapping[str, Any]):
+    """The caller's names that the formulas use. It pickles lambdas and notebook functions by value."""
+
+    def __init__(self, captured: Mapping[str, Any]) -> None:
+        self._captured = dict(captured)
+
+    def __getitem__(self, name: str) -> Any:
+        return self._captured[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._captured)
+
+    def __len__(self) -> int:
+        return len(self._captured)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _restore, (dumps(self._captured),)
+
+    def resolve(self, name: str, is_called: bool) -> Any:
+        """What a name means, where it is called or where it is a value."""
+        if name in self._captured and (not is_called or _overrides(name, self._captured[name])):
+            return self._captured[name]
+        return NAMES[name] if name in NAMES else getattr(builtins, name)
+
+
+def dumps(value: object) -> bytes:
+    """Pickle anything that a caller may have defined."""
+    import cloudpickle
+
+    return bytes(cloudpickle.dumps(value))
+
+
+def _restore(pickled: bytes) -> Scope:
+    return Scope(pickle.loads(pickled))
+
+
+def _overrides(name: str, value: object) -> bool:
+    """A function that the caller wrote replaces ours. An imported one, such as math.log, does not."""
+    if name not in NAMES:
+        return callable(value)
+    return inspect.isfunction(value) and "-packages" not in value.__code__.co_filename
+
+
+def capture(
+    uses: Collection[tuple[str, str]], context: Mapping[str, Any], columns: Collection[str], n_rows: int
+) -> Scope:
+    """Copy the used names out of the caller's context.
+
+    Args:
+        uses: Pairs of a name and its role: "function", "option" (such as knots) or "value".
+        context: The caller's names.
+        columns: The data's columns, to suggest in place of an unknown name.
+        n_rows: The data's length: an array this long is a column.
+    """
+    captured = {}
+    for name, role in uses:
+        is_known = name in NAMES or hasattr(builtins, name)
+        if name in context and name not in _RESERVED:
+            value = context[name]
+            if role != "function" and _is_column_like(value, n_rows, role):
+                raise OrdformulaError(
+                    f"{unknown_column(name, columns)} Columns come from the data alone, not from variables: "
+                    "add it to the table and write its bare name."
+                )
+            if role != "function" or _overrides(name, value):
+                captured[name] = _copy(value)
+                continue
+        if role == "function" and not is_known:
+            functions = [known for known, value in NAMES.items() if callable(value)]
+            raise OrdformulaError(f"Unknown function {name!r} in the formula. {suggestion(name, functions)}")
+        if not is_known:
+            raise unknown_column(name, columns)
+    return Scope(captured)
+
+
+def _is_column_like(value: Any, n_rows: int, role: str) -> bool:
+    if role == "option":
+        return False
+    if isinstance(value, pd.Series | pd.DataFrame):
+        return True
+    if library_of(value) in ("polars", "pyarrow", "dask"):
+        return hasattr(value, "shape") or hasattr(value, "__len__")
+    is_array = isinstance(value, list | tuple | range | pd.Index | pd.api.extensions.ExtensionArray)
+    return (is_array or (isinstance(value, np.ndarray) and value.ndim > 0)) and len(value) == n_rows
+
+
+def _copy(value: Any) -> Any:
+    """A copy that later changes cannot reach, even changes to the globals that a notebook function reads."""
+    if not isinstance(value, int | float | str) and not inspect.ismodule(value):
+        # What cannot be pickled still works in this process.
+        with contextlib.suppress(Exception):
+            return pickle.loads(dumps(value))
+    return value

@@ -1,0 +1,350 @@
+"""Formulas as lists of terms. formulaic supplies the grammar and the algebra of terms."""
+
+import ast
+import math
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import lru_cache, reduce
+from operator import mul
+from typing import Any
+
+from formulaic.errors import FormulaicError
+from formulaic.parser import DefaultOperatorResolver
+from formulaic.parser.algos import tokens_to_ast
+from formulaic.parser.types import ASTNode, Factor, Operator, OrderedSet, Term, Token
+
+from ordformula.errors import OrdformulaError, suggestion
+from ordformula.formula.limits import MAX_COLUMNS, too_many_columns
+from ordformula.formula.spelling import display, quote, scan, syntax_error, to_python
+
+
+@dataclass(frozen=True)
+class Atom:
+    """A column (`column` is its name) or an expression. `source` is how a formula spells it."""
+
+    name: str
+    source: str
+    column: str | None = None
+
+    def calls(self, function: str) -> bool:
+        """Whether this is a call of the named function."""
+        return self.column is None and self.name.startswith(f"{function}(")
+
+
+Product = tuple[Atom, ...]
+
+
+@dataclass(frozen=True)
+class Bar:
+    """A random term, (slopes | group)."""
+
+    has_intercept: bool
+    slopes: tuple[Product, ...]
+    group: Product
+
+    @property
+    def source(self) -> str:
+        """The term as lme4 spells it."""
+        left = " + ".join([str(int(self.has_intercept)), *map(spell, self.slopes)])
+        return f"({left} | {spell(self.group)})"
+
+
+@dataclass(frozen=True)
+class Parsed:
+    """A formula's response, fixed terms by rising degree, offsets and random terms.
+
+    `removed` holds what stands after a minus sign, so that a misspelling there is noticed too.
+    """
+
+    text: str
+    response: Atom | None
+    terms: tuple[Product, ...]
+    offsets: tuple[Atom, ...]
+    bars: tuple[Bar, ...]
+    removed: tuple[Atom, ...]
+    has_dot: bool
+
+    def spell(self, with_bars: bool = True) -> str:
+        """The right-hand side, term by term."""
+        pieces = [*map(spell, self.terms), *(offset.source for offset in self.offsets)]
+        return " + ".join(pieces + [bar.source for bar in self.bars if with_bars]) or "1"
+
+
+def spell(term: Product) -> str:
+    """A term as a formula spells it."""
+    return ":".join(atom.source for atom in term)
+
+
+def term_name(term: Product) -> str:
+    """A term as formulaic prints it."""
+    return ":".join(atom.source if ":" in (atom.column or "") else atom.name for atom in term)
+
+
+def column_atom(name: str) -> Atom:
+    """The atom for a column."""
+    return Atom(name, quote(name), name)
+
+
+def expression_atom(source: str) -> Atom:
+    """The atom for an expression, spaced in the standard way where that keeps its meaning."""
+    name = display(source)
+    standard = f"{{{name}}}" if source.startswith("{") and name != source else name
+    try:
+        is_same = ast.dump(to_python(standard).tree()) == ast.dump(to_python(source).tree())
+    except SyntaxError:
+        is_same = False
+    return Atom(name, standard if is_same else source)
+
+
+class _Resolver(DefaultOperatorResolver):
+    @property
+    def operators(self) -> list[Operator]:
+        kept = [operator for operator in super().operators if operator.symbol not in ("~", "|", "in", ".")]
+        bars = [Operator(symbol, arity=2, precedence=-50, associativity="left") for symbol in ("|", "||")]
+        return [*kept, *bars, Operator("in", arity=2, precedence=250, associativity="left")]
+
+
+_ONE = Term([Factor("1", eval_method="literal")])
+Terms = dict[Term, None]
+
+
+class _Reader:
+    """Expands one formula. formulaic's factors carry only a key into `items`."""
+
+    def __init__(self, text: str, dot: "tuple[Product | Bar, ...] | None", is_update: bool = False) -> None:
+        self.text, self.dot, self.is_update = text, dot, is_update
+        self.items: dict[str, Any] = {}
+        self.removed: list[Term] = []
+        self.has_dot = False
+
+    def read(self) -> Parsed:
+        left, right = _sides(self.text)
+        if len(left) > 1 or (left and left[0].kind not in (Token.Kind.NAME, Token.Kind.PYTHON)):
+            problem = "the response must be one column or call, such as y, `my y` or cbind(low, mid, high)."
+            raise syntax_error(self.text, left[min(1, len(left) - 1)].source_start or 0, problem)
+        terms, offsets, bars = [], [], []
+        for term in self.products(self.expand(self.tree(right))):
+            special = [item for item in term if isinstance(item, Bar) or item.calls("offset")]
+            if special and len(term) > 1:
+                raise OrdformulaError(f"{special[0].source} cannot be part of an interaction. Add it with +.")
+            if not special:
+                terms.append(term)
+            elif isinstance(term[0], Bar):
+                bars.append(term[0])
+            else:
+                offsets.append(term[0])
+        removed = [item for term in self.products(self.removed) for item in term if isinstance(item, Atom)]
+        response = self.atom(left[0]) if left else None
+        found = (tuple(terms), tuple(offsets), tuple(bars), tuple(removed))
+        return Parsed(self.text, response, *found, self.has_dot)
+
+    def tree(self, tokens: list[Token]) -> Any:
+        try:
+            return tokens_to_ast(tokens, _Resolver())
+        except FormulaicError as error:
+            problem, _, marked = str(error).partition("\n\n")
+            hint = (
+                " Put `backticks` round a column name with spaces." if "Missing operator" in problem else ""
+            )
+            raise syntax_error(self.text, max(marked.find("⧛"), 0), problem + hint) from None
+
+    def products(self, terms: Iterable[Term]) -> list[tuple[Any, ...]]:
+        products = (tuple(self.items[one.expr] for one in term.factors if one.expr != "1") for term in terms)
+        distinct: dict[frozenset[Any], tuple[Any, ...]] = {}
+        for term in filter(None, products):
+            distinct.setdefault(frozenset(term), term)
+        return sorted(distinct.values(), key=len)
+
+    def term(self, items: Iterable[Atom | Bar]) -> Term:
+        keys = {item.source: item for item in items}
+        self.items.update(keys)
+        return Term(Factor(key) for key in keys)
+
+    def atom(self, token: Token) -> Atom:
+        if token.kind is Token.Kind.NAME:
+            return column_atom(token.token.strip("`"))
+        try:
+            to_python(token.token).tree()
+        except (SyntaxError, ValueError) as error:
+            problem = f"{token.token} is not a valid expression ({error.args[0]})."
+            raise syntax_error(self.text, token.source_start or 0, problem) from None
+        return expression_atom(token.token)
+
+    def leaf(self, token: Token) -> Terms:
+        if token.kind is Token.Kind.VALUE:
+            if token.token not in ("0", "1"):
+                problem = "a number is not a term. Put I() round arithmetic, and `backticks` round a name."
+                raise syntax_error(self.text, token.source_start or 0, problem)
+            return {_ONE: None}
+        if token.token != ".":
+            return {self.term([self.atom(token)]): None}
+        self.has_dot = True
+        dot = [(column_atom("."),)] if self.dot is None else self.dot
+        return {self.term([item] if isinstance(item, Bar) else item): None for item in dot}
+
+    def expand(self, node: Any) -> Terms:
+        if not isinstance(node, ASTNode):
+            return self.leaf(node)
+        symbol = node.operator.symbol
+        if symbol in "+-":
+            return self.add(node)
+        left, right = node.args
+        if symbol in ("|", "||"):
+            return self.bars(left, right, is_correlated=symbol == "|")
+        if symbol in ("^", "**"):
+            return self.power(self.expand(left), right)
+        if "0" in (str(left), str(right)):
+            raise OrdformulaError(f"0 cannot be part of an interaction, in {self.text!r}. Leave it out.")
+        first, second = self.expand(left), self.expand(right)
+        if not first or not second:
+            return {} if symbol in (":", "in") else first | second
+        if symbol == "in":
+            # As in R, and unlike formulaic, this brings no main effect of the outer factor.
+            return self.cross({reduce(mul, second): None}, first)
+        self.check_size(first, second)
+        return dict.fromkeys(node.operator.to_terms(OrderedSet(first), OrderedSet(second)))
+
+    def add(self, node: Any) -> Terms:
+        terms: Terms = {}
+        for sign, operand in _summands(node):
+            found = self.expand(operand)
+            if sign == "+":
+                terms.update(found)
+                continue
+            self.removed.extend(found)
+            if found and not found.keys() & terms.keys():
+                self.check_absent(self.products(found), terms)
+            for term in found:
+                terms.pop(term, None)
+        return terms
+
+    def check_absent(self, absent: list[tuple[Any, ...]], terms: Terms) -> None:
+        """A minus sign that removes nothing is a slip in an update, and is no way to negate an offset."""
+        for term in absent:
+            if self.is_update:
+                hint = suggestion(spell(term), map(spell, self.products(terms)))
+                raise OrdformulaError(f"The formula has no term {spell(term)!r} to remove. {hint}")
+            if isinstance(term[0], Atom) and term[0].calls("offset"):
+                raise OrdformulaError(f"To subtract {spell(term)}, put the sign inside: + offset(-x).")
+
+    def check_size(self, first: Terms, second: Terms) -> None:
+        if len(first) * len(second) > 2 * MAX_COLUMNS:
+            raise too_many_columns(str(list(first)[-1] * list(second)[-1]), MAX_COLUMNS + 1)
+
+    def cross(self, first: Terms, second: Terms) -> Terms:
+        return dict.fromkeys(one * other for one in first for other in second)
+
+    def power(self, base: Terms, exponent: Any) -> Terms:
+        if not isinstance(exponent, Token) or not re.fullmatch(r"[1-9]\d{0,5}", exponent.token):
+            raise OrdformulaError(
+                f"In {self.text!r}, ^ takes a whole number and crosses terms. For a power write I(x^0.5)."
+            )
+        degree = min(int(exponent.token), len(base))
+        if len(base) == 1 and exponent.token != "1" and not self.has_dot:
+            term = next(iter(base))
+            raise OrdformulaError(
+                f"{term}^{exponent} is just {term} in a formula. Write I({term}^{exponent})."
+            )
+        n_terms = 0
+        for size in range(1, degree + 1):
+            if (n_terms := n_terms + math.comb(len(base), size)) > MAX_COLUMNS:
+                raise too_many_columns(f"({' + '.join(map(str, list(base)[:3]))} + ...)^{exponent}", n_terms)
+        terms = base
+        for _ in range(degree - 1):
+            terms = self.cross(terms, base)
+        return terms
+
+    def bars(self, left: Any, right: Any, is_correlated: bool) -> Terms:
+        slopes, groups = self.products(self.expand(left)), self.products(self.expand(right))
+        has_intercept = True
+        for sign, operand in _summands(left):
+            if str(operand) in ("0", "1"):
+                has_intercept = (sign == "+") == (str(operand) == "1")
+        items = [item for term in slopes + groups for item in term]
+        if not groups or not (slopes or has_intercept) or any(isinstance(item, Bar) for item in items):
+            raise OrdformulaError(f"In {self.text!r}, write a random term as (1 | g) or (1 + x | g).")
+        shapes = [(has_intercept, tuple(slopes))]
+        if not is_correlated:
+            shapes = [(True, ())] * has_intercept + [(False, (slope,)) for slope in slopes]
+        return {self.term([Bar(*shape, group)]): None for group in groups for shape in shapes}
+
+
+def _summands(node: Any) -> list[tuple[str, Any]]:
+    """The signed operands of a sum, found without recursion: a formula may have thousands."""
+    found = []
+    while isinstance(node, ASTNode) and node.operator.symbol in "+-":
+        *rest, last = node.args
+        found.append((node.operator.symbol, last))
+        if not rest:
+            return found[::-1]
+        node = rest[0]
+    return [("+", node), *found[::-1]]
+
+
+def _sides(text: str) -> tuple[list[Token], list[Token]]:
+    tokens = list(scan(text))
+    opened: list[int] = []
+    tilde = -1
+    for index, token in enumerate(tokens):
+        place, before = token.source_start or 0, tokens[index - 1] if index else None
+        is_word = token.kind in (Token.Kind.NAME, Token.Kind.PYTHON, Token.Kind.VALUE)
+        needs_term = before is None or before.kind is Token.Kind.OPERATOR or before.token == "("
+        if token.token == "~" and (tilde >= 0 or opened):
+            raise syntax_error(text, place, "a formula has one ~, between the response and the terms.")
+        if needs_term and not is_word and token.token not in ("(", "+", "-", "~"):
+            raise syntax_error(text, place, "a term is missing here.")
+        if needs_term and token.token in "+-" and before and before.token not in ("~", "(", "+"):
+            raise syntax_error(text, place, "a term is missing here.")
+        if token.token in ("|", "||") and not opened:
+            raise syntax_error(text, place, "a random term needs brackets, as in (1 | g).")
+        if token.token == "~":
+            tilde = index
+        elif token.token == "(":
+            opened.append(place)
+        elif token.token == ")":
+            if not opened:
+                raise syntax_error(text, place, "this bracket was never opened.")
+            opened.pop()
+    if opened:
+        raise syntax_error(text, opened[-1], "this bracket is never closed.")
+    if not tokens or tokens[-1].kind is Token.Kind.OPERATOR:
+        raise syntax_error(text, len(text.rstrip()), "a term is missing here. For no predictors write 1.")
+    # In "x + -1" the minus sign must act on all that precedes it.
+    right = tokens[tilde + 1 :]
+    right = [one for one, after in zip(right, [*right[1:], None], strict=True) if (one, after) != ("+", "-")]
+    return tokens[: max(tilde, 0)], right
+
+
+def parse(text: object, dot: tuple[str, ...] | None = None) -> Parsed:
+    """Read a formula. `dot` names the columns that `.` stands for."""
+    if not isinstance(text, str):
+        raise OrdformulaError(f'A formula is text, such as "y ~ x" or "~ x", not {type(text).__name__}.')
+    return _parse(text, dot)
+
+
+@lru_cache(maxsize=256)
+def _parse(text: str, dot: tuple[str, ...] | None) -> Parsed:
+    terms = None if dot is None else tuple((column_atom(name),) for name in dot)
+    try:
+        return _Reader(text, terms).read()
+    except RecursionError:
+        raise OrdformulaError("The formula is nested too deeply. Write it with fewer brackets.") from None
+
+
+def update_formula(old: str, change: str) -> str:
+    """Apply a change such as ". ~ . - x" or "~ . + z", where a dot stands for that side of `old`."""
+    before = parse(old)
+    response = parse(change).response
+    if response is None or response.column == ".":
+        response = before.response
+    if before.has_dot:
+        # Which columns the old dot covers is unknown here, so it stays in the text.
+        old_right = old[_sides(old)[1][0].source_start :]
+        right = " ".join(
+            {".": f"({old_right})", "in": "%in%"}.get(token.token, token.token) for token in _sides(change)[1]
+        )
+    else:
+        dot = (*before.terms, *((offset,) for offset in before.offsets), *before.bars)
+        right = _Reader(change, dot, is_update=True).read().spell()
+    return f"{response.source} ~ {right}" if response else f"~ {right}"
