@@ -15,13 +15,14 @@ from scipy.special import exprel
 
 from ordformula.families.tails import Tails, mirror, take_logs
 from ordformula.numerics.arrays import Floats
-from ordformula.numerics.logspace import log_complement, softplus
+from ordformula.numerics.logspace import LOG_HALF, log_complement, softplus
 from ordformula.numerics.roots import invert_increasing
 
 # Values of -log(tail): three that fix the continuation, the last of them the edge of trust, then
 # one near which the tail vanishes. A tail found by subtraction from 1 has six digits left at 1e-10.
 _SUBTRACTED_DEPTHS = math.log(10) * np.array([6.0, 8.0, 10.0, 15.0])
 _EXACT_DEPTHS = math.log(10) * np.array([180.0, 190.0, 200.0, 290.0])
+_BODY_LOGIT = 9.0  # within this, nothing depends on how the tails were computed
 _LARGEST = 1e300
 
 
@@ -64,6 +65,7 @@ class Approximation:
 
     def __init__(self, methods: Mapping[str, Callable[..., Any]], shapes: tuple[float, ...]) -> None:
         self._methods, self._shapes = methods, shapes
+        self._far_tails: dict[int, _FarTail] = {}
 
     def logit(self, z: Floats) -> Floats:
         """log F - log(1 - F), straight from the family."""
@@ -80,19 +82,18 @@ class Approximation:
     def log_tails(self, z: Floats) -> Tails:
         """The log tails anywhere on the line."""
         flat = z.ravel()
-        low, high = self._far_tails
-        logs = self._evaluate(np.clip(flat, self._median - low.edge, self._median + high.edge))
-        for side, tail, method in ((-1, low, "logcdf"), (1, high, "logsf")):
+        logs = self._evaluate(flat)
+        for side, tail, method in ((-1, logs.lower, "logcdf"), (1, logs.upper, "logsf")):
             distance = side * (flat - self._median)
-            beyond = np.flatnonzero(distance > tail.edge)
-            if not beyond.size:
+            doubtful = (distance > 0) & ~((tail > -_SUBTRACTED_DEPTHS[2]) & (tail < LOG_HALF))
+            if not (doubtful & (distance > self._half_width)).any():
                 continue
-            continued = tail.log_tails(distance[beyond])
-            far = np.array(continued if side > 0 else mirror(continued))
-            if tail.is_exact and method in self._methods:
-                direct = np.array(self._evaluate(flat[beyond]))
-                far = np.where(np.isfinite(direct).all(axis=0), direct, far)
-            for part, values in zip(logs, far, strict=True):
+            far = self._far_tail(side)
+            beyond = distance > far.edge
+            if far.is_exact and method in self._methods:
+                beyond &= ~np.isfinite(logs).all(axis=0)
+            continued = far.log_tails(distance[beyond])
+            for part, values in zip(logs, continued if side > 0 else mirror(continued), strict=True):
                 part[beyond] = values
         return Tails(*(part.reshape(z.shape) for part in logs))
 
@@ -112,11 +113,17 @@ class Approximation:
     def _median(self) -> float:
         return self._quartiles[1]
 
-    @cached_property
-    def _far_tails(self) -> tuple[_FarTail, _FarTail]:
-        return self._far_tail(-1), self._far_tail(1)
+    @property
+    def _half_width(self) -> float:
+        return (self._quartiles[2] - self._quartiles[0]) / 2
 
     def _far_tail(self, side: int) -> _FarTail:
+        """Found only when a point needs it: some CDFs are very slow that far out."""
+        if side not in self._far_tails:
+            self._far_tails[side] = self._find_far_tail(side)
+        return self._far_tails[side]
+
+    def _find_far_tail(self, side: int) -> _FarTail:
         depths = np.array([_SUBTRACTED_DEPTHS, _EXACT_DEPTHS])
         logits = side * (depths + log_complement(-depths))
         subtracted, exact = invert_increasing(self.logit, logits)
@@ -128,13 +135,14 @@ class Approximation:
         return _FarTail.through(side * (points - self._median), depths[int(is_exact)], is_exact)
 
     def _evaluate(self, z: Floats) -> Tails:
-        """The log tails at points where the family's own values can be trusted."""
+        """The log tails from the family's own values, however few digits those have left."""
         if "tails" in self._methods:
-            return take_logs(Tails(*self._methods["tails"](z, *self._shapes)))
+            own = Tails(*self._methods["tails"](z, *self._shapes))
+            return take_logs(own)._replace(slope=own.slope.copy())
         logit = self.logit(z)
         lower, upper = -softplus(-logit), -softplus(logit)
         # No step may be more than a small part of this length.
-        reach = (self._quartiles[2] - self._quartiles[0]) / 2 + np.abs(z - self._median)
+        reach = self._half_width + np.abs(z - self._median)
         if self._has("pdf"):
             density = self._log_of("pdf", z)
             step = 2e-5 * np.fmin(reach, (1 + np.abs(logit)) * np.exp(lower + upper - density))
@@ -148,17 +156,22 @@ class Approximation:
 
     def _differentiate_logit(self, z: Floats, logit: Floats, reach: Floats) -> tuple[Floats, Floats]:
         """The logit's derivative, and the derivative of the logarithm of that, by five-point rules."""
-        low, high = self._far_tails
         inwards = np.copysign(1e-4 * reach, -logit)
         rough = np.abs((self.logit(z + inwards) - logit) / inwards)
         # The step is sized by the rise in the logit, which must grow with the rounding error.
-        lost_digits = np.where(np.where(logit < 0, low.is_exact, high.is_exact), 0.0, np.abs(logit))
-        rise = 1e-3 * np.maximum(np.exp(lost_digits / 5), np.abs(logit) / 30)
-        room = np.minimum(
-            np.abs(z - self._median + low.edge) + low.margin,
-            np.abs(z - self._median - high.edge) + high.margin,
-        )
-        step = np.fmin(rise / rough, 0.03 * np.minimum(reach, 3 * room))
+        rise = 1e-3 * np.exp(np.abs(logit) / 5)
+        longest = 0.03 * reach
+        for side in (-1, 1):
+            outer = side * logit > _BODY_LOGIT
+            if not outer.any():
+                continue
+            far = self._far_tail(side)
+            if far.is_exact:
+                rise[outer] = 2e-4 * np.abs(logit[outer])
+            # A support may end just past the edge.
+            room = np.abs(side * (z[outer] - self._median) - far.edge) + far.margin
+            longest[outer] = np.fmin(longest[outer], 0.1 * room)
+        step = np.fmin(rise / rough, longest)
         step = (z + step) - z
         back2, back, ahead, ahead2 = (self.logit(z + count * step) - logit for count in (-2, -1, 1, 2))
         change = 8 * (ahead - back) - (ahead2 - back2)

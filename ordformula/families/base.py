@@ -127,7 +127,7 @@ class LatentFamily:
         return {
             name: method
             for name, method in methods.items()
-            if getattr(method, "__func__", None) is not getattr(LatentFamily, name)
+            if method != getattr(LatentFamily, name).__get__(self)
         }
 
     @cached_property

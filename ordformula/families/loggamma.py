@@ -8,7 +8,7 @@ from scipy.special import gammainc, gammaincc, gammainccinv, gammaincinv, gammal
 from ordformula.families.base import LatentFamily
 from ordformula.families.shape import Shape
 from ordformula.families.tails import Tails, both_tails
-from ordformula.numerics.arrays import Bools, Floats
+from ordformula.numerics.arrays import Floats
 from ordformula.numerics.logspace import LOG_NEGLIGIBLE, log_complement, log_pair
 
 # Past this shape, SciPy's series stop short beyond 4.5 standard deviations.
@@ -31,7 +31,7 @@ class LogGamma(LatentFamily):
         lower, upper = _scipy_tails(z, nu)
         far = z < min(LOG_NEGLIGIBLE, math.log(nu) - 1)  # exp(z) may underflow while its power does not
         if nu > _LARGEST_SCIPY_SHAPE:
-            far |= _is_past_scipy(slope, nu)
+            far |= np.abs(slope) > 4 * math.sqrt(nu)
         if far.any():
             lower[far], upper[far] = np.exp(_far_log_tails(z[far], nu))
         return Tails(lower, upper, np.exp(log_density, out=log_density), slope)
@@ -85,18 +85,15 @@ def _scipy_tails(z: Floats, nu: float) -> tuple[Floats, Floats]:
     return both_tails(flat.reshape(z.shape), is_upper)
 
 
-def _is_past_scipy(slope: Floats, nu: float) -> Bools:
-    return np.abs(slope) > 4 * math.sqrt(nu)
-
-
 def _far_log_tails(z: Floats, nu: float) -> tuple[Floats, Floats]:
     """Both log tails away from the mode, from continued fractions for the density over the tail."""
     log_density, slope = _log_density(z, nu)
     is_upper = slope < 0
     variate, gap = np.exp(np.minimum(z, _LARGEST_EXPONENT)), np.abs(slope)
-    below = above = gap
     # The left tail of a small shape is a pure power law, and most rows may lie in it.
-    for term in range(_FRACTION_DEPTH if z.max() > LOG_NEGLIGIBLE else 0, 0, -1):
+    depth = _FRACTION_DEPTH if z.max() > LOG_NEGLIGIBLE else 1
+    below = above = gap + depth
+    for term in range(depth, 0, -1):
         below = gap + (term - 1) + term * variate / below
         above = gap + (2 * term - 1) + term * (nu - term) / above
     tail = log_density - np.log(np.where(is_upper, above, below))

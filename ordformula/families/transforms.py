@@ -12,6 +12,7 @@ from ordformula.families.shape import Shape
 from ordformula.families.tails import Tails, mirror
 from ordformula.numerics.arrays import Floats
 from ordformula.numerics.logspace import LOG_NEGLIGIBLE, log_complement
+from ordformula.numerics.roots import invert_increasing
 
 _MIRROR_NAMES = {"loglog": "cloglog", "cloglog": "loglog"} | {
     name: name for name in ("normal", "logistic", "cauchy", "aranda_ordaz_sym")
@@ -46,7 +47,7 @@ class Minimum(LatentFamily):
     def __init__(self, base: LatentFamily) -> None:
         self.base = base
         self.name = f"min_{base.name}"
-        self.shapes = _extreme_shapes(base, "min_", "cloglog")
+        self.shapes = _extreme_shapes(base, "min_", _least_power(base), "cloglog")
         self.formula = _wrap_formula(f"1 - (1 - {{}}(z))^{self.shapes[-1].name}", base)
 
     def log_tails(self, z: Floats, *shapes: float) -> Tails:
@@ -59,7 +60,7 @@ class Maximum(LatentFamily):
     def __init__(self, base: LatentFamily) -> None:
         self.base = base
         self.name = f"max_{base.name}"
-        self.shapes = _extreme_shapes(base, "max_", "loglog")
+        self.shapes = _extreme_shapes(base, "max_", _least_power(Reversed(base)), "loglog")
         self.formula = _wrap_formula(f"{{}}(z)^{self.shapes[-1].name}", base)
 
     def log_tails(self, z: Floats, *shapes: float) -> Tails:
@@ -84,13 +85,30 @@ def log_tails_of_minimum(base: Tails, nu: float) -> Tails:
     return Tails(lower, upper, log_nu + upper + log_hazard, slope)
 
 
-def _extreme_shapes(base: LatentFamily, prefix: str, limit_of_logistic: str) -> tuple[Shape, ...]:
+def _extreme_shapes(
+    base: LatentFamily, prefix: str, least: float, limit_of_logistic: str
+) -> tuple[Shape, ...]:
     taken = {shape.name for shape in base.shapes}
     names = ("nu", *(f"nu{number}" for number in range(2, len(taken) + 2)))
     # Other bases near their extreme-value limits far too slowly for the end of the search to show them.
     limit = limit_of_logistic if base.name == "logistic" else None
-    power = Shape(next(n for n in names if n not in taken), limits=(None, limit), special={1.0: base.name})
+    name = next(name for name in names if name not in taken)
+    power = Shape(name, bounds=(least, 1e5), limits=(None, limit), special={1.0: base.name})
     return (*(_rename_relatives(shape, lambda name: prefix + name) for shape in base.shapes), power)
+
+
+def _least_power(base: LatentFamily) -> float:
+    """The least nu at which floats can still tell the quantiles of the minimum apart.
+
+    A small nu moves the mass far into the base's upper tail: out of range if that tail is heavy,
+    and onto a single point if it ends.
+    """
+    distribution = base.at(*(shape.start for shape in base.shapes))
+    powers = np.array([1e-3, 1e-2, 0.03, 0.1, 0.3])
+    depths = 14 / powers
+    z = invert_increasing(lambda z: -distribution.log_tails(z).upper, depths)
+    is_resolved = (np.abs(z) < 1e100) & np.isclose(-distribution.log_tails(z).upper, depths, rtol=1e-9)
+    return float(powers[is_resolved].min(initial=0.5))
 
 
 def _rename_relatives(shape: Shape, rename: Callable[[str], str]) -> Shape:

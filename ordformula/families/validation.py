@@ -66,6 +66,9 @@ def _probe(family: LatentFamily) -> str | None:
     z = distribution.quantile(_PROBABILITIES)
     if not (np.isfinite(z).all() and np.allclose(family.cdf(z, *starts), _PROBABILITIES, atol=1e-4)):
         return "its cdf does not rise continuously from 0 to 1 through its quantiles"
+    outside = family.cdf(z[[0, -1]] + (z[-1] - z[0]) * np.array([-1, 1]), *starts)
+    if (np.abs(outside - 0.5) > 0.5 + 1e-9).any():
+        return "its cdf gives values outside 0 to 1"
     lower, upper, density, _ = distribution.tails(z)
     if not np.allclose([lower, 1 - upper], _PROBABILITIES, atol=1e-4):
         return "its two tails disagree with its cdf"

@@ -24,7 +24,7 @@ def invert_increasing(function: Callable[[Floats], Floats], targets: Floats) -> 
     # With few targets a call costs more than its elements do, so cut into more pieces at once.
     bits = 4 if len(goals) <= 16 else 1
     cuts = np.arange(1.0, 2**bits)
-    for _ in range(64 // bits):
+    for _ in range(60 // bits):
         width = width / 2**bits
         points = np.sinh(low[:, None] + width[:, None] * cuts)
         low = low + width * (function(points.ravel()).reshape(points.shape) < goals).sum(axis=1)
