@@ -9,7 +9,7 @@ from ordformula.families.base import Distribution, LatentFamily
 from ordformula.numerics.arrays import Floats
 
 _STANDARD_POINTS = np.linspace(-4.1, 4.2, 24)
-_STEP = 1e-3
+_STEP = 2.0**-10  # not a round decimal, which would hide a shape that is rounded
 _SAMPLE_SIZE = 10**7
 
 
