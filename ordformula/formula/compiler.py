@@ -156,7 +156,10 @@ class _Rewriter(ast.NodeTransformer):
 
     def visit_Subscript(self, node: ast.Subscript) -> ast.expr:
         before = self.n_reads
-        return self.kept(_ask("opaque", self.generic_visit(node), self.n_reads > before), before)
+        self.generic_visit(node)
+        if not isinstance(node.slice, ast.Slice | ast.Tuple):
+            node.slice = _ask("index", node.slice)
+        return self.kept(_ask("opaque", node, self.n_reads > before), before)
 
     def visit_Call(self, node: ast.Call) -> ast.expr:
         if name := _dotted(node, self.aliases):

@@ -39,7 +39,9 @@ class Dataset:
         return {**self.__dict__, "data": Frame(self.data).select(used)}
 
     def inputs(self) -> NewRows:
-        """All the input rows, for prediction. One that was not fitted is incomplete if a term has no value there."""
+        """All the input rows, for prediction. An unfitted one is incomplete if a term has no value there."""
+        if self.rows.table.n_rows == self.n_input and not self.spec.outcome.is_counts:
+            return NewRows(self.rows.table, np.ones(self.n_input, dtype=bool), Frame(self.data).index)
         rows, suspects = self.spec.hold(Frame(self.data), allows_unseen=True)
         table, complete, fitted = rows.table, rows.complete, self.rows.table
         if fitted.stored:
@@ -48,8 +50,6 @@ class Dataset:
             was_fitted[sources] = True
             stored = {key: value.take(first) for key, value in fitted.stored.items()}
             return NewRows(replace(table.take(was_fitted[complete]), stored=stored), was_fitted, rows.index)
-        if fitted.n_rows == self.n_input and not self.spec.outcome.is_counts:
-            return rows
         covered = np.ones(table.n_rows, dtype=bool)
         for name in suspects:
             covered &= np.isfinite(table[name])  # type: ignore[arg-type]

@@ -1,17 +1,21 @@
 """Evaluates an expression on a table, keeping what it learned from the training rows."""
 
+import warnings
 from dataclasses import dataclass, field, replace
 from functools import reduce
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from formulaic import FactorValues
+from formulaic.transforms.contrasts import Contrasts
 
-from ordformula.errors import OrdformulaError
+from ordformula.errors import OrdformulaError, listing
 from ordformula.formula.bases import LEARNERS, Memory
 from ordformula.formula.compiler import RUNNER, Program, compile_expression
 from ordformula.formula.frames import read_column
 from ordformula.formula.functions import FACTOR_MAKERS, ROW_WISE, Marked, to_series
+from ordformula.formula.labels import refuse_numbers_as_text
 from ordformula.formula.limits import MAX_REPEATED_ROWS
 from ordformula.formula.scope import Scope
 from ordformula.formula.table import Coded, Column, Table, as_coded, recode
@@ -70,14 +74,18 @@ class _Evaluation:
         return to_series(column if isinstance(column, Coded) else column.astype(np.float64))
 
     def call(self, site: int | None, function: Any, /, *values: Any, **options: Any) -> Any:
-        if id(function) not in _TRUSTED and not isinstance(function, np.ufunc):
-            self.is_trusted &= getattr(function, "__module__", "").startswith("formulaic.transforms.")
+        if isinstance(function, np.ufunc):
+            values = tuple(map(self.number, values))  # On booleans a ufunc would work in float16.
+        elif id(function) not in _TRUSTED:
+            self.is_trusted &= isinstance(function, type) and issubclass(function, Contrasts)
         is_foreign = getattr(function, "__is_stateful_transform__", False)
         if id(function) in _LEARNERS or is_foreign:
             state = {} if site is None else self.states.setdefault(site, {})
             options |= {"_state": state} if is_foreign else {"memory": Memory(state, self.frequency)}
             self.heeds_frequency &= not is_foreign
-        return function(*values, **options)
+        result = function(*values, **options)
+        # formulaic's transforms return a proxy, which passes for a scalar.
+        return result.__wrapped__ if isinstance(result, FactorValues) else result
 
     def keep(self, site: int, compute: Any) -> Any:
         """Freeze a summary of the training rows, such as x.mean(), for all later rows."""
@@ -87,7 +95,7 @@ class _Evaluation:
         value = compute()
         is_sized = isinstance(value, np.ndarray | pd.Series | pd.Index | list | tuple)
         if self.learns and (
-            pd.api.types.is_scalar(value) or (is_sized and np.shape(value)[:1] != (self.table.n_rows,))
+            pd.api.types.is_scalar(value) or (is_sized and self.table.n_rows not in np.shape(value))
         ):
             self.summaries = {**earlier, site: value}
             self.is_trusted, self.heeds_frequency = was_trusted, False
@@ -110,6 +118,11 @@ class _Evaluation:
         return (
             value.astype(np.float64) if getattr(getattr(value, "dtype", None), "kind", "") == "b" else value
         )
+
+    def index(self, value: Any) -> Any:
+        """In x[flag] a boolean column, which is held as 0 and 1, selects rows."""
+        is_flag = isinstance(value, pd.Series) and value.dtype.kind == "f" and value.isin([0, 1]).all()
+        return value.astype(bool) if is_flag else value
 
     def logical(self, operator: str, *values: Any) -> Any:
         if operator == "not":
@@ -183,7 +196,8 @@ class Expression:
             singles |= {int(values.argmin()), int(values.argmax())}
         subsets += [np.array([row]) for row in singles]
         try:
-            return all(value.take(rows).agrees(self.evaluate(table.take(rows))) for rows in subsets)
+            with warnings.catch_warnings(action="ignore"):
+                return all(value.take(rows).agrees(self.evaluate(table.take(rows))) for rows in subsets)
         except OrdformulaError:
             return False
 
@@ -192,23 +206,24 @@ class Expression:
             with np.errstate(all="ignore"):
                 return _as_value(eval(self.program.code, {RUNNER: evaluation}), evaluation.table.n_rows)
         except Exception as error:
-            table = evaluation.table
-            texts = [name for name in self.program.variables if isinstance(table.get(name), Coded)]
-            hint = ""
-            if texts and not self.program.labelled:
-                hint = (
-                    f" Note that {texts[0]!r} holds labels, such as {as_coded(table[texts[0]]).levels[:3]}."
-                )
-            cause = (
-                str(error).rstrip(".")
-                if isinstance(error, ValueError)
-                else f"{type(error).__name__}: {error}"
-            )
+            hint = "" if self.program.labelled else self._label_hint(evaluation.table)
+            kind = "" if isinstance(error, ValueError) else f"{type(error).__name__}: "
+            cause = kind + str(error).rstrip(".")
             raise OrdformulaError(f"Cannot compute the term {self.name!r}: {cause}.{hint}") from error
+
+    def _label_hint(self, table: Table) -> str:
+        """Labels where numbers were expected are the usual reason why an expression fails."""
+        for name in self.program.variables:
+            if isinstance(column := table[name], Coded) and column.levels:
+                if column.declared is None and isinstance(column.levels[0], str):
+                    refuse_numbers_as_text(name, column.levels, column.codes)
+                return (
+                    f" {name!r} holds labels ({listing(column.levels, 3)}); convert it if numbers are meant."
+                )
+        return ""
 
 
 def _as_value(result: Any, n_rows: int) -> Value:
-    result = getattr(result, "__wrapped__", result)  # formulaic's own transforms return a proxy
     if isinstance(result, Marked):
         value = Value((result.column,), mark=result)
     else:

@@ -64,6 +64,7 @@ class Factor:
         fields: The names of a basis's columns; None for a single column.
         levels: The levels of a categorical factor; None for a numeric one.
         contrasts: formulaic's coding; None for the default.
+        discrete: Those of its variables that act by their levels, not by their size.
     """
 
     atom: Atom
@@ -72,6 +73,7 @@ class Factor:
     fields: tuple[str, ...] | None = None
     levels: tuple[Any, ...] | None = None
     contrasts: Any = None
+    discrete: tuple[str, ...] = ()
 
     @property
     def is_row_wise(self) -> bool:
@@ -94,14 +96,14 @@ class Factor:
         columns = self._columns(table)
         if self.levels is not None:
             return recode(columns[0], self.levels) >= 0
-        return np.isfinite(self._numbers(columns)).all(axis=0)
+        return np.logical_and.reduce(np.isfinite(self._numbers(columns)))
 
     def _columns(self, table: Table) -> tuple[Column, ...]:
         if not self.is_row_wise:
             if self.atom.source not in table.stored:
                 raise OrdformulaError(
                     f"The term {self.atom.name!r} depends on all the rows together, so it has no value for "
-                    "new or changed rows. Compute it as a column of the data, or use center(), scale() or ns()."
+                    "new or changed rows. Make it a column of the data, or use center(), scale() or ns()."
                 )
             return table.stored[self.atom.source].columns
         for name in self.variables:
@@ -158,13 +160,14 @@ def learn_factor(
 ) -> tuple[Factor, Stored | None, list[Note]]:
     """Learn a factor from the training rows: it, its values if they must be stored, and any warnings."""
     atom, expression = bound.atom, bound.expression(scope)
+    discrete = tuple(name for name in bound.variables if name in booleans or isinstance(table[name], Coded))
     if expression is None:
         if not isinstance(table[bound.variables[0]], Coded):
-            return Factor(atom, bound.variables), None, []
+            return Factor(atom, bound.variables, discrete=discrete), None, []
         value = Value((table[bound.variables[0]],))
     else:
         expression, value = expression.learn(table, frequency)
-    factor = Factor(atom, bound.variables, expression, value.fields)
+    factor = Factor(atom, bound.variables, expression, value.fields, discrete=discrete)
     stored = None if factor.is_row_wise else Stored(bound.variables, value.columns)
     is_categorical = value.mark is not None or isinstance(value.columns[0], Coded)
     if (atom.calls("offset") or atom.calls("power")) and (is_categorical or value.fields):
@@ -178,7 +181,8 @@ def learn_factor(
         levels = tuple(map(bool, levels))
     name = (bound.program and bound.program.labelled) or atom.name
     contrasts = value.mark.contrasts if value.mark else None
-    return replace(factor, levels=levels, contrasts=contrasts), stored, label_warnings(name, levels)
+    factor = replace(factor, levels=levels, contrasts=contrasts, discrete=bound.variables)
+    return factor, stored, label_warnings(name, levels)
 
 
 def check_level_count(name: str, column: Coded) -> None:
@@ -213,16 +217,16 @@ def _learn_levels(atom: Atom, value: Value, n_observations: float) -> tuple[Any,
             )
         if isinstance(levels[0], str):
             refuse_numbers_as_text(atom.name, levels, coded.codes)
-    if any(isinstance(level, float) and np.isinf(level) for level in (levels[0], levels[-1])):
-        check_finite(atom.name, np.asarray(value.columns[0], dtype=float))
+    if not isinstance(value.columns[0], Coded):
+        check_finite(atom.name, value.columns[0])
     if len(levels) == 1:
         raise OrdformulaError(
             f"The factor {atom.name!r} has only one level, {listing(levels)}, in the rows used. Leave it out."
         )
     if len(levels) >= max(_MANY_LEVELS, 0.9 * n_observations):
         raise OrdformulaError(
-            f"The factor {atom.name!r} has {len(levels):,} levels in {n_observations:,.0f} rows, so it looks like "
-            "an identifier. Leave it out, or use it as a number if it is one."
+            f"The factor {atom.name!r} has {len(levels):,} levels in {n_observations:,.0f} rows, so it "
+            "looks like an identifier. Leave it out, or use it as a number if it is one."
         )
     if value.mark is None or value.mark.reference is None:
         return levels

@@ -10,7 +10,7 @@ import pandas as pd
 
 from ordformula.errors import OrdformulaError, listing, suggestion
 from ordformula.formula.labels import as_text, squeezed
-from ordformula.formula.table import Coded, Column, code_type, translate
+from ordformula.formula.table import Coded, Column, code_type, tidy_numbers, translate
 
 # Before pandas 3 a shallow copy shares later changes with its original.
 _COPY_ON_WRITE = int(pd.__version__.partition(".")[0]) >= 3
@@ -106,12 +106,23 @@ def _for_pandas(values: Any) -> Any:
     return values
 
 
+def _factorize_polars(values: Any) -> tuple[Any, list[str]]:
+    import polars as pl
+
+    text = values.cast(pl.String)
+    labels = text.drop_nulls().unique()
+    return _enum_codes(text.cast(pl.Enum(labels))), labels.to_list()
+
+
+def _enum_codes(values: Any) -> Any:
+    return values.to_physical().cast(int).fill_null(-1).to_numpy()
+
+
 def _from_polars(values: Any) -> Any:
     import polars as pl
 
     if values.dtype == pl.Enum:
-        codes = values.to_physical().cast(pl.Int64).fill_null(-1).to_numpy()
-        return pd.Categorical.from_codes(codes, values.dtype.categories.to_list(), ordered=True)
+        return pd.Categorical.from_codes(_enum_codes(values), values.dtype.categories.to_list(), ordered=True)
     if values.dtype == pl.Categorical:
         values = values.cast(pl.String)
     return values.to_list() if values.dtype.is_nested() else values.to_numpy()
@@ -122,11 +133,16 @@ def read_column(values: Any, name: str) -> Column:
 
     A plain float64 column comes back as a view. Labels are not sorted yet, and blank text is missing.
     """
+    if library_of(values) == "polars" and str(values.dtype).startswith(("String", "Categorical")):
+        return _from_labels(*_factorize_polars(values), name)
     values = _for_pandas(values)
     dtype = getattr(values, "dtype", np.dtype(object))
     if isinstance(dtype, pd.CategoricalDtype):
         categorical = pd.Categorical(values)
-        levels = tuple(dtype.categories.tolist())
+        categories = dtype.categories
+        levels = tuple(
+            (tidy_numbers(categories.to_numpy()) if categories.dtype.kind == "f" else categories).tolist()
+        )
         coded = Coded(categorical.codes, levels, bool(dtype.ordered), levels)
         return _without_blanks(coded)
     if dtype.kind == "c":

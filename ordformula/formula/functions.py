@@ -1,6 +1,7 @@
 """The names that a formula knows without the caller's help."""
 
 from dataclasses import dataclass, replace
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -92,7 +93,7 @@ def to_series(column: Column) -> pd.Series:
 
 
 def _log(x: Any, base: float | None = None) -> Any:
-    return np.log(x) if base is None else np.log(x) / np.log(base)
+    return np.log(1.0 * x) / (1.0 if base is None else np.log(base))
 
 
 def _cut(x: Any, breaks: Any, labels: Any = None, right: bool = True, **options: Any) -> Any:
@@ -107,28 +108,27 @@ FACTOR_MAKERS |= {"ordered": ordered, "as.ordered": ordered}
 _UFUNCS = "log2 log10 log1p exp exp2 expm1 sqrt abs sign floor sin cos tan tanh".split()  # noqa: SIM905
 ROW_WISE: dict[str, Any] = {
     **{name: getattr(np, name) for name in _UFUNCS},
+    **{name: TRANSFORMS[name] for name in ("Treatment", "Sum", "Poly", "Helmert", "Diff")},
     "I": lambda x: x,
     "c": lambda *values: list(values),
     "log": _log,
     "exp10": lambda x: 10.0**x,
     "ceiling": np.ceil,
     "round": lambda x, digits=0: np.round(x, digits),
-    "pmin": np.minimum,
-    "pmax": np.maximum,
+    "pmin": lambda *values: reduce(np.minimum, values),
+    "pmax": lambda *values: reduce(np.maximum, values),
     "ifelse": np.where,
     "as.numeric": as_numeric,
     "as.integer": lambda x: np.trunc(as_numeric(x)),
 }
 
 NAMES: dict[str, Any] = {
-    **{
-        name: TRANSFORMS[name]
-        for name in ("cr", "cs", "cc", "contr", "Treatment", "Sum", "Poly", "Helmert", "Diff")
-    },
+    **{name: TRANSFORMS[name] for name in ("cr", "cs", "cc", "contr")},
     **LEARNERS,
     **FACTOR_MAKERS,
     **ROW_WISE,
-    **{"mean": np.mean, "median": np.median, "quantile": np.quantile, "min": np.min, "max": np.max},
+    **{"mean": np.mean, "median": np.median, "quantile": np.quantile, "sum": np.sum},
+    **{"min": lambda *values: min(map(np.min, values)), "max": lambda *values: max(map(np.max, values))},
     **{"sd": lambda x: np.std(x, ddof=1), "cut": _cut, "np": np, "pd": pd},
     **{"TRUE": True, "FALSE": False, "T": True, "F": False, "NULL": None, "Inf": np.inf, "pi": np.pi},
 }

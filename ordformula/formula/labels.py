@@ -64,7 +64,7 @@ def match(
         inexact: dict[Hashable, int] = {}
         for position, level_key in enumerate(map(key, levels)):
             inexact[level_key] = -1 if level_key in inexact else position
-        for index in np.flatnonzero(positions < 0):
+        for index in np.flatnonzero(positions < 0).tolist():
             positions[index] = inexact.get(key(labels[index]), -1)
     return positions
 

@@ -22,7 +22,7 @@ from ordformula.formula.scope import dumps
 _MOST_DENSE_COLUMNS = 16
 _SPARSE_CODINGS = (contrasts.TreatmentContrasts, contrasts.SumContrasts, contrasts.CustomContrasts)
 
-# A term, or the part of one that is left after rank reduction: each factor's number, and whether it is reduced.
+# A piece of a term after rank reduction: each factor's number, and whether it loses a column.
 Scoped = tuple[tuple[int, bool], ...]
 
 
@@ -82,7 +82,8 @@ def lay_out(
     _check_size(terms, shapes)
     is_categorical = tuple(shape.levels is not None for shape in shapes)
     structure = _reduce_rank(tuple(term for _, term in terms), is_categorical, has_intercept)
-    codings = {pair: _coding(shapes[pair[0]], pair[1]) for pair in set(itertools.chain(*sum(structure, ())))}
+    pairs = dict.fromkeys(pair for pieces in structure for piece in pieces for pair in piece)
+    codings = {pair: _coding(shapes[pair[0]], pair[1]) for pair in pairs}
     names: list[str] = []
     positions: dict[str, tuple[int, ...]] = {}
     blocks = []
@@ -123,7 +124,9 @@ def _reduce_rank(
     terms: tuple[tuple[int, ...], ...], is_categorical: tuple[bool, ...], has_intercept: bool
 ) -> tuple[tuple[Scoped, ...], ...]:
     """Ask formulaic, on a prototype of two rows, which factors of each term lose a column."""
-    structure = {term: (tuple((factor, False) for factor in term),) for term in terms}
+    structure: dict[tuple[int, ...], tuple[Scoped, ...]] = {
+        term: (tuple((factor, False) for factor in term),) for term in terms
+    }
     numeric = {term: frozenset(factor for factor in term if not is_categorical[factor]) for term in terms}
     # Terms affect each other only if they have the same numeric factors.
     contested = {factors for term, factors in numeric.items() if len(factors) < len(term)}
@@ -137,7 +140,7 @@ def _reduce_rank(
         prototypes += [types.Term(types.Factor(f"f{factor}") for factor in term) for term in asked]
         matrix: Any = Formula(prototypes, _ordering="none").get_model_matrix(
             pd.DataFrame(data), output="numpy"
-        )  # type: ignore[abstract]
+        )
         for term, found in zip(asked, matrix.model_spec.structure[has_intercept:], strict=True):
             structure[term] = tuple(
                 tuple((int(one.factor.expr[1:]), one.reduced) for one in scoped.factors)
@@ -182,7 +185,6 @@ def _block(term: str, piece: Scoped, widths: list[int], matrices: Any, start: in
     coding = None
     if categorical:
         chosen = [matrices[axis] for axis in categorical]
-        limits.check_memory(term, 3 * math.prod(matrix.nnz for matrix in chosen))
         coding = reduce(lambda fast, slow: sparse.kron(slow, fast, format="csr"), chosen)
         coding = coding if is_sparse else coding.toarray(order="F")
     grid = (

@@ -1,6 +1,6 @@
 """One formula's terms as learned, and their design columns for any rows."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from typing import Any
@@ -55,12 +55,12 @@ class Part:
     @cached_property
     def variables(self) -> tuple[str, ...]:
         """The columns of the data that it reads."""
-        return _variables(self.learned + self.offsets)
+        return tuple(dict.fromkeys(name for one in self.learned + self.offsets for name in one.variables))
 
     @cached_property
     def factor_variables(self) -> tuple[str, ...]:
-        """The variables that act through a categorical factor, such as a numeric one under C()."""
-        return _variables(factor for factor in self.learned if factor.levels is not None)
+        """The variables that act by their levels: labels, booleans, and numbers under C()."""
+        return tuple(dict.fromkeys(name for factor in self.learned for name in factor.discrete))
 
     @property
     def has_offset(self) -> bool:
@@ -93,7 +93,8 @@ class Part:
         values = [factor.values(table) for factor in self.learned]
         self._check_memory(table.n_rows)
         dense: dict[int, Floats] = {}
-        pieces, sparse_positions = [], []
+        pieces = []
+        sparse_positions: list[int] = []
         with np.errstate(all="ignore"):
             for block in self.layout.blocks:
                 cells = self._cells(block, values)
@@ -140,12 +141,8 @@ class Part:
             check_memory(block.term, n_rows * per_row)
 
 
-def _variables(factors: Iterable[Factor]) -> tuple[str, ...]:
-    return tuple(dict.fromkeys(name for factor in factors for name in factor.variables))
-
-
 def _is_saturated(factor: Factor) -> bool:
-    """Whether a factor is categorical with a column for every level but one; a custom coding may have fewer."""
+    """Whether a factor has a column for every level but one; a custom coding may have fewer."""
     if factor.levels is None:
         return False
     is_custom = isinstance(factor.contrasts, CustomContrasts)
@@ -188,7 +185,7 @@ def make_part(
     for block in layout.blocks if part.power_factors else ():
         if sparse.issparse(block.coding) and set(part.power_factors) & set(dict(products)[block.term]):
             raise OrdformulaError(
-                f"In the term {block.term!r}, power() is crossed with too many levels. Use a fixed power, I(x^0.5)."
+                f"In the term {block.term!r}, power() meets too many levels. Fix the power: I(x^0.5)."
             )
     return part
 

@@ -187,6 +187,10 @@ def _forgotten_counts(spec: Spec, rows: Observations, frame: Frame) -> list[Note
         return []
     if np.ptp(np.bincount(rows.y)):
         return []
+    # A continuous predictor rules it out, and would make the grouping slow.
+    numeric = [key for key in rows.table.keys_of(spec.variables) if not isinstance(key, Coded)]
+    if any(np.count_nonzero(key == key[0]) < n_levels for key in numeric):
+        return []
     groups, first = rows.table.distinct(spec.variables)
     if len(first) * n_levels > len(groups):
         return []

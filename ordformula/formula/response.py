@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping, Sequence, Set
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -37,7 +37,7 @@ from ordformula.formula.weights import check_weights
 from ordformula.numerics.arrays import Bools, Floats, Ints
 
 _MOST_LEVELS_IN_TUPLE = 1000
-Levels = tuple[Any, ...] | pd.Index
+Levels: TypeAlias = tuple[Any, ...] | pd.Index
 
 
 @dataclass(frozen=True, eq=False)
@@ -131,11 +131,13 @@ class Outcome:
 
 
 def _declares_levels(expression: Expression) -> bool:
-    """Whether the formula itself gives the order, as factor(y, levels=...) and ordered(y) do."""
+    """Whether the formula itself gives the order, as factor(y, levels=...) does."""
     found = arguments(expression.source)
     has_levels = any(keyword == "levels" for keyword, _ in found)
-    is_positional = expression.name.startswith("factor(") and len(found) > 1 and found[1][0] is None
-    return has_levels or is_positional or expression.name.startswith(("ordered(", "as.ordered("))
+    is_positional = (
+        expression.name.startswith(("factor(", "ordered(")) and len(found) > 1 and found[1][0] is None
+    )
+    return has_levels or is_positional
 
 
 def bind_response(atom: Atom, columns: Collection[str]) -> dict[str, Bound]:
@@ -181,7 +183,8 @@ def count_levels(outcome: Outcome, levels: tuple[Any, ...] | None) -> tuple[Any,
     labels = tuple(outcome.sources)
     if levels is not None and sorted(match(levels, labels, spelling_key)) != list(range(len(labels))):
         raise OrdformulaError(
-            f"With cbind, levels= must name its columns, {listing(labels)}. To rename them, write cbind(low=a, high=b)."
+            f"With cbind, levels= must name its columns, {listing(labels)}. "
+            "To rename them, write cbind(low=a, high=b)."
         )
     return levels or labels
 
@@ -227,7 +230,11 @@ def find_levels(name: str, column: Column, needs_order: bool) -> tuple[Ints, Lev
     tidied = list(map(_tidy, coded.levels))
     levels = tuple(dict.fromkeys(tidied) if coded.declared else sorted(set(tidied)))
     codes = translate(coded.codes, match(tidied, levels))
-    if needs_order and not isinstance(levels[0], TIMES) and Coded(codes, levels).occurs().sum() > 2:
+    notes = label_warnings(name, levels)
+    if not needs_order or isinstance(levels[0], TIMES):
+        return codes, levels, notes
+    occurring = Coded(codes, levels, declared=levels).compact().levels
+    if len(occurring) > 2:
         words = [level for level, number in zip(tidied, numbers, strict=True) if number is None]
         cause = (
             f"is numbers except for {listing(words)}"
@@ -238,7 +245,8 @@ def find_levels(name: str, column: Column, needs_order: bool) -> tuple[Ints, Lev
             f"The response {name!r} {cause}. List its categories from lowest to highest by rearranging "
             f"levels=[{listing(levels, 30)}], or make it an ordered Categorical."
         )
-    return codes, levels, label_warnings(name, levels)
+    order = " < ".join(map(repr, occurring))
+    return codes, levels, [*notes, Note(f"{name!r} is taken in the order {order}; levels= sets another.")]
 
 
 def _tidy(label: Any) -> Any:

@@ -1,14 +1,14 @@
 """The types and levels of the training columns, to which later rows are held."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from ordformula.errors import OrdformulaError, listing
 from ordformula.formula.factors import unseen_levels
-from ordformula.formula.labels import as_number
+from ordformula.formula.labels import as_number, match
 from ordformula.formula.table import Coded, Column, as_coded, is_finite, labels_at, recode
 from ordformula.numerics.arrays import Bools, Floats
 
@@ -25,13 +25,18 @@ class Schema:
     open_ended: frozenset[str]
 
     def hold(self, name: str, column: Column, allows_unseen: bool = False) -> Column:
-        """A column in its training type and levels. Missing values stay so; an unseen label is -1 if allowed."""
+        """A column in its training type and levels. An unseen label, if allowed, becomes missing."""
         like = self.columns[name]
         if not isinstance(like, Coded):
             return _as_numbers(name, column)
         coded = as_coded(column)
         if name in self.open_ended:
-            return replace(coded, ordered=False, declared=None)
+            known = match(coded.levels, like.levels)
+            labels = (
+                like.levels[at] if at >= 0 else new for at, new in zip(known, coded.levels, strict=True)
+            )
+            merged = dict.fromkeys(labels)
+            return Coded(recode(coded, tuple(merged)), tuple(merged))
         codes = recode(coded, like.levels)
         if not allows_unseen and (unseen := (codes < 0) & (coded.codes >= 0)).any():
             raise unseen_levels(name, labels_at(coded, unseen), like.levels)
@@ -81,7 +86,8 @@ def refuse_infinities(
         if isinstance(column, np.ndarray) and (count := np.isinf(column).sum()):
             use = f", in the term {terms[name]!r}," if terms.get(name, name) != name else ""
             raise OrdformulaError(
-                f"The column {name!r}{use} is not finite (inf) in {count:,} of its rows. Correct or drop those rows."
+                f"The column {name!r}{use} is not finite (inf) in {count:,} of its rows. "
+                "Correct or drop those rows."
             )
 
 

@@ -78,7 +78,7 @@ class Spec:
         return rows
 
     def hold(self, frame: Frame, allows_unseen: bool) -> tuple[NewRows, list[str]]:
-        """A frame's rows and the columns that may hold infinities. An allowed unseen level counts as missing."""
+        """A frame's rows, and the columns that may hold infinities. An allowed unseen level is missing."""
         columns = {name: self.schema.hold(name, frame.column(name), allows_unseen) for name in self.required}
         gaps, suspects = find_gaps(columns)
         for name in (name for term in self.random for name in term.variables if name not in self.required):

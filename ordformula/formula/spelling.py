@@ -18,9 +18,10 @@ _TOKEN = re.compile(
 )
 _BRACKET = re.compile(rf"{_QUOTED}|[][(){{}}]")
 _TRAILER = re.compile(r"\s*\(|\[|\.[^\W\d]\w*")
-# Names that Python would not take: as.factor, Boundary.knots=, and columns called class or yield.
+# Names that Python would refuse or respell: as.factor, Boundary.knots=, class, x.1, and any beyond ASCII.
 _RESERVED = (
     r"(?<![\w.])(?:(?:as|is)\.\w+|\w+\.[\w.]+(?=\s*=(?!=))|lambda(?=\s*[-+*/^,)])"
+    r"|[^\W\d][\w.]*\.\d[\w.]*|\w*[^\W\x00-\x7f]\w*"
     r"|(?:class|def|del|from|global|import|pass|raise|return|try|while|with|yield|break|continue)\b)"
 )
 _PIECE = re.compile(rf"{_QUOTED}|{_RESERVED}|%in%|%%|%/%|\*\*|!=|&&?|\|\|?|[!^\n]")
@@ -50,8 +51,8 @@ def scan(text: str) -> Iterator[Token]:
     while found := _TOKEN.search(text, position):
         kind, start, position = found.lastgroup, found.start(), found.end()
         if kind is None:
-            problem = f"unexpected {found[0]!r}. Put `backticks` round an odd column name, and I() round arithmetic."
-            raise syntax_error(text, start, problem)
+            remedy = "Put `backticks` round an odd column name, and I() round arithmetic."
+            raise syntax_error(text, start, f"unexpected {found[0]!r}. {remedy}")
         if kind == "python":
             position = _closing(text, start)
         elif kind == "name" and found[0] != ".":

@@ -112,11 +112,11 @@ Terms = dict[Term, None]
 class _Reader:
     """Expands one formula. formulaic's factors carry only a key into `items`."""
 
-    def __init__(self, text: str, dot: "tuple[Product | Bar, ...] | None", is_update: bool = False) -> None:
+    def __init__(self, text: str, dot: tuple[Product | Bar, ...] | None, is_update: bool = False) -> None:
         self.text, self.dot, self.is_update = text, dot, is_update
         self.items: dict[str, Any] = {}
         self.removed: list[Term] = []
-        self.has_dot = False
+        self.n_dots = 0
 
     def read(self) -> Parsed:
         left, right = _sides(self.text)
@@ -137,7 +137,7 @@ class _Reader:
         removed = [item for term in self.products(self.removed) for item in term if isinstance(item, Atom)]
         response = self.atom(left[0]) if left else None
         found = (tuple(terms), tuple(offsets), tuple(bars), tuple(removed))
-        return Parsed(self.text, response, *found, self.has_dot)
+        return Parsed(self.text, response, *found, self.n_dots > 0)
 
     def tree(self, tokens: list[Token]) -> Any:
         try:
@@ -179,7 +179,7 @@ class _Reader:
             return {_ONE: None}
         if token.token != ".":
             return {self.term([self.atom(token)]): None}
-        self.has_dot = True
+        self.n_dots += 1
         dot = [(column_atom("."),)] if self.dot is None else self.dot
         return {self.term([item] if isinstance(item, Bar) else item): None for item in dot}
 
@@ -193,8 +193,8 @@ class _Reader:
         if symbol in ("|", "||"):
             return self.bars(left, right, is_correlated=symbol == "|")
         if symbol in ("^", "**"):
-            return self.power(self.expand(left), right)
-        if "0" in (str(left), str(right)):
+            return self.power(left, right)
+        if "0" in map(_word, node.args):
             raise OrdformulaError(f"0 cannot be part of an interaction, in {self.text!r}. Leave it out.")
         first, second = self.expand(left), self.expand(right)
         if not first or not second:
@@ -202,7 +202,8 @@ class _Reader:
         if symbol == "in":
             # As in R, and unlike formulaic, this brings no main effect of the outer factor.
             return self.cross({reduce(mul, second): None}, first)
-        self.check_size(first, second)
+        if len(first) * len(second) + (len(first) + len(second)) * (symbol == "*") > MAX_COLUMNS:
+            raise too_many_columns(str(list(first)[-1] * list(second)[-1]), MAX_COLUMNS + 1)
         return dict.fromkeys(node.operator.to_terms(OrderedSet(first), OrderedSet(second)))
 
     def add(self, node: Any) -> Terms:
@@ -225,23 +226,22 @@ class _Reader:
             if self.is_update:
                 hint = suggestion(spell(term), map(spell, self.products(terms)))
                 raise OrdformulaError(f"The formula has no term {spell(term)!r} to remove. {hint}")
-            if isinstance(term[0], Atom) and term[0].calls("offset"):
+            is_settled = self.dot is not None or self.n_dots == 0
+            if is_settled and isinstance(term[0], Atom) and term[0].calls("offset"):
                 raise OrdformulaError(f"To subtract {spell(term)}, put the sign inside: + offset(-x).")
-
-    def check_size(self, first: Terms, second: Terms) -> None:
-        if len(first) * len(second) > 2 * MAX_COLUMNS:
-            raise too_many_columns(str(list(first)[-1] * list(second)[-1]), MAX_COLUMNS + 1)
 
     def cross(self, first: Terms, second: Terms) -> Terms:
         return dict.fromkeys(one * other for one in first for other in second)
 
-    def power(self, base: Terms, exponent: Any) -> Terms:
+    def power(self, node: Any, exponent: Any) -> Terms:
+        n_dots = self.n_dots
+        base = self.expand(node)
         if not isinstance(exponent, Token) or not re.fullmatch(r"[1-9]\d{0,5}", exponent.token):
             raise OrdformulaError(
                 f"In {self.text!r}, ^ takes a whole number and crosses terms. For a power write I(x^0.5)."
             )
         degree = min(int(exponent.token), len(base))
-        if len(base) == 1 and exponent.token != "1" and not self.has_dot:
+        if len(base) == 1 and exponent.token != "1" and n_dots == self.n_dots:
             term = next(iter(base))
             raise OrdformulaError(
                 f"{term}^{exponent} is just {term} in a formula. Write I({term}^{exponent})."
@@ -259,8 +259,8 @@ class _Reader:
         slopes, groups = self.products(self.expand(left)), self.products(self.expand(right))
         has_intercept = True
         for sign, operand in _summands(left):
-            if str(operand) in ("0", "1"):
-                has_intercept = (sign == "+") == (str(operand) == "1")
+            if _word(operand) in ("0", "1"):
+                has_intercept = (sign == "+") == (_word(operand) == "1")
         items = [item for term in slopes + groups for item in term]
         if not groups or not (slopes or has_intercept) or any(isinstance(item, Bar) for item in items):
             raise OrdformulaError(f"In {self.text!r}, write a random term as (1 | g) or (1 + x | g).")
@@ -268,6 +268,10 @@ class _Reader:
         if not is_correlated:
             shapes = [(True, ())] * has_intercept + [(False, (slope,)) for slope in slopes]
         return {self.term([Bar(*shape, group)]): None for group in groups for shape in shapes}
+
+
+def _word(node: Any) -> str | None:
+    return node.token if isinstance(node, Token) else None
 
 
 def _summands(node: Any) -> list[tuple[str, Any]]:
@@ -345,6 +349,6 @@ def update_formula(old: str, change: str) -> str:
             {".": f"({old_right})", "in": "%in%"}.get(token.token, token.token) for token in _sides(change)[1]
         )
     else:
-        dot = (*before.terms, *((offset,) for offset in before.offsets), *before.bars)
+        dot: Any = (*before.terms, *((offset,) for offset in before.offsets), *before.bars)
         right = _Reader(change, dot, is_update=True).read().spell()
     return f"{response.source} ~ {right}" if response else f"~ {right}"

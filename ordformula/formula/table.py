@@ -136,6 +136,8 @@ def group_rows(columns: Iterable[Column], n_rows: int) -> tuple[Ints, Ints]:
         key *= width
         key += codes
         size *= width
+        if width == n_rows and not isinstance(column, Coded):
+            break  # All rows differ, so later columns cannot change the order.
     ranks, distinct = code_numbers(key)
     groups = ranks.astype(np.intp)
     first = np.full(len(distinct), n_rows)

@@ -32,7 +32,7 @@ def snapshot_argument(argument: Any, keyword: str, frame: Frame) -> Any:
     is_array &= hasattr(argument, "__len__") and not isinstance(argument, dict)
     if not is_array or len(getattr(argument, "shape", " ")) != 1 or len(argument) != frame.n_rows:
         raise OrdformulaError(
-            f"{keyword}= takes one column's name, or an array with a value for each of the {frame.n_rows:,} rows."
+            f"{keyword}= takes one column's name, or a value for each of the {frame.n_rows:,} rows."
         )
     if isinstance(argument, pd.Series):
         if (
