@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import lru_cache, reduce
+from itertools import combinations
 from operator import mul
 from typing import Any
 
@@ -201,9 +202,10 @@ class _Reader:
             return {} if symbol in (":", "in") else first | second
         if symbol == "in":
             # As in R, and unlike formulaic, this brings no main effect of the outer factor.
-            return self.cross({reduce(mul, second): None}, first)
+            outer = reduce(mul, second)
+            return dict.fromkeys(outer * term for term in first)
         if len(first) * len(second) + (len(first) + len(second)) * (symbol == "*") > MAX_COLUMNS:
-            raise too_many_columns(str(list(first)[-1] * list(second)[-1]), MAX_COLUMNS + 1)
+            raise too_many_columns(f"{_abridged(first)}{symbol}{_abridged(second)}", MAX_COLUMNS + 1)
         return dict.fromkeys(node.operator.to_terms(OrderedSet(first), OrderedSet(second)))
 
     def add(self, node: Any) -> Terms:
@@ -230,9 +232,6 @@ class _Reader:
             if is_settled and isinstance(term[0], Atom) and term[0].calls("offset"):
                 raise OrdformulaError(f"To subtract {spell(term)}, put the sign inside: + offset(-x).")
 
-    def cross(self, first: Terms, second: Terms) -> Terms:
-        return dict.fromkeys(one * other for one in first for other in second)
-
     def power(self, node: Any, exponent: Any) -> Terms:
         n_dots = self.n_dots
         base = self.expand(node)
@@ -249,11 +248,9 @@ class _Reader:
         n_terms = 0
         for size in range(1, degree + 1):
             if (n_terms := n_terms + math.comb(len(base), size)) > MAX_COLUMNS:
-                raise too_many_columns(f"({' + '.join(map(str, list(base)[:3]))} + ...)^{exponent}", n_terms)
-        terms = base
-        for _ in range(degree - 1):
-            terms = self.cross(terms, base)
-        return terms
+                raise too_many_columns(f"{_abridged(base)}^{exponent}", n_terms)
+        chosen = (terms for size in range(1, degree + 1) for terms in combinations(base, size))
+        return dict.fromkeys(reduce(mul, terms) for terms in chosen)
 
     def bars(self, left: Any, right: Any, is_correlated: bool) -> Terms:
         slopes, groups = self.products(self.expand(left)), self.products(self.expand(right))
@@ -268,6 +265,11 @@ class _Reader:
         if not is_correlated:
             shapes = [(True, ())] * has_intercept + [(False, (slope,)) for slope in slopes]
         return {self.term([Bar(*shape, group)]): None for group in groups for shape in shapes}
+
+
+def _abridged(terms: Terms) -> str:
+    shown = " + ".join([*map(str, list(terms)[:3]), *["..."] * (len(terms) > 3)])
+    return f"({shown})" if len(terms) > 1 else shown
 
 
 def _word(node: Any) -> str | None:

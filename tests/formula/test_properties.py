@@ -90,10 +90,10 @@ def awkward_frame(rng):
 
 
 CALLS = (
-    "C(@) factor(@) ordered(@) C(@,contr.sum) C(@,contr.poly) C(@,Treatment(#)) relevel(@,#) C(@,levels=[#,#]) "
+    "C(@) factor(@) ordered(@) C(@,contr.sum) C(@,contr.poly) C(@,Treatment(#)) relevel(@,#) "
     "I(@^2) I(@*@) I(@>#) log(@) scale(@) center(@) poly(@,#) ns(@,#) bs(@,4) cr(@,3) offset(@) power(@) "
     "I(@-@.mean()) I(@.rank()) cut(@,#) as.numeric(@) {@+#} I(@%in%c(#,#)) "
-    "cbind(@,@) nope(@) C(@,#) I(@[#])"
+    "C(@,levels=[#,#]) cbind(@,@) nope(@) C(@,#) I(@[#])"
 )
 
 
