@@ -1,5 +1,7 @@
 """What a formula yields for a set of rows."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
 
 from scipy import sparse

@@ -1,0 +1,93 @@
+"""Centring and scaling of the columns, so that units and origins never reach the solver."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import sparse
+
+from ordformula.design.block import Block
+from ordformula.design.columns import Columns
+from ordformula.numerics.arrays import Floats, Ints
+
+_SAMPLE = 128
+
+
+@dataclass(frozen=True)
+class ColumnBasis:
+    """Inner columns are (x - centre) / spread, with the dense ones then multiplied by `mix`.
+
+    `mix` is upper triangular. It is used only to part nearly collinear columns, such as year and year^2.
+    """
+
+    centre: Floats
+    spread: Floats
+    dense: Ints
+    mix: Floats | None = None
+
+    @classmethod
+    def learn(cls, columns: Columns) -> "ColumnBasis":
+        """Any centre gives the same fit. A sample's median is quick, and an outlier cannot move it."""
+        positions = np.array(columns.positions, int)
+        dense, rest = positions[: len(columns.dense)], positions[len(columns.dense) :]
+        centre, spread = np.zeros(len(positions)), np.ones(len(positions))
+        if len(dense):
+            stride = max(1, columns.n_rows // _SAMPLE)
+            sample = np.sort([column[::stride] for column in columns.dense], axis=1)
+            centre[dense] = middle = sample[:, sample.shape[1] // 2]
+            spread[dense] = np.abs(sample - middle[:, None]).sum(axis=1) / sample.shape[1]
+            for flat in np.flatnonzero(spread[dense] <= 1e-13 * np.abs(middle)):
+                spread[dense[flat]] = np.abs(columns.dense[flat] - middle[flat]).max()
+        if columns.sparse is not None:
+            spread[rest] = abs(columns.sparse).max(axis=0).toarray().ravel()
+        spread[spread == 0] = 1
+        return cls(centre, spread, dense)
+
+    def uncentred(self, columns: list[int]) -> "ColumnBasis":
+        centre, spread = self.centre.copy(), self.spread.copy()
+        spread[columns] += np.abs(centre[columns])
+        centre[columns] = 0
+        return replace(self, centre=centre, spread=spread)
+
+    def block(self, columns: Columns, rows: Ints) -> Block:
+        dense = np.empty((len(columns.dense), len(rows)))
+        for column, out in zip(columns.dense, dense, strict=True):
+            if column.flags.c_contiguous:
+                column.take(rows, out=out, mode="clip")  # "clip" spares a buffer
+            else:
+                out[:] = column[rows]  # take would first copy the whole column
+        dense -= self.centre[self.dense, None]
+        dense *= 1 / self.spread[self.dense, None]
+        if self.mix is not None:
+            dense = self.mix.T @ dense
+        if columns.sparse is None:
+            return Block(dense)
+        positions = np.array(columns.positions)
+        part = columns.sparse[rows]
+        data = part.data / self.spread[positions[len(dense) :]][part.indices]
+        return Block(dense, sparse.csr_array((data, part.indices, part.indptr), part.shape), positions)
+
+    def natural(self, inner: Floats) -> Floats:
+        """Coefficients of the user's columns from those of the inner ones, along the first axis."""
+        if self.mix is not None:
+            inner = inner.copy()
+            inner[self.dense] = np.tensordot(self.mix, inner[self.dense], 1)
+        return (inner.T / self.spread).T
+
+    def origin(self) -> Floats:
+        """Minus the inner dense columns at the user's zero."""
+        origin = (self.centre / self.spread)[self.dense]
+        return origin if self.mix is None else self.mix.T @ origin
+
+
+NO_COLUMNS = ColumnBasis(np.empty(0), np.empty(0), np.empty(0, int))
+
+
+@dataclass(frozen=True)
+class Basis:
+    """The bases of all the formulas. `power_columns` lists the location columns under each power."""
+
+    location: ColumnBasis = NO_COLUMNS
+    nominal: ColumnBasis = NO_COLUMNS
+    scale: ColumnBasis = NO_COLUMNS
+    offset: float | None = None
+    power_columns: tuple[tuple[int, ...], ...] = ()

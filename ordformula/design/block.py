@@ -1,0 +1,88 @@
+"""The columns of one formula over one chunk of rows, and the products that the chain rule needs."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from ordformula.numerics.arrays import Floats, Ints
+
+_FEW_RUNS = 24
+_WIDE = 48  # from here the symmetric product, at half the arithmetic, repays its square roots
+
+
+@dataclass(frozen=True)
+class Block:
+    """`dense` has a row for each column. `positions` places the dense, then the sparse, columns."""
+
+    dense: Floats
+    sparse: sparse.csr_array | None = None
+    positions: Ints | None = None
+
+    @property
+    def width(self) -> int:
+        return len(self.dense) + (0 if self.sparse is None else self.sparse.shape[1])
+
+    def take(self, rows: slice | Ints) -> "Block":
+        part = None if self.sparse is None else self.sparse[rows]
+        return replace(self, dense=self.dense[:, rows], sparse=part)
+
+    def times(self, coefficients: Floats) -> Floats:
+        """The linear predictor; one for each row of a matrix of coefficients."""
+        if self.sparse is None:
+            return coefficients @ self.dense
+        ordered, split = coefficients[..., self.positions], len(self.dense)
+        return ordered[..., :split] @ self.dense + (self.sparse @ ordered[..., split:].T).T
+
+    def sums(self, values: Floats) -> Floats:
+        """The sum over rows of each row of `values` times each column."""
+        sums = values @ self.dense.T
+        if self.sparse is None:
+            return sums
+        return self._in_order(np.concatenate([sums, values @ self.sparse], axis=-1))
+
+    def sums_by_run(self, values: Floats, starts: Ints) -> Floats:
+        """`sums` within each run of rows, stacked on a new first axis."""
+        if len(starts) <= _FEW_RUNS:
+            sums = np.array([values[:, a:b] @ self.dense[:, a:b].T for a, b in pairwise(starts.tolist())])
+            if self.sparse is None:
+                return sums
+        runs = [sparse.csr_array((row, np.arange(len(row)), starts)) for row in values]
+        if len(starts) > _FEW_RUNS:
+            by_row = np.ascontiguousarray(self.dense.T)
+            sums = np.stack([run @ by_row for run in runs], axis=1)
+        if self.sparse is None:
+            return sums
+        rest = np.stack([(run @ self.sparse).toarray() for run in runs], axis=1)
+        return self._in_order(np.concatenate([sums, rest], axis=-1))
+
+    def cross(self, weights: Floats, other: "Block") -> Floats:
+        """X' diag(weights) Y."""
+        if other is self and len(self.dense) >= _WIDE and weights.min() >= 0 and self.sparse is None:
+            rooted = self.dense * np.sqrt(weights)
+            return rooted @ rooted.T
+        top = other.sums(self.dense * weights)
+        if self.sparse is None:
+            return top
+        weighted = self.sparse.multiply(weights[:, None]).T.tocsr()
+        bottom = weighted @ other.dense.T
+        if other.sparse is not None:
+            bottom = other._in_order(np.hstack([bottom, (weighted @ other.sparse).toarray()]))
+        return self._in_order(np.vstack([top, bottom]).T).T
+
+    def matrix(self, weights: Floats) -> Any:
+        """diag(weights) X, a row for each row: sparse if any column is."""
+        dense = (self.dense * weights).T
+        if self.sparse is None:
+            return dense
+        parts = [sparse.csr_array(dense), self.sparse.multiply(weights[:, None])]
+        return self._in_order(sparse.hstack(parts, format="csr"))
+
+    def _in_order(self, values: Any) -> Any:
+        assert self.positions is not None
+        order = np.argsort(self.positions)
+        return values[:, order] if values.ndim == 2 else values[..., order]

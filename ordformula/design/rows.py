@@ -1,0 +1,91 @@
+"""Rows of the design in the inner basis, and chunks of them with their responses."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
+from itertools import pairwise
+from typing import Self
+
+import numpy as np
+
+from ordformula.design.basis import Basis
+from ordformula.design.block import Block
+from ordformula.design.columns import Columns
+from ordformula.numerics.arrays import Floats, Ints
+
+
+@dataclass(frozen=True)
+class Rows:
+    location: Block
+    nominal: Block | None
+    scale: Block | None
+    offset: Floats | None
+    log_bases: tuple[Floats, ...]
+
+    def __len__(self) -> int:
+        return self.location.dense.shape[1]
+
+    def take(self, positions: slice | Ints) -> Self:
+        def part(value: object) -> object:
+            if isinstance(value, tuple):
+                return tuple(map(part, value))
+            if isinstance(value, Block):
+                return value.take(positions)
+            return value[positions] if isinstance(value, np.ndarray) else value
+
+        return type(self)(*(part(getattr(self, field.name)) for field in fields(self)))  # type: ignore[arg-type]
+
+
+@dataclass(frozen=True)
+class Chunk(Rows):
+    """Rows sorted by response, so that rows with the same thresholds form runs."""
+
+    y: Ints
+    weight: Floats | None
+    positions: Ints  # of these rows among the observations that they came from
+
+    @cached_property
+    def starts(self) -> Ints:
+        """Where each run begins, and where the last ends."""
+        return np.concatenate([[0], np.flatnonzero(self.y[1:] != self.y[:-1]) + 1, [len(self.y)]])
+
+    @cached_property
+    def run_levels(self) -> Ints:
+        return self.y[self.starts[:-1]].astype(np.intp)
+
+    @cached_property
+    def run_lengths(self) -> Ints:
+        return self.starts[1:] - self.starts[:-1]
+
+    def runs(self) -> Iterator[tuple[int, slice]]:
+        for level, ends in zip(self.run_levels.tolist(), pairwise(self.starts.tolist()), strict=True):
+            yield level, slice(*ends)
+
+    def answering(self, level: int, weight: Floats) -> "Chunk":
+        """These rows as if each had given this level."""
+        return replace(self, y=np.full(len(self), level), weight=weight)
+
+
+@dataclass(frozen=True)
+class Encoded:
+    """The columns of all the formulas for one table, in the user's units."""
+
+    location: Columns
+    nominal: Columns | None = None
+    scale: Columns | None = None
+
+    def rows(self, basis: Basis, positions: Ints) -> Rows:
+        location = self.location
+        return Rows(
+            basis.location.block(location, positions),
+            self.nominal and basis.nominal.block(self.nominal, positions),
+            self.scale and basis.scale.block(self.scale, positions),
+            None if location.offset is None else location.offset[positions] - basis.offset,
+            tuple(logs[positions] for logs in location.log_bases),
+        )
+
+    def chunk(self, basis: Basis, positions: Ints, y: Ints, weight: Floats | None) -> Chunk:
+        """`positions` must put y in order."""
+        rows = vars(self.rows(basis, positions))
+        weight = None if weight is None else weight[positions]
+        return Chunk(**rows, y=y[positions], weight=weight, positions=positions)

@@ -1,0 +1,65 @@
+"""Where chunks come from. Every pass over the rows is a `total` of something that adds up."""
+
+import operator
+import os
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import cache, reduce
+from typing import Any, Protocol, TypeVar
+
+import numpy as np
+
+from ordformula.design.basis import Basis
+from ordformula.design.parameters import Layout
+from ordformula.design.rows import Chunk, Encoded
+from ordformula.numerics.arrays import Floats, Ints
+
+T = TypeVar("T")
+
+CHUNK_ROWS = 16_384
+
+
+class Source(Protocol):
+    n_rows: int
+
+    def total(self, function: Callable[[Chunk], T]) -> T:
+        """Add up the function's results with `add`, always in the same order."""
+        ...
+
+
+def add(first: Any, second: Any) -> Any:
+    """`+=`, which may overwrite the first; tuples add item by item, and lists join."""
+    if isinstance(first, tuple):
+        return tuple(map(add, first, second))
+    return operator.iadd(first, second)
+
+
+def chunk_rows(layout: Layout) -> int:
+    """Few enough rows to stay in the processor's cache, and enough to outweigh the matrix that they give."""
+    slots = 2 if layout.tridiagonal else layout.n_cuts
+    border = layout.n_inner - (layout.n_cuts if layout.banded else 0)
+    return min(max(CHUNK_ROWS, border**2 // 16), max(64, 32 * CHUNK_ROWS // slots**2) * (1 + border // 64))
+
+
+@dataclass(frozen=True)
+class InMemory:
+    chunks: Sequence[Chunk]
+    n_rows: int
+
+    @classmethod
+    def build(
+        cls, encoded: Encoded, basis: Basis, order: Ints, y: Ints, weight: Floats | None, size: int
+    ) -> "InMemory":
+        """`order` picks the rows and sorts them by response."""
+        count = -(-len(order) // size)
+        pieces = [order] if count == 1 else np.array_split(order, count)
+        return cls(list(each(lambda piece: encoded.chunk(basis, piece, y, weight), pieces)), len(order))
+
+    def total(self, function: Callable[[Chunk], T]) -> T:
+        return reduce(add, each(function, self.chunks))
+
+
+def each(function: Callable[[Any], T], items: Sequence[Any]) -> Iterable[T]:
+    """Map in order."""
+    return map(function, items)

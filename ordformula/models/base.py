@@ -1,0 +1,116 @@
+"""What every model supplies."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import ClassVar, NamedTuple
+
+import numpy as np
+
+from ordformula.design.chain import Terms
+from ordformula.design.point import Cuts, Point
+from ordformula.design.rows import Chunk
+from ordformula.families.base import Distribution
+from ordformula.numerics.arrays import Floats, Ints
+
+# Below this a probability's reciprocal and square are no longer safe, and logs take over.
+TINY = 1e-140
+
+
+class Rival(NamedTuple):
+    """One way for a row to lose probability: it gains as `direction` times its cuts rises.
+
+    `direction` is zero on the rows that do not have this rival.
+    """
+
+    direction: Floats
+    probability: Floats
+
+
+@dataclass(frozen=True)
+class Model(ABC):
+    """Arrays have a row for each cut or level, and a column for each observation. y is sorted."""
+
+    n_levels: int
+
+    name: ClassVar[str]
+    equation: ClassVar[str]
+    windowed: ClassVar[bool] = False  # whether a row's likelihood has only the two cuts around its level
+    regression: ClassVar[bool] = False  # whether each cut has its own intercept and effects, and no family
+
+    @property
+    def n_cuts(self) -> int:
+        return self.n_levels - 1
+
+    def cut_labels(self, levels: list[str]) -> list[str]:
+        return list(map("|".join, zip(levels, levels[1:], strict=False)))  # noqa: RUF007
+
+    def cuts(self, point: Point, chunk: Chunk) -> Cuts:
+        return point.window(chunk) if self.windowed else point.cuts(chunk)
+
+    @abstractmethod
+    def link(self, shares: Floats, distribution: Distribution) -> Floats:
+        """The cuts that give these probabilities."""
+
+    @abstractmethod
+    def probabilities(self, z: Floats, distribution: Distribution) -> Floats:
+        """Each level's probability, from all the cuts."""
+
+    @abstractmethod
+    def pull(self, z: Floats, distribution: Distribution, weights: Floats) -> Floats:
+        """The derivative in each cut of the sum over levels of weights times probabilities."""
+
+
+@dataclass(frozen=True)
+class LikelihoodModel(Model):
+    """A model in which F(cut) = u / (u + v), for sums u and v of probabilities."""
+
+    @abstractmethod
+    def odds(self, shares: Floats) -> tuple[Floats, Floats]:
+        """u and v for each cut."""
+
+    @abstractmethod
+    def terms(self, z: Floats, y: Ints, distribution: Distribution, information: bool) -> Terms:
+        """Each row's log-likelihood and its derivatives."""
+
+    @abstractmethod
+    def rivals(self, z: Floats, y: Ints, distribution: Distribution) -> list[Rival]:
+        """The data are separated if some direction gains on one rival and loses to none."""
+
+    def link(self, shares: Floats, distribution: Distribution) -> Floats:
+        below, above = self.odds(shares)
+        return distribution.quantile(below / (below + above))
+
+
+def below_and_above(shares: Floats) -> tuple[Floats, Floats]:
+    """The probability at or below each cut and that above it, each summed from its own end."""
+    return np.cumsum(shares[:-1], axis=0), np.cumsum(shares[:0:-1], axis=0)[::-1]
+
+
+def on_diagonal(values: Floats) -> Floats:
+    """Information without cross terms between the cuts."""
+    matrix = np.zeros((len(values), *values.shape))
+    np.einsum("ccn->cn", matrix)[:] = values
+    return matrix
+
+
+class Hazards(NamedTuple):
+    log_lower: Floats
+    log_upper: Floats
+    lower: Floats  # f / F
+    upper: Floats  # f / (1 - F)
+    slope: Floats
+
+
+def hazards(z: Floats, distribution: Distribution) -> Hazards:
+    """Both tails in logs, kept finite, and their derivatives."""
+    lower, upper, density, slope = distribution.tails(z)
+    result = Hazards(np.log(lower), np.log(upper), density / lower, density / upper, slope)
+    far = np.minimum(lower, upper) < TINY
+    if far.any():
+        logs = distribution.log_tails(z[far])
+        for tail, sign, log, hazard in ((logs.lower, 1, *result[0:3:2]), (logs.upper, -1, *result[1:4:2])):
+            log[far] = np.maximum(tail, -1e100)
+            # So far out that the logs' difference is lost, the hazard has become the density's slope.
+            limit = np.where(np.isfinite(tail), np.clip(sign * logs.slope, 0, 1e100), 0)
+            hazard[far] = np.where(tail < -1e7, limit, np.exp(logs.density - tail))
+    return result

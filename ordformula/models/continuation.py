@@ -1,0 +1,42 @@
+"""The continuation-ratio model: each level is a chance to stop."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ordformula.design.chain import Terms
+from ordformula.families.base import Distribution
+from ordformula.models.base import LikelihoodModel, Rival, below_and_above, hazards, on_diagonal
+from ordformula.numerics.arrays import Floats, Ints
+
+
+@dataclass(frozen=True)
+class Continuation(LikelihoodModel):
+    name = "continuation"
+    equation = "P(Y = j | Y >= j) = F({z})"
+
+    def odds(self, shares: Floats) -> tuple[Floats, Floats]:
+        return shares[:-1], below_and_above(shares)[1]
+
+    def probabilities(self, z: Floats, distribution: Distribution) -> Floats:
+        lower, upper, _, _ = distribution.tails(z)
+        ones = np.ones((1, z.shape[1]))
+        return np.concatenate([lower, ones]) * np.concatenate([ones, np.cumprod(upper, axis=0)])
+
+    def pull(self, z: Floats, distribution: Distribution, weights: Floats) -> Floats:
+        tails, weighted = hazards(z, distribution), weights * self.probabilities(z, distribution)
+        return tails.lower * weighted[:-1] - tails.upper * below_and_above(weighted)[1]
+
+    def terms(self, z: Floats, y: Ints, distribution: Distribution, information: bool) -> Terms:
+        tails, cut = hazards(z, distribution), np.arange(len(z))[:, None]
+        stopped, passed = cut == y, cut < y
+        value = (stopped * tails.log_lower + passed * tails.log_upper).sum(axis=0)
+        gradient = stopped * tails.lower - passed * tails.upper
+        return Terms(value, gradient, on_diagonal(gradient * (gradient - tails.slope)) if information else None)
+
+    def rivals(self, z: Floats, y: Ints, distribution: Distribution) -> list[Rival]:
+        lower, upper, _, _ = distribution.tails(z)
+        return [
+            Rival(np.outer(only, (y == cut) * 1.0 - (y > cut)), np.where(y == cut, upper[cut], lower[cut]))
+            for cut, only in enumerate(np.eye(len(z)))
+        ]

@@ -1,0 +1,81 @@
+"""The latent scale model: the response is a continuous one cut at thresholds."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ordformula.design.chain import Terms
+from ordformula.families.base import Distribution
+from ordformula.models.base import TINY, LikelihoodModel, Rival, below_and_above
+from ordformula.numerics.arrays import Floats, Ints
+
+
+@dataclass(frozen=True)
+class Cumulative(LikelihoodModel):
+    name = "cumulative"
+    equation = "P(Y <= j) = F({z})"
+    windowed = True
+
+    def odds(self, shares: Floats) -> tuple[Floats, Floats]:
+        return below_and_above(shares)
+
+    def probabilities(self, z: Floats, distribution: Distribution) -> Floats:
+        """Crossed cuts give a negative probability, which the caller must deal with."""
+        lower, upper, _, _ = distribution.tails(z)
+        return np.concatenate([lower[:1], _between(lower[:-1], upper[:-1], lower[1:], upper[1:]), upper[-1:]])
+
+    def pull(self, z: Floats, distribution: Distribution, weights: Floats) -> Floats:
+        return distribution.tails(z).density * (weights[:-1] - weights[1:])
+
+    def terms(self, z: Floats, y: Ints, distribution: Distribution, information: bool) -> Terms:
+        n = len(y)
+        first, last = int(y.searchsorted(1)), int(y.searchsorted(self.n_levels - 1))
+        # With y sorted, the cuts that exist are one stretch of the flattened array: one call serves both.
+        exists, split = slice(first, n + last), n - first
+        lower, upper, density, slope = distribution.tails(z.reshape(-1)[exists])
+        below, above = slice(0, last - first), slice(n, None)
+        middle = _between(lower[below], upper[below], lower[above], upper[above])
+        probability = np.concatenate([lower[split:n], middle, upper[last - first : split]])
+
+        gradient = np.zeros((2, n))
+        np.divide(density[:split], probability[first:], out=gradient[0, first:])
+        np.divide(density[split:], probability[:last], out=gradient[1, :last])
+        value = np.log(probability)
+        if not probability.min() > TINY:
+            rows = np.flatnonzero(~(probability > TINY))
+            value[rows], gradient[:, rows] = self._far_out(z[:, rows], y[rows], distribution)
+        np.negative(gradient[0], out=gradient[0])
+        if not information:
+            return Terms(value, gradient, None)
+
+        matrix = np.empty((2, 2, n))
+        matrix[0, 0, :first] = matrix[1, 1, last:] = 0
+        for slot, rows_with, slopes in ((0, slice(first, n), slope[:split]), (1, slice(last), slope[split:])):
+            own = np.subtract(gradient[slot, rows_with], slopes, out=matrix[slot, slot, rows_with])
+            own *= gradient[slot, rows_with]
+        matrix[1, 0] = np.multiply(gradient[0], gradient[1], out=matrix[0, 1])
+        return Terms(value, gradient, matrix)
+
+    def _far_out(self, z: Floats, y: Ints, distribution: Distribution) -> tuple[Floats, Floats]:
+        """The log probability and density / probability, for rows whose probability underflows."""
+        lower, upper, density, _ = distribution.log_tails(z)
+        missing = np.array([y == 0, y == self.n_levels - 1])
+        lower = np.where(missing, [[-np.inf], [0]], lower)
+        upper = np.where(missing, [[0], [-np.inf]], upper)
+        inside, outside = lower[1] + upper[0], lower[0] + upper[1]
+        value = inside + np.log(-np.expm1(outside - inside))
+        return value, np.where(missing, 0, np.exp(density - value))
+
+    def rivals(self, z: Floats, y: Ints, distribution: Distribution) -> list[Rival]:
+        lower, upper, _, _ = distribution.tails(z)
+        return [
+            Rival(np.outer([-1.0, 0.0], y > 0), lower[0]),
+            Rival(np.outer([0.0, 1.0], y < self.n_levels - 1), upper[1]),
+        ]
+
+
+def _between(lower_a: Floats, upper_a: Floats, lower_b: Floats, upper_b: Floats) -> Floats:
+    """F(b) - F(a), in a form that cancels in neither tail."""
+    probability = lower_b * upper_a
+    probability -= lower_a * upper_b
+    return probability

@@ -1,0 +1,60 @@
+"""Models that are linear in the probabilities. They have no likelihood, and are fitted by WLS."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ordformula.errors import OrdformulaError
+from ordformula.families.base import Distribution
+from ordformula.models.base import Model
+from ordformula.numerics.arrays import Floats
+
+
+@dataclass(frozen=True)
+class Probability(Model):
+    reference: int
+
+    name = "probability"
+    equation = "P(Y = j) = {z}"
+    regression = True
+
+    def cut_labels(self, levels: list[str]) -> list[str]:
+        return levels[: self.reference] + levels[self.reference + 1 :]
+
+    def link(self, shares: Floats, distribution: Distribution) -> Floats:
+        return np.delete(shares, self.reference, axis=0)
+
+    def probabilities(self, z: Floats, distribution: Distribution) -> Floats:
+        """Nothing keeps these within 0 and 1, which the caller must deal with."""
+        return np.insert(z, self.reference, 1 - z.sum(axis=0), axis=0)
+
+    def pull(self, z: Floats, distribution: Distribution, weights: Floats) -> Floats:
+        return np.broadcast_to(np.delete(weights - weights[self.reference], self.reference, axis=0), z.shape)
+
+
+@dataclass(frozen=True)
+class Mean(Model):
+    scores: tuple[float, ...]
+
+    name = "mean"
+    equation = "mean score = {z}"
+    regression = True
+
+    @property
+    def n_cuts(self) -> int:
+        return 1
+
+    def cut_labels(self, levels: list[str]) -> list[str]:
+        return [""]
+
+    def link(self, shares: Floats, distribution: Distribution) -> Floats:
+        return np.array([self.scores]) @ shares
+
+    def probabilities(self, z: Floats, distribution: Distribution) -> Floats:
+        raise OrdformulaError(
+            'model="mean" describes only the mean score, not each level\'s probability. Ask for '
+            'type="mean", or fit another model.'
+        )
+
+    def pull(self, z: Floats, distribution: Distribution, weights: Floats) -> Floats:
+        return self.probabilities(z, distribution)

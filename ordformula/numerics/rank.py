@@ -1,0 +1,63 @@
+"""Which columns depend on earlier ones, and which directions a matrix leaves free."""
+
+import numpy as np
+from scipy import linalg
+
+from ordformula.numerics.arrays import Bools, Floats, Ints
+from ordformula.numerics.bordered import Bordered
+
+
+def independent_in_gram(gram: Floats, tolerance: float) -> Bools:
+    """Mark the columns of which earlier columns leave more than this share of the sum of squares."""
+    size = np.sqrt(gram.diagonal())
+    size[size == 0] = 1
+    return _independent(gram / size / size[:, None], tolerance)[0]
+
+
+def _independent(gram: Floats, tolerance: float) -> tuple[Bools, Floats]:
+    """Halve the problem until Cholesky succeeds, so that the work stays in BLAS. Also gives the factor."""
+    factor, failed = linalg.lapack.dpotrf(gram, lower=True) if gram.size else (gram, 0)
+    if not failed and factor.diagonal().min(initial=1) ** 2 > tolerance:
+        return np.ones(len(gram), bool), factor
+    if len(gram) == 1:
+        return np.zeros(1, bool), np.empty((0, 0))
+    half = len(gram) // 2
+    first, top = _independent(gram[:half, :half], tolerance)
+    cross = gram[:half, half:][first]
+    cross = linalg.solve_triangular(top, cross, lower=True) if first.any() else cross
+    second, bottom = _independent(gram[half:, half:] - cross.T @ cross, tolerance)
+    factor = np.block([[top, np.zeros((len(top), len(bottom)))], [cross.T[second], bottom]])
+    return np.concatenate([first, second]), factor
+
+
+def independent_columns(matrix: Floats, floors: Floats) -> Bools:
+    """Mark the columns of which earlier columns leave a length above that column's floor."""
+    keep = np.zeros(matrix.shape[1], bool)
+    basis = np.empty((len(matrix), 0))
+    for position, column in enumerate(matrix.T):
+        for _ in range(2):  # one projection leaves rounding error of the size we test for
+            column = column - basis @ (basis.T @ column)
+        length = np.linalg.norm(column)
+        if length > floors[position]:
+            keep[position] = True
+            basis = np.column_stack([basis, column / length])
+    return keep
+
+
+def null_space(gram: Bordered) -> Floats:
+    """Columns that span the null space of a Gram matrix whose band is diagonal."""
+    touched = gram.diagonal > 0
+    reach = gram.edge / np.where(touched, gram.diagonal, 1)[:, None]
+    size = np.sqrt(gram.corner.diagonal())
+    size[size == 0] = 1
+    values, vectors = np.linalg.eigh((gram.corner - gram.edge.T @ reach) / size / size[:, None])
+    tail = vectors[:, values < 1e-12 * values.max(initial=1)] / size[:, None]
+    alone = np.zeros((len(reach) + len(size), np.count_nonzero(~touched)))
+    alone[np.flatnonzero(~touched), np.arange(alone.shape[1])] = 1
+    spanning = np.hstack([alone, np.vstack([-reach @ tail, tail])])
+    return np.linalg.qr(spanning)[0] if spanning.size else spanning
+
+
+def pivot_rows(directions: Floats) -> Ints:
+    """One coordinate for each direction, such that holding them rules out every one of the directions."""
+    return linalg.qr(directions.T, mode="r", pivoting=True)[1][: directions.shape[1]]
