@@ -1,1 +1,22 @@
-"""Regression for ordered and other categorical responses."""
+"""Regression for ordered and other categorical responses, with the latent distribution estimated."""
+
+from ordformula import datasets, families
+from ordformula.api import ordfit
+from ordformula.datasets.profiles import profiles_to_long
+from ordformula.errors import OrdformulaError, OrdformulaWarning
+from ordformula.fit import Fit
+from ordformula.fit.comparison import anova, compare_families
+from ordformula.fit.tables import side_by_side
+
+__all__ = [
+    "Fit",
+    "OrdformulaError",
+    "OrdformulaWarning",
+    "anova",
+    "compare_families",
+    "datasets",
+    "families",
+    "ordfit",
+    "profiles_to_long",
+    "side_by_side",
+]

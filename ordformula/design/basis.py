@@ -1,13 +1,14 @@
 """Centring and scaling of the columns, so that units and origins never reach the solver."""
 
 from dataclasses import dataclass, replace
+from typing import Protocol
 
 import numpy as np
 from scipy import sparse
 
 from ordformula.design.block import Block
 from ordformula.design.columns import Columns
-from ordformula.numerics.arrays import Floats, Ints
+from ordformula.numerics.arrays import Bools, Floats, Ints
 
 _SAMPLE = 128
 
@@ -82,6 +83,25 @@ class ColumnBasis:
 NO_COLUMNS = ColumnBasis(np.empty(0), np.empty(0), np.empty(0, int))
 
 
+class Variation(Protocol):
+    """How the random effects' inner parameters give standard deviations and correlations."""
+
+    @property
+    def names(self) -> tuple[str, ...]: ...
+
+    @property
+    def in_latent_units(self) -> Bools:
+        """Which parameters grow with the latent scale."""
+
+    @property
+    def start(self) -> Floats: ...
+
+    def natural(self, inner: Floats) -> Floats: ...
+
+    def inner(self, index: int, value: float) -> float:
+        """The inner parameter that holds one natural parameter at a value."""
+
+
 @dataclass(frozen=True)
 class Basis:
     """The bases of all the formulas. `power_columns` lists the location columns under each power."""
@@ -91,3 +111,4 @@ class Basis:
     scale: ColumnBasis = NO_COLUMNS
     offset: float | None = None
     power_columns: tuple[tuple[int, ...], ...] = ()
+    variation: Variation | None = None

@@ -32,7 +32,9 @@ class Continuation(LikelihoodModel):
         stopped, passed = cut == y, cut < y
         value = (stopped * tails.log_lower + passed * tails.log_upper).sum(axis=0)
         gradient = stopped * tails.lower - passed * tails.upper
-        return Terms(value, gradient, on_diagonal(gradient * (gradient - tails.slope)) if information else None)
+        return Terms(
+            value, gradient, on_diagonal(gradient * (gradient - tails.slope)) if information else None
+        )
 
     def rivals(self, z: Floats, y: Ints, distribution: Distribution) -> list[Rival]:
         lower, upper, _, _ = distribution.tails(z)

@@ -1,0 +1,88 @@
+"""The public functions: they validate, choose and wire together."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from ordformula import families
+from ordformula.errors import unknown
+from ordformula.estimation.options import Options
+from ordformula.families import LatentFamily
+from ordformula.fit import Fit, caller_names, fit_model
+from ordformula.formula import Request
+
+
+def ordfit(
+    formula: str,
+    data: Any,
+    family: str | LatentFamily = "logistic",
+    *,
+    model: str = "cumulative",
+    method: str = "ml",
+    levels: Sequence[Any] | None = None,
+    weights: Any = None,
+    sampling_weights: Any = None,
+    shape: float | Sequence[float | None] | None = None,
+    scale: str | None = None,
+    nominal: str | None = None,
+    thresholds: str = "flexible",
+    fix: Mapping[str, float] | None = None,
+    cluster: Any = None,
+    quadrature: int | None = None,
+    information: str = "observed",
+    reference: Any = None,
+    scores: Sequence[float] | None = None,
+    populations: str | Sequence[str] | None = None,
+    add: float = 0,
+    missing: str = "drop",
+    **others: Any,
+) -> Fit:
+    """Fit a regression model to an ordered or other categorical response.
+
+    Args:
+        formula: Such as `"y ~ x + C(g)"`, `"cbind(low, mid, high) ~ x"` or `"y ~ x + (1 | judge)"`.
+        data: A pandas, Polars, Arrow or Dask table, or a dict of columns.
+        family: The latent distribution: a registered name, in any letter case, or a family object.
+        model: `"cumulative"`, `"adjacent"`, `"continuation"` or `"multinomial"`; with WLS also
+            `"probability"` or `"mean"`.
+        method: `"ml"` for maximum likelihood, or `"wls"` for weighted least squares.
+        levels: The response's categories, lowest first. Needed for text that has no order.
+        weights: Frequencies, as a column's name or an array: the same fit as repeating the rows.
+        sampling_weights: Survey weights. They give a sandwich covariance, and their scale does not matter.
+        shape: Holds the family's shape fixed. By default it is estimated.
+        scale: A one-sided formula for the log of the latent spread.
+        nominal: A one-sided formula for effects that differ by threshold.
+        thresholds: `"flexible"`, `"equidistant"` or `"symmetric"`.
+        fix: Parameters to hold, by name. They do not count as degrees of freedom.
+        cluster: The column of subjects. It gives a covariance that allows for repeated measures.
+        quadrature: Adaptive Gauss-Hermite points for a random term; 1 is Laplace. By default, enough.
+        information: `"observed"` or `"expected"`, for the standard errors.
+        reference: The multinomial's baseline, or the level that `"probability"` leaves out. Default: the last.
+        scores: A number for each level, for means. Default: the numeric levels, else 1, 2, 3, ...
+        populations: The columns whose distinct values are the table's rows, for `gof()` and WLS.
+        add: A constant that WLS adds to every cell.
+        missing: `"drop"` rows with missing values, or `"raise"` an error.
+        **others: Refused, with the nearest argument's name.
+
+    Raises:
+        OrdformulaError: For every refusal, with its cause and remedy.
+    """
+    if others:
+        raise unknown("argument", next(iter(others)), ordfit.__kwdefaults__ or ())
+    options = Options(
+        families.get(family),
+        model,
+        method,
+        shape,
+        thresholds,
+        fix,
+        quadrature,
+        information,
+        reference,
+        scores,
+        add,
+    )
+    request = Request(
+        formula, scale, nominal, levels, weights, sampling_weights, cluster, populations, missing,
+        context=caller_names(),
+    )  # fmt: skip
+    return fit_model(request, options, data)

@@ -1,0 +1,3 @@
+"""Tables of response profiles."""
+
+profiles_to_long = None

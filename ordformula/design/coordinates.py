@@ -1,0 +1,237 @@
+"""The solver's coordinates, and the maps from them to inner and to natural parameters.
+
+The solver works on a latent scale standardised for the shape. On the natural scale the thresholds can grow
+as 1 / shape, a curved ridge that defeats Newton's method.
+"""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import exprel
+
+from ordformula.design.basis import Basis
+from ordformula.design.parameters import Layout
+from ordformula.design.point import Point
+from ordformula.families.base import Distribution, LatentFamily
+from ordformula.families.shape import Shape
+from ordformula.numerics.arrays import Bools, Floats, Ints
+from ordformula.numerics.bordered import Bordered
+from ordformula.numerics.newton import Derivatives
+
+# Of central differences in a power or a shape, whose derivatives have no closed form.
+OUTER_STEP = 5e-4
+
+POWER = Shape("power", start=1.0, bounds=(-10.0, 10.0), domain=(-math.inf, math.inf))
+
+
+class _Held(NamedTuple):
+    """Held inner parameters are `base + coupling @ inner`."""
+
+    positions: Ints
+    base: Floats
+    coupling: Floats | None
+
+
+@dataclass(frozen=True, eq=False)
+class Coordinates:
+    """A vector x has an entry for every parameter. Those of `held` (natural values) are ignored."""
+
+    layout: Layout
+    basis: Basis
+    family: LatentFamily
+    held: Mapping[int, float]
+    _distributions: dict[tuple[float, ...], Distribution] = field(default_factory=dict, init=False)
+    _constraints: dict[tuple[float, ...], _Held] = field(default_factory=dict, init=False)
+
+    @cached_property
+    def outer(self) -> dict[int, Shape]:
+        """The powers and shapes, by position."""
+        described = (POWER,) * len(self.layout.power_names) + tuple(self.family.shapes)
+        return dict(enumerate(described, self.layout.n_inner))
+
+    @cached_property
+    def free(self) -> Bools:
+        free = np.ones(self.layout.size, bool)
+        free[list(self.held)] = False
+        return free
+
+    @cached_property
+    def bounds(self) -> tuple[Floats, Floats]:
+        low, high = np.full(self.layout.size, -np.inf), np.full(self.layout.size, np.inf)
+        for position, shape in self.outer.items():
+            if self.free[position]:
+                low[position], high[position] = map(shape.to_working, shape.bounds)
+        return low, high
+
+    @cached_property
+    def in_linear_part(self) -> Bools:
+        """The thresholds, nominal and location parameters."""
+        return np.arange(self.layout.size) < self.layout.location.stop
+
+    @cached_property
+    def in_latent_units(self) -> Bools:
+        mask = self.in_linear_part[: self.layout.n_inner].copy()
+        if self.basis.variation is not None:
+            mask[self.layout.random] = self.basis.variation.in_latent_units
+        return mask
+
+    @cached_property
+    def anchored(self) -> bool:
+        """Whether an offset or a held value gives the latent scale a unit of its own."""
+        inner = self.layout.n_inner
+        values = (value for at, value in self.held.items() if at < inner and self.in_latent_units[at])
+        return self.basis.offset is not None or any(values)
+
+    def outer_values(self, x: Floats) -> tuple[float, ...]:
+        return tuple(
+            self.held[at] if at in self.held else shape.from_working(x[at])
+            for at, shape in self.outer.items()
+        )
+
+    def point(self, x: Floats) -> Point:
+        layout, values = self.layout, self.outer_values(x)
+        powers, shapes = values[: len(layout.power_names)], values[len(layout.power_names) :]
+        if shapes not in self._distributions:
+            self._distributions[shapes] = self.family.at(*shapes)
+        distribution = self._distributions[shapes]
+        inner = x[: layout.n_inner] * self._units(distribution)
+        inner[layout.thresholds] += distribution.centre
+        if (held := self._held(powers)) is not None:
+            inner[held.positions] = held.base if held.coupling is None else held.base + held.coupling @ inner
+        return Point(layout, self.basis, inner, distribution, powers, not self.anchored)
+
+    def locate(self, point: Point, x: Floats) -> Floats:
+        """x with its inner entries set to give this point, which may come from other coordinates."""
+        inner, x = point.inner.copy(), x.copy()
+        if point.scale_centred == self.anchored:
+            growth = np.exp(self._log_growth(inner[self.layout.scale]))
+            inner[self.in_latent_units] *= growth if self.anchored else 1 / growth
+        inner[self.layout.thresholds] -= point.distribution.centre
+        x[: len(inner)] = inner / self._units(point.distribution)
+        return x
+
+    def pull(self, point: Point, derivatives: Derivatives) -> Derivatives:
+        """Derivatives in x's inner entries from those in the inner parameters."""
+        gradient, information = derivatives.gradient, derivatives.information
+        held = self._held(point.powers)
+        if held is not None and held.coupling is not None:
+            gradient = gradient + gradient[held.positions] @ held.coupling
+            information = information and information.substituted(held.positions, held.coupling)
+        if point.distribution.spread != 1:
+            units = self._units(point.distribution)
+            gradient, information = gradient * units, information and information.scaled(units)
+        return Derivatives(derivatives.value, gradient, information)
+
+    def pull_matrix(self, point: Point, matrix: Bordered) -> Bordered:
+        pulled = self.pull(point, Derivatives(0, np.zeros(self.layout.n_inner), matrix)).information
+        assert pulled is not None
+        return pulled
+
+    def inner_moves(self, point: Point, moves: Floats) -> Floats:
+        """Columns of moves in x as moves of the inner parameters, at fixed powers and shapes."""
+        inner = moves[: self.layout.n_inner] * self._units(point.distribution)[:, None]
+        held = self._held(point.powers)
+        if held is not None and held.coupling is not None:
+            inner[held.positions] = held.coupling @ inner
+        return inner
+
+    def neighbours(self, x: Floats, position: int) -> tuple[Point, Point]:
+        """The points a step above and below in one power or shape."""
+        step = OUTER_STEP * (np.arange(len(x)) == position)
+        return self.point(x + step), self.point(x - step)
+
+    def natural(self, x: Floats, point: Point | None = None) -> Floats:
+        """The parameters as users know them."""
+        layout, point = self.layout, point or self.point(x)
+        values = self._linear(point.inner, point.powers)
+        values[layout.thresholds] += self.basis.offset or 0
+        if self.basis.variation is not None:
+            values[layout.random] = self.basis.variation.natural(point.inner[layout.random])
+        if layout.scale_columns:
+            values[self.in_latent_units] *= self.growth(point)
+        values = np.concatenate([values, self.outer_values(x)])
+        values[list(self.held)] = list(self.held.values())
+        return values
+
+    def natural_moves(self, x: Floats, point: Point, moves: Floats) -> Floats:
+        """Columns of small moves in x as moves of the natural parameters."""
+        layout, inner = self.layout, self.inner_moves(point, moves)
+        result = np.zeros(moves.shape)
+        result[: layout.n_inner] = self._linear(inner, point.powers)
+        if (variation := self.basis.variation) is not None:
+            at, steps = point.inner[layout.random], 1e-6 * np.eye(len(variation.names))
+            slopes = [(variation.natural(at + step) - variation.natural(at - step)) / 2e-6 for step in steps]
+            result[layout.random] = np.transpose(slopes) @ inner[layout.random]
+        if layout.scale_columns and point.scale_centred:
+            grown = np.flatnonzero(self.in_latent_units)
+            result[grown] *= self.growth(point)
+            result[grown] += np.outer(self.natural(x, point)[grown], self._log_growth(inner[layout.scale]))
+        for position in self.outer:
+            if moves[position].any():
+                step = OUTER_STEP * (np.arange(len(x)) == position)
+                slope = np.nan_to_num(self.natural(x + step) - self.natural(x - step)) / (2 * OUTER_STEP)
+                result += np.outer(slope, moves[position])
+        result[list(self.held)] = 0
+        return result
+
+    def growth(self, point: Point) -> float:
+        """Natural latent units in an inner one: the spread at the scale columns' centre."""
+        centred = point.scale_centred and self.layout.scale_columns
+        return float(np.exp(self._log_growth(point.inner[self.layout.scale]))) if centred else 1.0
+
+    def _log_growth(self, scale: Floats) -> Floats:
+        return self.basis.scale.centre @ self.basis.scale.natural(scale)
+
+    def _units(self, distribution: Distribution) -> Floats:
+        return np.where(self.in_latent_units, distribution.spread, 1.0)
+
+    def _linear(self, inner: Floats, powers: tuple[float, ...]) -> Floats:
+        """Undo the columns' centring and scaling, for a vector or for each column of a matrix."""
+        layout, basis, values = self.layout, self.basis, inner.copy()
+        location, centre = basis.location.natural(inner[layout.location]), basis.location.centre.copy()
+        for power, columns in zip(powers, basis.power_columns, strict=True):
+            for column in columns:  # the inner column is that of x over its typical value
+                location[column] *= np.exp(-power * centre[column])
+                centre[column] *= exprel(power * centre[column])
+        values[layout.location] = location
+        values[layout.thresholds] += centre @ location
+        if layout.nominal_columns:
+            by_column = inner[layout.nominal].reshape(-1, layout.n_thresholds, *inner.shape[1:])
+            nominal = basis.nominal.natural(by_column)
+            values[layout.thresholds] += np.tensordot(basis.nominal.centre, nominal, 1)
+            flat = nominal.reshape(inner[layout.nominal].shape)
+            values[layout.nominal] = -flat if layout.regression else flat
+        if layout.scale_columns:
+            values[layout.scale] = basis.scale.natural(inner[layout.scale])
+        return values
+
+    def _held(self, powers: tuple[float, ...]) -> _Held | None:
+        if not self.held or min(self.held) >= self.layout.n_inner:
+            return None
+        if powers not in self._constraints:
+            self._constraints[powers] = self._solve_held(powers)
+        return self._constraints[powers]
+
+    def _solve_held(self, powers: tuple[float, ...]) -> _Held:
+        layout, basis, first = self.layout, self.basis, self.layout.n_thresholds
+        positions = np.array(sorted(at for at in self.held if at < layout.n_inner))
+        values = np.array([self.held[at] for at in positions])
+        values[positions < first] -= basis.offset or 0
+        if basis.variation is not None:
+            for index in np.flatnonzero(positions >= layout.random.start):
+                values[index] = basis.variation.inner(positions[index] - layout.random.start, values[index])
+        mixed = any(part.mix is not None for part in (basis.location, basis.nominal, basis.scale))
+        if positions[0] >= first and not mixed:
+            return _Held(positions, values / self._linear(np.ones(layout.n_inner), powers)[positions], None)
+        rows = np.zeros((len(positions), layout.n_inner))
+        rows[:, first:] = self._linear(np.eye(layout.n_inner, layout.n_inner - first, -first), powers)[
+            positions
+        ]
+        rows[np.flatnonzero(positions < first), positions[positions < first]] = 1
+        own = rows[:, positions].copy()
+        rows[:, positions] = 0
+        return _Held(positions, np.linalg.solve(own, values), -np.linalg.solve(own, rows))

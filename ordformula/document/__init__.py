@@ -1,0 +1,1 @@
+"""Results that print as text, HTML, Markdown or LaTeX."""

@@ -1,0 +1,130 @@
+"""Turns the user's options into a model, a layout and held values, or refuses them."""
+
+import math
+from collections.abc import Mapping
+from functools import partial
+from numbers import Real
+
+import numpy as np
+
+from ordformula.design.basis import Variation
+from ordformula.design.parameters import Layout, threshold_structure
+from ordformula.errors import OrdformulaError, listing, unknown
+from ordformula.estimation.options import Options
+from ordformula.formula import Response, Spec
+from ordformula.models.adjacent import Adjacent
+from ordformula.models.base import Model
+from ordformula.models.continuation import Continuation
+from ordformula.models.cumulative import Cumulative
+from ordformula.models.linear import Mean, Probability
+from ordformula.models.multinomial import Multinomial
+from ordformula.numerics.arrays import Floats
+
+MOST_DENSE_PARAMETERS = 10_000
+MOST_UNBANDED_LEVELS = 200
+MOST_BAND_ENTRIES = 200_000_000
+
+
+def choose_scores(options: Options, response: Response) -> Floats:
+    """A score for each declared level."""
+    scores, n_levels = options.scores, len(response.occurs)
+    if scores is None:
+        return np.arange(1.0, n_levels + 1) if response.values is None else response.values
+    try:
+        by_level = [scores[level] for level in response.levels] if isinstance(scores, Mapping) else scores
+        values = np.array(by_level, dtype=float)
+    except (KeyError, TypeError, ValueError):
+        values = np.empty(0)
+    if values.shape != (n_levels,) or not np.isfinite(values).all() or not np.ptp(values):
+        raise OrdformulaError(
+            f"scores= takes {n_levels} numbers, not all equal: one for each of {listing(response.levels)}."
+        )
+    return values
+
+
+def choose_model(options: Options, spec: Spec, scores: Floats) -> Model:
+    response = spec.response
+    n_levels = int(response.occurs.sum())
+    plain = options.model == "cumulative" and options.method == "ml" and options.thresholds == "flexible"
+    if n_levels > MOST_UNBANDED_LEVELS and not (plain and spec.nominal is None):
+        raise OrdformulaError(
+            f"The response {response.name!r} has {n_levels:,} levels, and the limit for this model is "
+            f'{MOST_UNBANDED_LEVELS}. Group its values, or use model="cumulative" by maximum likelihood with '
+            "flexible thresholds and no nominal terms, which takes a continuous response."
+        )
+    if options.model == "mean":
+        return Mean(n_levels, tuple(scores[response.occurs]))
+    if options.model in ("multinomial", "probability"):
+        kind = Multinomial if options.model == "multinomial" else Probability
+        return kind(n_levels, _reference(options.reference, response))
+    latent = {"cumulative": Cumulative, "adjacent": Adjacent, "continuation": Continuation}
+    return latent[options.model](n_levels)  # type: ignore[abstract]
+
+
+def _reference(reference: object, response: Response) -> int:
+    levels = [level for level, occurs in zip(response.levels, response.occurs, strict=True) if occurs]
+    if reference is None:
+        return len(levels) - 1
+    for candidates in (levels, list(response.labels)):
+        if np.ndim(reference) == 0 and reference in candidates:  # type: ignore[arg-type]
+            return candidates.index(reference)
+    raise unknown("reference level", reference, levels)
+
+
+def _cut_labels(model: Model, response: Response) -> list[str]:
+    return model.cut_labels(list(response.labels))
+
+
+def lay_out(options: Options, spec: Spec, model: Model, variation: Variation | None) -> Layout:
+    nominal = spec.location if model.regression else spec.nominal
+    layout = Layout(
+        model.n_cuts,
+        partial(_cut_labels, model, spec.response),
+        threshold_structure(options.thresholds, model.n_cuts),
+        nominal.names if nominal else (),
+        () if model.regression else spec.location.names,
+        spec.scale.names if spec.scale else (),
+        variation.names if variation else (),
+        spec.powers,
+        tuple(shape.name for shape in options.family.shapes),
+        model.regression,
+        model.windowed and options.method == "ml" and variation is None,
+    )
+    band = layout.n_cuts if layout.banded else 0
+    dense = layout.size - band + (layout.n_cuts - layout.n_thresholds) * (1 + len(layout.nominal_columns))
+    if dense > MOST_DENSE_PARAMETERS or band * dense > MOST_BAND_ENTRIES:
+        terms = (nominal or spec.location).terms
+        widest = max(terms, key=lambda term: len(terms[term]), default="1")
+        raise OrdformulaError(
+            f"The {model.n_levels:,} levels of {spec.response.name!r} with the term {widest!r} need "
+            f"{layout.size:,} parameters, which is past the limit for this model. Merge levels of either."
+        )
+    return layout
+
+
+def held_values(options: Options, layout: Layout) -> tuple[dict[int, float], list[int]]:
+    """The values from fix= and shape= by position, and the positions that shape= gave."""
+    held: dict[int, object] = {}
+    if options.shape is not None:
+        shapes, names = options.shape, layout.shape_names
+        if hasattr(shapes, "items"):
+            by_name = {str(name).removeprefix("shape: "): value for name, value in shapes.items()}
+            if strangers := [name for name in by_name if name not in names]:
+                raise unknown("shape", strangers[0], names)
+            shapes = [by_name.get(name) for name in names]
+        shapes = list(shapes) if isinstance(shapes, list | tuple | np.ndarray) else [shapes]
+        if len(shapes) != len(names):
+            raise OrdformulaError(f"shape= takes one number for each of {listing(names)}.")
+        held = {at: value for at, value in enumerate(shapes, layout.shapes.start) if value is not None}
+    given = list(held)
+    for name, value in (options.fix if options.fix is not None else {}).items():
+        if (position := layout.position(name)) in held:
+            raise OrdformulaError(f"{name!r} is given by both shape= and fix=. Leave one out.")
+        held[position] = value
+    values = {}
+    for position, value in held.items():
+        number = float(value) if isinstance(value, Real) and not isinstance(value, bool) else math.nan
+        if math.isnan(number) or (math.isinf(number) and position < layout.shapes.start):
+            raise OrdformulaError(f"{layout.names[position]!r} cannot be held at {value!r}. Give a number.")
+        values[position] = number
+    return values, given

@@ -1,0 +1,106 @@
+"""Keeps cumulative thresholds in order where nominal effects would cross them.
+
+A row's likelihood sees only the two cuts around its own level, so it can gain from giving another level a
+negative probability. The valid maximum then lies on the edge, and a vanishing barrier finds it.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from ordformula.design.chain import Sums, Terms, accumulate
+from ordformula.design.point import Point
+from ordformula.design.rows import Chunk
+from ordformula.design.source import Source
+from ordformula.errors import Note, listing
+from ordformula.estimation.objective import Climber, Objective
+from ordformula.estimation.problem import Problem
+from ordformula.models.base import Rival
+from ordformula.numerics.arrays import Bools, Floats
+from ordformula.numerics.newton import Ascent, Derivatives
+
+_TOUCHING = 1e-4
+
+
+def can_cross(problem: Problem) -> bool:
+    return problem.model.windowed and bool(problem.layout.nominal_columns) and problem.layout.n_cuts > 1
+
+
+def touching(source: Source, point: Point, gap: float = _TOUCHING) -> Floats:
+    """For each pair of neighbouring cuts, the number of rows on which they meet or cross."""
+    return source.total(partial(_count_touching, point, gap))
+
+
+def _gaps(point: Point, chunk: Chunk) -> Floats:
+    return np.diff(point.cuts(chunk).z, axis=0) / point.distribution.spread
+
+
+def _count_touching(point: Point, gap: float, chunk: Chunk) -> Floats:
+    return (_gaps(point, chunk) < gap).sum(axis=1)
+
+
+def order_rivals(z: Floats) -> list[Rival]:
+    """No direction of separation may cross the cuts."""
+    steps = np.diff(np.eye(len(z)), axis=0)
+    return [Rival(np.outer(step, np.ones(z.shape[1])), np.zeros(z.shape[1])) for step in steps]
+
+
+@dataclass(frozen=True)
+class Ordered:
+    """An objective plus `strength` times the sum of log(gap / (1 + gap)), which is concave and bounded."""
+
+    objective: Objective
+    source: Source
+    strength: float
+
+    def evaluate(self, points: Sequence[Point]) -> list[Derivatives]:
+        barriers = self.source.total(partial(_barrier, points, self.strength))
+        pairs = zip(self.objective.evaluate(points), barriers, strict=True)
+        return [own + barrier.derivatives(points[0].layout) for own, barrier in pairs]
+
+
+@np.errstate(all="ignore")
+def _barrier(points: Sequence[Point], strength: float, chunk: Chunk) -> tuple[Sums, ...]:
+    results = []
+    for point in points:
+        cuts = point.cuts(chunk)
+        steps = np.diff(np.eye(len(cuts.z)), axis=0) / point.distribution.spread
+        gap = steps @ cuts.z
+        slope = 1 / (gap * (1 + gap))
+        bend = slope**2 * (1 + 2 * gap)
+        information = np.einsum("gc,gd,gn->cdn", steps, steps, bend) if point is points[0] else None
+        terms = Terms(
+            np.where(gap > 0, -np.log1p(1 / gap), -np.inf).sum(axis=0), steps.T @ slope, information
+        )
+        results.append(accumulate(point.layout, cuts, terms, np.full(len(chunk), strength)))
+    return tuple(results)
+
+
+def climb_in_order(
+    climber: Climber, source: Source, starts: Sequence[Floats], free: Bools
+) -> tuple[Climber, Ascent | None]:
+    """Follow the barrier down to where it no longer moves the likelihood."""
+    objective, ascent = climber.objective, None
+    for strength in (1.0, 1e-1, 1e-2, 1e-3, 1e-4, 1e-5, 1e-6, 1e-7):
+        climber = replace(climber, objective=Ordered(objective, source, strength / source.n_rows))
+        ascent = climber.climb([ascent.x] if ascent else starts, free, max(1e-3 * strength, 1e-10))
+        if ascent is None:
+            break
+    return climber, ascent
+
+
+def crossing_note(problem: Problem, counts: Floats) -> Note:
+    labels = problem.layout.cut_labels()
+    pairs = listing(f"{labels[at]} and {labels[at + 1]}" for at in np.flatnonzero(counts))
+    outcome = (
+        "Those rows have no valid probabilities."
+        if problem.options.method == "wls"
+        else "This is the best fit in which they only touch, so its errors and tests are approximate."
+    )
+    return Note(
+        f"The nominal effects make the thresholds {pairs} cross for some rows, which would give a negative "
+        f'probability. {outcome} Merge rare levels, move terms out of nominal=, or use model="adjacent".',
+        is_warning=True,
+    )

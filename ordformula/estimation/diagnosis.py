@@ -1,0 +1,133 @@
+"""The verdict on an optimum: which parameters have no ordinary estimate, and what to tell the user."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ordformula.errors import Note, listing
+from ordformula.estimation.crossing import crossing_note
+from ordformula.estimation.optimum import Optimum
+from ordformula.numerics.arrays import Bools, Floats
+from ordformula.numerics.bordered import Factored
+from ordformula.numerics.rank import pivot_rows
+
+_FLAT = 1e-6  # information in the solver's coordinates, which are of order one
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """Whether the fit is an ordinary maximum, and how its parameters differ from ordinary ones.
+
+    Attributes:
+        regular: The coordinates that have a covariance.
+        limits: For each natural parameter: inf or -inf, NaN if it is undetermined, and 0 if it is finite.
+        on_bound: The powers, shapes and standard deviations that ended at a bound or a limit.
+    """
+
+    converged: bool
+    regular: Bools
+    limits: Floats
+    on_bound: Bools
+    notes: tuple[Note, ...]
+
+
+def diagnose(optimum: Optimum) -> Verdict:
+    ascent, coordinates, layout = optimum.ascent, optimum.coordinates, optimum.problem.layout
+    regular, limits = ascent.moving, np.zeros(layout.size)
+    on_bound = optimum.estimated & ~regular & (np.arange(layout.size) >= layout.n_inner)
+    notes = [_bound_note(optimum, position) for position in np.flatnonzero(on_bound)]
+    converged = ascent.converged and optimum.separation is None and optimum.touching is None
+    if optimum.separation is not None:
+        limits = optimum.separation.limits.copy()
+    if optimum.touching is not None:
+        notes.append(crossing_note(optimum.problem, optimum.touching))
+    flat = _flat_moves(optimum) if ascent.drifting or not ascent.converged else None
+    if flat is not None:
+        regular = regular.copy()
+        regular[pivot_rows(flat)] = False
+        involved = _involved(optimum, flat, regular) & (limits == 0)
+        limits[involved] = np.nan
+        spreads = np.flatnonzero(involved[layout.scale]) + layout.scale.start
+        far = spreads[np.abs(optimum.x[spreads]) > 1]
+        limits[far] = np.inf * np.sign(coordinates.natural(optimum.x)[far])
+        converged = False
+    if limits.any():
+        notes.append(_limits_note(optimum, limits))
+    if not ascent.converged and flat is None:
+        text = (
+            f"The fit did not converge: after {ascent.iterations} steps it could still gain about "
+            f"{ascent.decrement / 2:.2g}. Do not rely on it. Simplify the model, or hold the shape fixed."
+        )
+        notes.append(Note(text, is_warning=True))
+    return Verdict(converged, regular, limits, on_bound, tuple(notes))
+
+
+def _flat_moves(optimum: Optimum) -> Floats | None:
+    """Columns of moves in x along which the objective no longer changes."""
+    ascent = optimum.ascent
+    values, vectors = np.linalg.eigh(ascent.factored.complement)
+    flat = np.abs(values) < max(_FLAT, 1e-15 * np.abs(values).max(initial=0))
+    if not flat.any():
+        return None
+    moves = np.zeros((len(ascent.x), flat.sum()))
+    moves[ascent.moving] = ascent.factored.with_band(vectors[:, flat])
+    return moves
+
+
+def _involved(optimum: Optimum, flat: Floats, regular: Bools) -> Bools:
+    """The natural parameters that the flat moves leave far less certain than the other moves do."""
+    information = optimum.ascent.derivatives.information
+    assert information is not None
+    root = Factored(information.restricted(regular)).root()
+    others = np.zeros((len(regular), root.shape[1]))
+    others[regular] = root
+    sizes = [
+        np.linalg.norm(optimum.coordinates.natural_moves(optimum.x, optimum.point, moves), axis=1)
+        for moves in (flat / np.sqrt(_FLAT), others)
+    ]
+    return sizes[0] > sizes[1]
+
+
+def _limits_note(optimum: Optimum, limits: Floats) -> Note:
+    # Effects first: they are the cause, and the thresholds only follow.
+    names, order = (
+        optimum.problem.layout.names,
+        np.roll(np.arange(len(limits)), -optimum.problem.layout.n_thresholds),
+    )
+    infinite = [names[at] for at in order[np.isinf(limits[order])]]
+    open_ = [names[at] for at in order[np.isnan(limits[order])]]
+    parts = []
+    if infinite:
+        cause = (
+            "the predictors separate the response's levels"
+            if optimum.separation
+            else "the fit rises for ever"
+        )
+        parts.append(f"No finite estimate exists for {listing(infinite)}: {cause}.")
+    if open_:
+        parts.append(
+            f"No finite estimate is determined for {listing(open_)}, shown as NaN: many values fit equally."
+        )
+    parts.append(
+        "The other estimates and likelihood-ratio tests hold. Merge sparse levels or drop the term to get "
+        "finite values."
+    )
+    return Note(" ".join(parts), is_warning=True)
+
+
+def _bound_note(optimum: Optimum, position: int) -> Note:
+    coordinates, name = optimum.coordinates, optimum.problem.layout.names[position]
+    shape = coordinates.outer[position]
+    value = coordinates.outer_values(optimum.x)[position - coordinates.layout.n_inner]
+    if position in coordinates.held:
+        limit = shape.limits[shape.domain.index(value)]
+        text = (
+            f"The {name} runs to its limit, {value:g}, where {coordinates.family.name} becomes {limit}. "
+            f"This is the fit of family={limit!r}; confint() gives a one-sided interval for the {name}."
+        )
+    else:
+        text = (
+            f"The {name} stopped at the bound of its search, {value:g}. This is the fit at that bound, and "
+            f"its errors treat the {name} as known; confint() gives a one-sided interval for it."
+        )
+    return Note(text, is_warning=True)

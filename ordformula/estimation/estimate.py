@@ -1,0 +1,171 @@
+"""The frozen result of estimation, from which everything else is computed."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from ordformula.design.coordinates import OUTER_STEP
+from ordformula.design.point import Point
+from ordformula.errors import Note, OrdformulaError
+from ordformula.estimation.diagnosis import Verdict, diagnose
+from ordformula.estimation.objective import Likelihood, differentiate
+from ordformula.estimation.optimum import Optimum, maximise
+from ordformula.estimation.problem import Problem
+from ordformula.numerics.arrays import Bools, Floats
+from ordformula.numerics.bordered import Factored
+from ordformula.numerics.covariance import Covariance
+
+_MOST_EXPECTED_CELLS = 200_000_000
+
+
+@dataclass(frozen=True, eq=False)
+class Estimate:
+    """Arrays have an entry for every parameter of the layout, hidden ones too.
+
+    Attributes:
+        spread: The covariance of the solver's coordinates x.
+        residual_df: The denominator degrees of freedom of tests and intervals; inf for normal theory.
+    """
+
+    optimum: Optimum
+    verdict: Verdict
+    spread: Covariance
+    notes: tuple[Note, ...]
+    residual_df: float = np.inf
+
+    @property
+    def problem(self) -> Problem:
+        return self.optimum.problem
+
+    @property
+    def point(self) -> Point:
+        return self.optimum.point
+
+    @property
+    def n_estimated(self) -> int:
+        return int(self.optimum.estimated.sum())
+
+    @cached_property
+    @np.errstate(all="ignore")
+    def values(self) -> Floats:
+        """The natural parameters: infinite under separation, NaN where aliased or undetermined."""
+        values, limits = self.optimum.coordinates.natural(self.optimum.x, self.point), self.verdict.limits
+        values = np.where(limits == 0, values, limits)
+        values[self.problem.aliased] = np.nan
+        return values
+
+    @cached_property
+    def has_error(self) -> Bools:
+        """The parameters whose rows of `covariance` mean something."""
+        return self.optimum.estimated & np.isfinite(self.values) & ~self.verdict.on_bound
+
+    @cached_property
+    @np.errstate(all="ignore")
+    def covariance(self) -> Covariance:
+        """Of the natural parameters."""
+        coordinates = self.optimum.coordinates
+        root = coordinates.natural_moves(self.optimum.x, self.point, self.spread.root)
+        return replace(
+            self.spread, root=root, gain=self.point.distribution.spread * coordinates.growth(self.point)
+        )
+
+    @cached_property
+    @np.errstate(all="ignore")
+    def errors(self) -> Floats:
+        return np.where(self.has_error, np.sqrt(self.covariance.diagonal()), np.nan)
+
+    @cached_property
+    def inner_covariance(self) -> Covariance:
+        """Of the inner parameters and the working powers and shapes: what `jacobian` multiplies."""
+        root, n_inner = self.spread.root, self.problem.layout.n_inner
+        moves = np.vstack([self.optimum.coordinates.inner_moves(self.point, root), root[n_inner:]])
+        return replace(self.spread, root=moves, gain=self.point.distribution.spread)
+
+    def jacobian(self, quantity: Callable[[Point], Floats], inner: Any) -> Any:
+        """Complete a quantity's Jacobian in the inner parameters with its slopes in powers and shapes.
+
+        The delta method is then `inner_covariance.variances(jacobian)` or `inner_covariance.of(jacobian)`.
+        """
+        coordinates = self.optimum.coordinates
+        outer = np.zeros((inner.shape[0], len(coordinates.outer)))
+        for column, position in enumerate(coordinates.outer):
+            if self.verdict.regular[position]:
+                above, below = coordinates.neighbours(self.optimum.x, position)
+                outer[:, column] = (quantity(above) - quantity(below)).ravel() / (2 * OUTER_STEP)
+        if sparse.issparse(inner):
+            return sparse.hstack([inner, sparse.csr_array(outer)], format="csr")
+        return np.hstack([inner, outer])
+
+    @np.errstate(all="ignore")
+    def refit(
+        self,
+        held: Mapping[int, float],
+        near: Optimum | None = None,
+        search: bool = False,
+        tolerance: float | None = None,
+    ) -> Optimum:
+        """The maximum with more natural parameters held, started from `near` or from this estimate.
+
+        With `search`, powers and shapes are sought afresh. Without it, a shape at its limit stays there.
+        """
+        optimum, origin = self.optimum, near or self.optimum
+        held = held if search else {**optimum.coordinates.held, **held}
+        starts = [] if origin.separation else [(origin.point, origin.x)]
+        moved = [position for position in held if self.has_error[position]]
+        if starts and 0 < len(moved) <= 50 and not (self.problem.is_robust or search):
+            # The other parameters' best linear reply to the change saves a pass or two.
+            change = np.array([held[at] for at in moved]) - origin.coordinates.natural(origin.x)[moved]
+            x = origin.x + self.spread.root @ np.linalg.lstsq(self.covariance.root[moved], change)[0]
+            if self.spread.band is None and np.abs(x - origin.x).max() < 2:
+                x = np.clip(x, *origin.coordinates.bounds)
+                starts.insert(0, (origin.coordinates.point(x), x))
+        return maximise(self.problem, held, starts, search, tolerance)
+
+
+@np.errstate(all="ignore")
+def estimate(problem: Problem) -> Estimate:
+    result = conclude(maximise(problem))
+    finish = getattr(problem.objective, "finish", None)
+    return result if finish is None else finish(result)
+
+
+def conclude(optimum: Optimum) -> Estimate:
+    """Diagnose an optimum and give it a covariance."""
+    problem, verdict = optimum.problem, diagnose(optimum)
+    factored = _information(optimum, verdict.regular)
+    root = factored.root()
+    if not verdict.regular.all():
+        root, rows = np.zeros((problem.layout.size, root.shape[1])), root
+        root[verdict.regular] = rows
+    if not factored.definite:
+        root = root * np.nan
+    band_rows = np.flatnonzero(verdict.regular)[: len(factored.reach)]
+    result = Estimate(
+        optimum, verdict, Covariance(root, factored.band, band_rows), problem.notes + verdict.notes
+    )
+    if problem.is_robust:
+        from ordformula.estimation.sandwich import with_sandwich
+
+        return with_sandwich(result, factored)
+    return result
+
+
+def _information(optimum: Optimum, regular: Bools) -> Factored:
+    problem, ascent = optimum.problem, optimum.ascent
+    information = ascent.derivatives.information
+    if problem.options.information == "expected" and problem.likelihood is not None:
+        if problem.source.n_rows * problem.model.n_levels > _MOST_EXPECTED_CELLS:
+            raise OrdformulaError(
+                f'information="expected" sums over every level of {problem.spec.response.name!r} for every '
+                f"row, and the limit is {_MOST_EXPECTED_CELLS:,} such cells. Use the observed information."
+            )
+        expectation = Likelihood(problem.source, problem.likelihood.model, expected=True)
+        information = differentiate(expectation, optimum.coordinates, regular, optimum.x).information
+    elif regular is ascent.moving:
+        return ascent.factored
+    assert information is not None
+    return Factored(information.restricted(regular))

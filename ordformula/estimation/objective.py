@@ -1,0 +1,112 @@
+"""What the solver maximises, and its derivatives in the solver's coordinates."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import combinations
+from typing import Protocol
+
+import numpy as np
+
+from ordformula.design.chain import Sums, accumulate
+from ordformula.design.coordinates import OUTER_STEP, Coordinates
+from ordformula.design.point import Point
+from ordformula.design.rows import Chunk
+from ordformula.design.source import Source, add
+from ordformula.models.base import LikelihoodModel
+from ordformula.numerics.arrays import Bools, Floats
+from ordformula.numerics.newton import INFEASIBLE, Ascent, Derivatives, ascend
+
+
+class Objective(Protocol):
+    def evaluate(self, points: Sequence[Point]) -> list[Derivatives]:
+        """Value and gradient in the inner parameters at each point, and information at the first.
+
+        The other points differ slightly in a power or a shape. They come together so that one pass over
+        the rows serves them all.
+        """
+        ...
+
+
+@dataclass(frozen=True)
+class Likelihood:
+    """The log-likelihood of independent rows. With `expected`, its expectation under the first point."""
+
+    source: Source
+    model: LikelihoodModel
+    expected: bool = False
+
+    def evaluate(self, points: Sequence[Point]) -> list[Derivatives]:
+        totals = self.source.total(partial(_expected if self.expected else _observed, self.model, points))
+        return [sums.derivatives(points[0].layout) for sums in totals]
+
+
+@np.errstate(all="ignore")
+def _observed(model: LikelihoodModel, points: Sequence[Point], chunk: Chunk) -> tuple[Sums, ...]:
+    results = []
+    for point in points:
+        cuts = model.cuts(point, chunk)
+        terms = model.terms(cuts.z, chunk.y, point.distribution, point is points[0])
+        results.append(accumulate(point.layout, cuts, terms, chunk.weight))
+    return tuple(results)
+
+
+@np.errstate(all="ignore")
+def _expected(model: LikelihoodModel, points: Sequence[Point], chunk: Chunk) -> tuple[Sums, ...]:
+    shares = model.probabilities(points[0].cuts(chunk).z, points[0].distribution)
+    total = None
+    for level, share in enumerate(shares):
+        if (possible := np.flatnonzero(share > 1e-30)).size:
+            rows = chunk.answering(level, share if chunk.weight is None else share * chunk.weight)
+            sums = _observed(model, points, rows.take(possible))
+            total = sums if total is None else add(total, sums)
+    assert total is not None
+    return total
+
+
+def differentiate(objective: Objective, coordinates: Coordinates, free: Bools, x: Floats) -> Derivatives:
+    """Derivatives in x: analytic in the inner entries, by central differences in free powers and shapes."""
+    n_inner, size = coordinates.layout.n_inner, len(x)
+    varied = [position for position in coordinates.outer if free[position]]
+    pairs = list(combinations(range(len(varied)), 2))
+    steps = [OUTER_STEP * (np.arange(size) == position) for position in varied]
+    steps += [steps[first] + steps[second] for first, second in pairs]
+    points = [coordinates.point(x), *(coordinates.point(x + sign * s) for s in steps for sign in (1, -1))]
+    results = objective.evaluate(points)
+    if not all(np.isfinite(result.value) for result in results):
+        return INFEASIBLE
+    here, *around = map(coordinates.pull, points, results)
+    if size == n_inner:
+        return here
+
+    gradient = np.concatenate([here.gradient, np.zeros(size - n_inner)])
+    cross, corner = np.zeros((n_inner, size - n_inner)), np.zeros((size - n_inner, size - n_inner))
+    sides = list(zip(around[::2], around[1::2], strict=True))
+    bends = [(2 * here.value - up.value - down.value) / OUTER_STEP**2 for up, down in sides]
+    for position, (up, down), bend in zip(varied, sides, bends, strict=False):
+        gradient[position] = (up.value - down.value) / (2 * OUTER_STEP)
+        cross[:, position - n_inner] = (down.gradient - up.gradient) / (2 * OUTER_STEP)
+        corner[position - n_inner, position - n_inner] = bend
+    for (first, second), bend in zip(pairs, bends[len(varied) :], strict=True):
+        one, other = varied[first] - n_inner, varied[second] - n_inner
+        corner[one, other] = corner[other, one] = (bend - bends[first] - bends[second]) / 2
+    assert here.information is not None
+    return Derivatives(here.value, gradient, here.information.extended(cross, corner))
+
+
+@dataclass(frozen=True)
+class Climber:
+    """An objective in coordinates, ready for the solver."""
+
+    objective: Objective
+    coordinates: Coordinates
+    tolerance: float
+
+    def climb(
+        self, starts: Sequence[Floats], free: Bools, tolerance: float | None = None, iterations: int = 150
+    ) -> Ascent | None:
+        """Climb from the first start at which the objective is finite."""
+        evaluate = partial(differentiate, self.objective, self.coordinates, free)
+        tolerance = self.tolerance if tolerance is None else tolerance
+        climbs = (ascend(evaluate, x, free, self.coordinates.bounds, tolerance, iterations) for x in starts)
+        return next(filter(None, climbs), None)

@@ -1,0 +1,189 @@
+"""Finds the maximum: a start, the climb, and what to do when there is no ordinary maximum."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+
+import numpy as np
+
+from ordformula.design.coordinates import Coordinates
+from ordformula.design.point import Point
+from ordformula.errors import OrdformulaError
+from ordformula.estimation import crossing, shape_search
+from ordformula.estimation.objective import Climber, Likelihood
+from ordformula.estimation.problem import Problem
+from ordformula.estimation.separation import Separation, find_separation
+from ordformula.numerics.arrays import Bools, Floats
+from ordformula.numerics.newton import Ascent
+
+_SCOUTING_ROWS = 5_000
+
+
+@dataclass(frozen=True, eq=False)
+class Optimum:
+    """The maximum under some held values.
+
+    Attributes:
+        estimated: The parameters that count as degrees of freedom, even if they ended at a limit.
+        touching: For each pair of neighbouring thresholds, the rows on which they meet; None if none do.
+    """
+
+    problem: Problem
+    climber: Climber
+    ascent: Ascent
+    estimated: Bools
+    separation: Separation | None
+    touching: Floats | None
+
+    @property
+    def coordinates(self) -> Coordinates:
+        return self.climber.coordinates
+
+    @property
+    def x(self) -> Floats:
+        return self.ascent.x
+
+    @property
+    def value(self) -> float:
+        """The log-likelihood; for WLS, minus half the residual chi-square."""
+        return self.ascent.value
+
+    @cached_property
+    def point(self) -> Point:
+        return self.coordinates.point(self.x)
+
+
+@np.errstate(all="ignore")
+def maximise(
+    problem: Problem,
+    held: Mapping[int, float] | None = None,
+    near: Sequence[tuple[Point, Floats]] = (),
+    search: bool = True,
+    tolerance: float | None = None,
+) -> Optimum:
+    """Maximise with `held` natural values on top of the problem's own.
+
+    `near` gives starts to try first, each a point with its x. Without `search`, powers and shapes climb from
+    there and no other peak is sought.
+    """
+    coordinates = Coordinates(
+        problem.layout, problem.basis, problem.options.family, {**problem.held, **(held or {})}
+    )
+    estimated = coordinates.free & ~problem.aliased
+    climber = Climber(problem.objective, coordinates, tolerance or problem.tolerance)
+    cold = partial(cold_start, problem, coordinates)
+    starts = [np.clip(coordinates.locate(*start), *coordinates.bounds) for start in near]
+    free, n_inner = estimated, problem.layout.n_inner
+    search = search and bool(free[n_inner:].any())
+
+    ascent = climber.climb(starts, free) if starts and not search else None
+    separation, in_order = None, False
+    if ascent is None or ascent.drifting or not ascent.converged or _crosses(problem, coordinates, ascent):
+        warm = [ascent.x] if ascent and ascent.converged else []
+        first, ascent, separation, in_order = _climb_fixed_part(problem, climber, warm, free)
+        if separation:
+            free, cold = free & ~separation.pinned, partial(_with_outer, separation.x, n_inner)
+        if in_order:
+            climber = replace(climber, objective=replace(first.objective, objective=problem.objective))  # type: ignore[type-var]
+        if problem.basis.variation is not None:
+            x = ascent.x.copy()
+            x[problem.layout.random] = problem.basis.variation.start
+            ascent = _required(climber.climb([x], free & (np.arange(len(x)) < n_inner)))
+        if search:
+            strict = not held and separation is None
+            ascent = shape_search.search(climber, _scout(problem, climber), ascent, free, cold, strict)
+        elif free[n_inner:].any():
+            ascent = climber.climb([ascent.x], free) or ascent
+        if not in_order and problem.likelihood and _crosses(problem, coordinates, ascent):
+            climber, found = crossing.climb_in_order(climber, problem.source, [cold(ascent.x)], free)
+            ascent, in_order = _required(found), True
+    if search:
+        climber, ascent, free = shape_search.to_limits(climber, ascent, free)
+
+    touching = None
+    if in_order or (problem.likelihood is None and crossing.can_cross(problem)):
+        point = climber.coordinates.point(ascent.x)
+        counts = (
+            crossing.touching(problem.source, point)
+            if in_order
+            else crossing.touching(problem.source, point, 0)
+        )
+        touching = counts if counts.any() else None
+        ascent = replace(ascent, value=problem.objective.evaluate([point])[0].value)
+    return Optimum(problem, climber, ascent, estimated, separation, touching)
+
+
+def _climb_fixed_part(
+    problem: Problem, climber: Climber, starts: list[Floats], free: Bools
+) -> tuple[Climber, Ascent, Separation | None, bool]:
+    """Climb without random effects and at fixed shapes, where crossing and separation can be decided."""
+    likelihood, coordinates = problem.likelihood, climber.coordinates
+    free = free & (np.arange(len(free)) < problem.layout.random.start)
+    cold = cold_start(problem, coordinates)
+    if likelihood is None:
+        return climber, _required(climber.climb([*starts, cold], free)), None, False
+    climber = replace(climber, objective=likelihood)
+    if problem.pilot is not None and not starts:
+        trial = replace(climber, objective=Likelihood(problem.pilot, likelihood.model))
+        sampled = trial.climb([cold], free, 0.1, iterations=12)
+        starts = [sampled.x] if sampled and sampled.converged else []
+    ascent = _required(climber.climb([*starts, cold], free, iterations=60))
+    in_order = _crosses(problem, coordinates, ascent)
+    if in_order:
+        climber, found = crossing.climb_in_order(climber, problem.source, [cold], free)
+        ascent = _required(found)
+    if ascent.converged and not ascent.drifting:
+        return climber, ascent, None, in_order
+    separation = find_separation(likelihood, coordinates, ascent.x, free, in_order)
+    if separation:
+        ascent = climber.climb([separation.x, ascent.x], free & ~separation.pinned) or ascent
+        return climber, ascent, replace(separation, x=ascent.x), in_order
+    # A finite maximum, then, though perhaps behind an outlier that hides the slope.
+    return climber, climber.climb([ascent.x], free, 1e-20) or ascent, None, in_order
+
+
+def cold_start(problem: Problem, coordinates: Coordinates, outer: Floats | None = None) -> Floats:
+    """No effects, and thresholds that give the response's margins, at `outer`'s powers and shapes."""
+    layout = problem.layout
+    x = np.zeros(layout.size)
+    for position, shape in coordinates.outer.items():
+        x[position] = shape.to_working(shape.start) if outer is None else outer[position]
+    if outer is not None and problem.basis.variation is not None:
+        x[layout.random] = problem.basis.variation.start
+    point = coordinates.point(x)
+    shares = problem.counts[:, None] / problem.counts.sum()
+    cuts = problem.model.link(shares, point.distribution)[:, 0]
+    if layout.structure is not None:
+        cuts = np.linalg.lstsq(layout.structure, cuts)[0]
+    fixed = np.flatnonzero(~coordinates.free[layout.thresholds])
+    if len(fixed) and problem.model.windowed:  # keep the order around the held ones
+        cuts = cuts + np.interp(cuts, cuts[fixed], point.inner[fixed] - cuts[fixed])
+    x[layout.thresholds] = (cuts - point.distribution.centre) / point.distribution.spread
+    return x
+
+
+def _with_outer(x: Floats, n_inner: int, outer: Floats) -> Floats:
+    return np.concatenate([x[:n_inner], outer[n_inner:]])
+
+
+def _scout(problem: Problem, climber: Climber) -> Climber:
+    """A large fit scans its shapes on the pilot."""
+    pilot, objective = problem.pilot, climber.objective
+    if pilot is None or pilot.n_rows < _SCOUTING_ROWS or not isinstance(objective, Likelihood):
+        return climber
+    return replace(climber, objective=replace(objective, source=pilot))
+
+
+def _crosses(problem: Problem, coordinates: Coordinates, ascent: Ascent) -> bool:
+    if not crossing.can_cross(problem) or problem.likelihood is None:
+        return False
+    return bool(crossing.touching(problem.source, coordinates.point(ascent.x), 0).any())
+
+
+def _required(ascent: Ascent | None) -> Ascent:
+    if ascent is None:
+        raise OrdformulaError(
+            "The fit has no valid start: some observed level has no probability. Check that the values in "
+            "fix= keep the thresholds in order, and that any offset is on the latent scale."
+        )
+    return ascent

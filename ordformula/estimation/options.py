@@ -1,0 +1,111 @@
+"""What the user chose, and the one table of what combines with what."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any, NamedTuple
+
+from ordformula.errors import OrdformulaError, choose
+from ordformula.families.base import LatentFamily
+from ordformula.formula import Request, Spec
+
+LATENT = ("cumulative", "adjacent", "continuation")
+MODELS = (*LATENT, "multinomial", "probability", "mean")
+METHODS = ("ml", "wls")
+
+
+@dataclass(frozen=True, eq=False)
+class Options:
+    """ordfit's arguments, other than those in the formula layer's Request."""
+
+    family: LatentFamily
+    model: str = "cumulative"
+    method: str = "ml"
+    shape: Any = None
+    thresholds: str = "flexible"
+    fix: Mapping[str, float] | None = None
+    quadrature: int | None = None
+    information: str = "observed"
+    reference: Any = None
+    scores: Any = None
+    add: float = 0
+
+    def __post_init__(self) -> None:
+        choose("model", self.model, MODELS)
+        choose("method", self.method, METHODS)
+        choose("kind of thresholds", self.thresholds, ("flexible", "equidistant", "symmetric"))
+        choose("kind of information", self.information, ("observed", "expected"))
+        points = self.quadrature
+        if points is not None and not (isinstance(points, Integral) and 1 <= int(points) <= 200):
+            raise OrdformulaError(f"quadrature= takes a whole number from 1 to 200, not {points!r}.")
+        if self.fix is not None and not hasattr(self.fix, "items"):
+            raise OrdformulaError("fix= takes a dict of parameter names and values, such as {'x': 0}.")
+        if not (isinstance(self.add, int | float | Integral) and 0 <= float(self.add) < float("inf")):
+            raise OrdformulaError(f"add= takes a number that is not negative, such as 0.5, not {self.add!r}.")
+
+
+class Feature(NamedTuple):
+    """An option, how to tell that it is used, and the models that take it under each method."""
+
+    name: str
+    used: Callable[[Options, Request, Spec], object]
+    ml: tuple[str, ...]
+    wls: tuple[str, ...]
+    with_random: bool = True
+
+
+FEATURES = (
+    Feature("The model", lambda o, r, s: True, MODELS[:4], MODELS),
+    Feature("family=", lambda o, r, s: o.family.name != "logistic", LATENT, LATENT),
+    Feature("shape=", lambda o, r, s: o.shape is not None, LATENT, LATENT),
+    Feature("scale=", lambda o, r, s: r.scale is not None, LATENT, LATENT),
+    Feature("nominal=", lambda o, r, s: r.nominal is not None, LATENT, LATENT),
+    Feature("thresholds=", lambda o, r, s: o.thresholds != "flexible", LATENT, LATENT),
+    Feature("offset()", lambda o, r, s: s.location.has_offset, LATENT, LATENT),
+    Feature("power()", lambda o, r, s: s.powers, LATENT, LATENT),
+    Feature("fix=", lambda o, r, s: o.fix, MODELS[:4], MODELS),
+    Feature("reference=", lambda o, r, s: o.reference is not None, MODELS[3:4], MODELS[3:5]),
+    Feature("add=", lambda o, r, s: o.add, (), MODELS),
+    Feature('information="expected"', lambda o, r, s: o.information == "expected", MODELS[:4], (), False),
+    Feature("cluster=", lambda o, r, s: r.cluster is not None, MODELS[:4], MODELS, False),
+    Feature("sampling_weights=", lambda o, r, s: r.sampling_weights is not None, MODELS[:4], (), False),
+    Feature("A random term", lambda o, r, s: s.random, LATENT, ()),
+)
+
+
+def check_combination(options: Options, request: Request, spec: Spec) -> None:
+    """Refuse by name whatever does not apply."""
+    model, method = options.model, options.method
+    for feature in FEATURES:
+        if not feature.used(options, request, spec):
+            continue
+        if model not in getattr(feature, method):
+            other = METHODS[method == "ml"]
+            models = " or ".join(f'"{name}"' for name in getattr(feature, method) or getattr(feature, other))
+            remedy = f'method="{other}"' if model in getattr(feature, other) else f"model={models}"
+            if feature is FEATURES[0]:
+                raise OrdformulaError(f'model="{model}" cannot be fitted by method="{method}". Use {remedy}.')
+            raise OrdformulaError(
+                f'{feature.name} does not apply to model="{model}" with method="{method}". '
+                f"Leave it out, or use {remedy}."
+            )
+        if spec.random and not feature.with_random:
+            raise OrdformulaError(f"{feature.name} cannot be combined with a random term. Leave one out.")
+    if options.quadrature is not None and not spec.random:
+        raise OrdformulaError("quadrature= needs a random term, such as (1 | g). Add one, or leave it out.")
+    if options.shape is not None and not options.family.shapes:
+        raise OrdformulaError(
+            f"The family {options.family.name!r} has no shape. Leave out shape=, or choose a family "
+            "with one, such as 'genlogistic'."
+        )
+
+
+def combination_table() -> str:
+    """FEATURES as the manual prints it."""
+    lines = [f"| | {' | '.join(MODELS)} | with a random term |", "|---" * (len(MODELS) + 2) + "|"]
+    for feature in FEATURES:
+        cells = [", ".join(m.upper() for m in METHODS if model in getattr(feature, m)) for model in MODELS]
+        cells.append("yes" if feature.with_random and set(feature.ml) & set(LATENT) else "")
+        name = feature.name if " " in feature.name else f"`{feature.name}`"
+        lines.append(f"| {name} | {' | '.join(cell or 'no' for cell in cells)} |")
+    return "\n".join(lines)

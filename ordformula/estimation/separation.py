@@ -1,0 +1,146 @@
+"""Separation: directions in which the likelihood rises for ever.
+
+Only a fit that was still drifting comes here. Rows that it fits imperfectly cannot be separated, and they
+usually leave no direction free. Where they do, a linear programme on the other rows decides exactly.
+"""
+
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from ordformula.design.chain import Sums, Terms, accumulate, row_gradients
+from ordformula.design.coordinates import Coordinates
+from ordformula.design.point import Cuts, Point
+from ordformula.design.rows import Chunk
+from ordformula.estimation.crossing import order_rivals
+from ordformula.estimation.objective import Likelihood
+from ordformula.models.base import LikelihoodModel, Rival
+from ordformula.numerics.arrays import Bools, Floats
+from ordformula.numerics.cone import Cone
+from ordformula.numerics.rank import null_space, pivot_rows
+
+_NEARLY_PERFECT = 1e-3
+_MOST_ENTRIES = 100_000_000
+_MOST_SIGN_CHECKS = 200
+
+
+@dataclass(frozen=True)
+class Separation:
+    """`x` stands so far along a separating direction that the likelihood has reached its limit.
+
+    Attributes:
+        directions: Columns that span the moves of x which leave that limit unchanged.
+        pinned: Coordinates that, held, rule out those moves.
+        limits: For each natural parameter: inf or -inf, NaN if it is undetermined, and 0 if it is finite.
+    """
+
+    x: Floats
+    directions: Floats
+    pinned: Bools
+    limits: Floats
+
+
+@dataclass(frozen=True)
+class _Rivals:
+    """A chunk's rivals, with cuts through which the chain rule ignores the scale."""
+
+    model: LikelihoodModel
+    point: Point
+    in_order: bool
+
+    @np.errstate(all="ignore")
+    def of(self, chunk: Chunk) -> list[tuple[Cuts, list[Rival]]]:
+        cuts = self.model.cuts(self.point, chunk)
+        groups = [(cuts, self.model.rivals(cuts.z, chunk.y, self.point.distribution))]
+        if self.in_order:
+            groups.append((cuts := self.point.cuts(chunk), order_rivals(cuts.z)))
+        ones = np.ones(len(chunk))
+        return [(replace(cuts, z=0 * cuts.z, precision=ones), rivals) for cuts, rivals in groups]
+
+    def gram(self, chunk: Chunk) -> Sums:
+        """Of the rivals that keep some probability."""
+        cuts, rivals = self.of(chunk)[0]
+        matrix = np.zeros((len(cuts.z), *cuts.z.shape))
+        for direction, probability in rivals:
+            matrix += direction[:, None] * (direction * ~(probability < _NEARLY_PERFECT))
+        return accumulate(self.point.layout, cuts, Terms(cuts.z[0], 0 * cuts.z, matrix), None)
+
+    def gains(self, moves: Floats, chunk: Chunk) -> list[Floats]:
+        """How each of the other rivals fares under each move; rows that no move affects are left out."""
+        found = [np.empty((0, moves.shape[1]))]
+        for cuts, rivals in self.of(chunk):
+            for direction, probability in rivals:
+                if (rows := (probability < _NEARLY_PERFECT) & direction.any(axis=0)).any():
+                    gains = row_gradients(self.point.layout, cuts, direction)[rows] @ moves
+                    found.append(gains[np.abs(gains).max(axis=1) > 1e-9])
+        return [np.unique(np.vstack(found), axis=0)]
+
+
+def find_separation(
+    likelihood: Likelihood, coordinates: Coordinates, x: Floats, free: Bools, in_order: bool
+) -> Separation | None:
+    layout, point = coordinates.layout, coordinates.point(x)
+    rivals = _Rivals(likelihood.model, point, in_order)
+    linear = free & coordinates.in_linear_part
+    gram = likelihood.source.total(rivals.gram).derivatives(layout).information
+    assert gram is not None
+    gram = coordinates.pull_matrix(point, gram).restricted(linear[: layout.n_inner])
+    if np.count_nonzero(gram.diagonal == 0) * max(layout.size, likelihood.source.n_rows) > _MOST_ENTRIES / 20:
+        return None
+    spanning = null_space(gram)
+    if not spanning.size:
+        return None
+    moves = np.zeros((layout.size, spanning.shape[1]))
+    moves[linear] = spanning
+    inner = coordinates.inner_moves(point, moves) / point.distribution.spread
+    gains = np.vstack(likelihood.source.total(partial(rivals.gains, inner)))
+    lengths = np.linalg.norm(gains, axis=1)
+    rows = gains / lengths[:, None]
+    direction, separated = Cone(rows).interior()
+
+    # Rows that cannot be separated hold their own directions, however well they are fitted.
+    _, singular, right = np.linalg.svd(np.linalg.qr(rows[~separated], mode="r"))
+    open_moves = right[np.count_nonzero(singular > 1e-7) :].T
+    if not open_moves.size:
+        return None
+    direction = open_moves.T @ direction
+    moves, rows = moves @ open_moves, rows[separated] @ open_moves
+    pinned = np.zeros(layout.size, bool)
+    pinned[pivot_rows(moves)] = True
+    limits = _limits(coordinates, x, moves, direction, Cone(rows))
+    if separated.any():
+        x = _pushed(
+            likelihood, coordinates, x, moves @ direction / (rows @ direction * lengths[separated]).min()
+        )
+    return Separation(x, moves, pinned, limits)
+
+
+def _limits(coordinates: Coordinates, x: Floats, moves: Floats, direction: Floats, cone: Cone) -> Floats:
+    point = coordinates.point(x)
+    natural = coordinates.natural_moves(x, point, moves)
+    # What counts as no move at all depends on each parameter's units: probe them with an arbitrary move.
+    probe = np.random.default_rng(0).normal(size=(len(x), 4)) * coordinates.in_linear_part[:, None]
+    size = np.abs(coordinates.natural_moves(x, point, probe)).max(axis=1)
+    limits = np.zeros(len(x))
+    for count, position in enumerate(np.flatnonzero(np.abs(natural).max(axis=1) > 1e-9 * size)):
+        aim = natural[position] / np.abs(natural[position]).max()
+        sign = np.sign(aim @ direction) * (abs(aim @ direction) > 1e-9)
+        either_way = sign == 0 or (count < _MOST_SIGN_CHECKS and cone.reaches(-sign * aim))
+        limits[position] = np.nan if either_way else sign * np.inf
+    return limits
+
+
+def _pushed(likelihood: Likelihood, coordinates: Coordinates, x: Floats, step: Floats) -> Floats:
+    """Go on until nothing is left to gain, but not so far that the other rows lose their digits."""
+    best, value = x, likelihood.evaluate([coordinates.point(x)])[0].value
+    distance = 50.0
+    while distance == 50 or distance * np.abs(step).max() < 1e9:
+        trial = x + distance * step
+        gain = likelihood.evaluate([coordinates.point(trial)])[0].value - value
+        if not gain > -1e-9 * (1 + abs(value)):
+            break
+        best, value, distance = trial, value + gain, distance * 10
+        if gain < 1e-12 * (1 + abs(value)):
+            break
+    return best

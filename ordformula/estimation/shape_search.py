@@ -1,0 +1,141 @@
+"""The search over powers and shapes, whose likelihood may have several peaks or none."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from ordformula.design.coordinates import Coordinates
+from ordformula.errors import OrdformulaError
+from ordformula.estimation.objective import Climber
+from ordformula.numerics.arrays import Bools, Floats
+from ordformula.numerics.newton import Ascent
+
+_OFFSETS = (0.9, 2.0, 3.5, 5.5, 8.0, np.inf)  # from the start, on the working scale
+_HOPELESS = 15.0  # a fall in log-likelihood beyond which no other peak is sought
+_LEVEL = 1e-7  # a difference in log-likelihood too small to prefer the inside to a bound
+
+
+def search(
+    climber: Climber,
+    scout: Climber,
+    base: Ascent,
+    free: Bools,
+    cold: Callable[[Floats], Floats],
+    strict: bool,
+) -> Ascent:
+    """Scan each parameter's profile with `scout`, then free them all from each peak.
+
+    `base` has them held at their starts. `cold(x)` is a safe start at x's powers and shapes. With `strict`,
+    a flat profile is an error.
+    """
+    coordinates = climber.coordinates
+    varied = [position for position in coordinates.outer if free[position]]
+    inner = free.copy()
+    inner[varied] = False
+    peaks = [base if scout is climber else scout.climb([base.x], inner, 1e-7) or base]
+    for position in varied:
+        profiles = [_scan(scout, peak, position, inner, cold) for peak in peaks[:2]]
+        heights = [ascent.value for ascent in profiles[0] if ascent.converged]
+        if (
+            strict
+            and len(heights) > 2
+            and np.ptp(np.sort(heights)[-3:]) < _LEVEL
+            and _is_flat(profiles[0], peaks[0])
+        ):
+            raise not_identified(coordinates, position)
+        peaks = sorted((peak for profile in profiles for peak in _peaks(profile)), key=lambda a: -a.value)[:3]
+    climbs = [climber.climb([peak.x, cold(peak.x)], free) for peak in peaks]
+    best = max(filter(None, climbs), key=lambda a: a.value + _LEVEL * a.converged, default=base)
+    for position in varied:
+        if best.drifting or not best.converged:
+            best = _toward_bound(climber, best, position, free, cold)
+    return best
+
+
+def not_identified(coordinates: Coordinates, position: int) -> OrdformulaError:
+    name = coordinates.layout.names[position]
+    if position < coordinates.layout.shapes.start:
+        remedy = "It needs at least three distinct values, and an effect; or use the variable as it is."
+    else:
+        remedy = (
+            f"The model is saturated, or in {coordinates.family.name!r} the shape only shifts the latent "
+            "scale. Hold it with shape=, choose a family without one, or add predictors."
+        )
+    return OrdformulaError(f"The {name} is not identified: every value of it fits equally well. {remedy}")
+
+
+def _is_flat(profile: list[Ascent], middle: Ascent) -> bool:
+    """Judged near the start: far from it, a fit can fall short for numerical reasons."""
+    index = next(at for at, ascent in enumerate(profile) if ascent is middle)
+    nearby = [ascent.value for ascent in profile[max(index - 1, 0) : index + 2]]
+    return bool(np.ptp(nearby) < _LEVEL / 10 + 1e-13 * abs(middle.value))
+
+
+def _scan(
+    climber: Climber, middle: Ascent, position: int, inner: Bools, cold: Callable[[Floats], Floats]
+) -> list[Ascent]:
+    """The profile on a grid, in order, each point started from its neighbour."""
+    low, high = (bound[position] for bound in climber.coordinates.bounds)
+    sides: dict[int, list[Ascent]] = {-1: [middle], 1: [middle]}
+    best = middle.value
+    for offset in _OFFSETS:
+        for sign, side in sides.items():
+            x = side[-1].x.copy()
+            x[position] = np.clip(middle.x[position] + sign * offset, low, high)
+            falling = len(side) > 1 and side[-1].value < min(side[-2].value, best - _HOPELESS)
+            if x[position] == side[-1].x[position] or falling:
+                continue
+            if ascent := climber.climb([x, cold(x)], inner, 1e-6, iterations=30):
+                side.append(ascent)
+                best = max(best, ascent.value)
+    return sides[-1][:0:-1] + sides[1]
+
+
+def _peaks(profile: list[Ascent]) -> list[Ascent]:
+    """On a level stretch that reaches a bound, the bound."""
+    heights = np.array([ascent.value for ascent in profile])
+    heights[[0, -1]] += _LEVEL
+    padded = np.concatenate([[-np.inf], heights, [-np.inf]])
+    is_peak = (heights >= padded[:-2]) & (heights >= padded[2:]) & (heights > heights.max() - _HOPELESS / 3)
+    return [ascent for ascent, peak in zip(profile, is_peak, strict=True) if peak]
+
+
+def _toward_bound(
+    climber: Climber, best: Ascent, position: int, free: Bools, cold: Callable[[Floats], Floats]
+) -> Ascent:
+    """A climb that ran out of slope belongs at the nearer bound, if the fit there is as good."""
+    x, others = best.x.copy(), free.copy()
+    others[position] = False
+    x[position] = min(
+        (bound[position] for bound in climber.coordinates.bounds), key=lambda b: abs(b - x[position])
+    )
+    there = climber.climb([x, cold(x)], others)
+    return there if there and there.value > best.value - _LEVEL else best
+
+
+def to_limits(climber: Climber, ascent: Ascent, free: Bools) -> tuple[Climber, Ascent, Bools]:
+    """Replace each shape at a bound by the limit beyond it, where that is a family and the same model."""
+    for position, shape in climber.coordinates.outer.items():
+        coordinates = climber.coordinates
+        ends = [ascent.x[position] == bound[position] for bound in coordinates.bounds]
+        if not (free[position] and any(ends) and shape.limits[ends.index(True)]):
+            continue
+        held = {**coordinates.held, position: shape.domain[ends.index(True)]}
+        limit = replace(climber, coordinates=replace(coordinates, held=held))
+        if not _same_model(coordinates, limit.coordinates, ascent.x):
+            continue
+        others = free & limit.coordinates.free
+        there = limit.climb([ascent.x], others)
+        if there and there.value > ascent.value - 10 * _LEVEL:
+            climber, ascent, free = limit, there, others
+    return climber, ascent, free
+
+
+def _same_model(near: Coordinates, limit: Coordinates, x: Floats) -> bool:
+    """A limit is reached after standardising, which scale terms, offsets and held values can forbid."""
+    before, after, layout = near.point(x).distribution, limit.point(x).distribution, near.layout
+    shifted = abs(before.centre / before.spread - after.centre / after.spread) > 0.01
+    stretched = abs(before.spread / after.spread - 1) > 0.01
+    fixes_origin = not near.free[layout.thresholds].all() or near.free[layout.scale].any()
+    return not ((shifted and fixes_origin) or (stretched and near.anchored))

@@ -1,0 +1,3 @@
+"""Comparing fits."""
+
+anova = compare_families = None

@@ -1,0 +1,123 @@
+"""A fit's numbers."""
+
+import math
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ordformula.errors import OrdformulaError
+from ordformula.estimation.estimate import Estimate
+from ordformula.numerics.arrays import Floats
+
+_MOST_IN_VCOV = 12_000
+
+
+class Results:
+    """Each table is made anew when asked for, so changing one cannot change the fit."""
+
+    _estimate: Estimate
+
+    def _series(self, values: Floats, name: str, part: slice = slice(None)) -> pd.Series:
+        problem = self._estimate.problem
+        index, shown = problem.index[part], ~problem.hidden[part]
+        if shown.all():
+            return pd.Series(values[part].copy(), index.view(), name=name, copy=False)
+        return pd.Series(values[part][shown], index[shown], name=name)
+
+    @property
+    def params(self) -> pd.Series:
+        """All the parameters, by name."""
+        return self._series(self._estimate.values, "estimate")
+
+    @property
+    def se(self) -> pd.Series:
+        """The standard errors: NaN for a parameter that is held, aliased, infinite or at a limit."""
+        return self._series(self._estimate.errors, "std_error")
+
+    @property
+    def vcov(self) -> pd.DataFrame:
+        """The covariance matrix of `params`."""
+        estimate, problem = self._estimate, self._estimate.problem
+        shown = np.flatnonzero(~problem.hidden)
+        if len(shown) > _MOST_IN_VCOV:
+            raise OrdformulaError(
+                f"The covariance of {len(shown):,} parameters is past the limit of {_MOST_IN_VCOV:,}. "
+                "Use se, wald() or confint(), which do not form it."
+            )
+        with np.errstate(all="ignore"):
+            matrix = estimate.covariance.block(shown)
+        matrix[~estimate.has_error[shown]] = matrix[:, ~estimate.has_error[shown]] = np.nan
+        return pd.DataFrame(matrix, problem.index[shown], problem.index[shown])
+
+    @property
+    def coef(self) -> pd.Series:
+        """The location effects. In a multinomial, probability or mean model, all the coefficients."""
+        layout = self._estimate.problem.layout
+        return self._series(
+            self._estimate.values, "estimate", slice(None) if layout.regression else layout.location
+        )
+
+    @property
+    def thresholds(self) -> pd.Series:
+        """Every threshold, also those that an equidistant or symmetric structure implies."""
+        layout, values = self._estimate.problem.layout, self._estimate.values
+        if layout.structure is None:
+            return self._series(values, "estimate", slice(0) if layout.regression else layout.thresholds)
+        with np.errstate(all="ignore"):
+            parts = np.where(layout.structure == 0, 0, layout.structure * values[layout.thresholds])
+            return pd.Series(parts.sum(axis=1), layout.cut_labels(), name="estimate")
+
+    @property
+    def shape(self) -> Any:
+        """The family's shape, estimated or given: None without one, and a Series if there are several."""
+        layout = self._estimate.problem.layout
+        values = self._estimate.values[layout.shapes]
+        if len(values) > 1:
+            return pd.Series(values.copy(), list(layout.shape_names), name="shape")
+        return float(values[0]) if len(values) else None
+
+    @property
+    def loglik(self) -> float:
+        """The sum of n log p, with no multinomial constant."""
+        if self._estimate.problem.options.method == "wls":
+            raise OrdformulaError(
+                "Weighted least squares has no likelihood, so no loglik, AIC or BIC. Compare fits by gof() "
+                'or wald(), or use method="ml".'
+            )
+        return self._estimate.optimum.value
+
+    @property
+    def aic(self) -> float:
+        """Akaike's criterion. An estimated shape counts, even at its limit."""
+        return 2 * self._estimate.n_estimated - 2 * self.loglik
+
+    @property
+    def bic(self) -> float:
+        """Schwarz's criterion, with `nobs` observations."""
+        return math.log(self.nobs) * self._estimate.n_estimated - 2 * self.loglik
+
+    @property
+    def nobs(self) -> int:
+        """The number of observations used: the sum of the frequencies."""
+        return round(self._estimate.problem.nobs)
+
+    @property
+    def levels(self) -> list[Any]:
+        """The response's levels, lowest first."""
+        return list(self._estimate.problem.spec.response.levels)
+
+    @property
+    def converged(self) -> bool:
+        """Whether the fit is a finite maximum. If not, a warning and the summary say why."""
+        return self._estimate.verdict.converged
+
+    @property
+    def family(self) -> str:
+        """The name of the latent distribution."""
+        return self._estimate.problem.options.family.name
+
+    @property
+    def formula(self) -> str:
+        """The formula, with any dot expanded."""
+        return self._estimate.problem.spec.formula

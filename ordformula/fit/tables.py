@@ -1,0 +1,3 @@
+"""Several fits in one table."""
+
+side_by_side = None
