@@ -12,8 +12,8 @@ import pandas as pd
 from ordformula.design.basis import Basis
 from ordformula.design.parameters import Layout
 from ordformula.design.rows import Encoded, Rows
-from ordformula.design.source import Source
-from ordformula.errors import Note
+from ordformula.design.source import InMemory, Source
+from ordformula.errors import Note, OrdformulaError
 from ordformula.estimation.objective import Likelihood, Objective
 from ordformula.estimation.options import Options
 from ordformula.formula import Dataset, Observations, Spec, Table
@@ -64,6 +64,15 @@ class Problem:
     hidden: Bools
     notes: tuple[Note, ...]
     make_objective: Callable[["Problem"], Objective] | None = None
+
+    @property
+    def is_distributed(self) -> bool:
+        """If so, `rows` and the dataset's rows are only a sample."""
+        return not isinstance(self.source, InMemory)
+
+    def require_rows(self, feature: str) -> None:
+        if self.is_distributed:
+            raise OrdformulaError(f"{feature} needs the rows in memory. Fit on data.compute(), or on a sample.")
 
     @cached_property
     def likelihood(self) -> Likelihood | None:
