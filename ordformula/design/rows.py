@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from itertools import pairwise
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -43,6 +43,9 @@ class Chunk(Rows):
     y: Ints
     weight: Floats | None
     positions: Ints  # of these rows among the observations that they came from
+    # Only for the sandwich covariance.
+    cluster: Ints | None = None
+    frequency: Floats | None = None
 
     @cached_property
     def starts(self) -> Ints:
@@ -84,8 +87,10 @@ class Encoded:
             tuple(logs[positions] for logs in location.log_bases),
         )
 
-    def chunk(self, basis: Basis, positions: Ints, y: Ints, weight: Floats | None) -> Chunk:
-        """`positions` must put y in order."""
-        rows = vars(self.rows(basis, positions))
-        weight = None if weight is None else weight[positions]
-        return Chunk(**rows, y=y[positions], weight=weight, positions=positions)
+    def chunk(
+        self, basis: Basis, positions: Ints, y: Ints, weight: Floats | None, **extras: Floats | None
+    ) -> Chunk:
+        """`positions` must put y in order. `extras` are the chunk's `cluster` and `frequency`."""
+        columns = {"y": y, "weight": weight, **extras}
+        taken: Any = {name: None if values is None else values[positions] for name, values in columns.items()}
+        return Chunk(**vars(self.rows(basis, positions)), **taken, positions=positions)

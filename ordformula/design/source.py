@@ -49,12 +49,21 @@ class InMemory:
 
     @classmethod
     def build(
-        cls, encoded: Encoded, basis: Basis, order: Ints, y: Ints, weight: Floats | None, size: int
+        cls,
+        encoded: Encoded,
+        basis: Basis,
+        order: Ints,
+        y: Ints,
+        weight: Floats | None,
+        size: int,
+        **extras: Floats | None,
     ) -> "InMemory":
         """`order` picks the rows and sorts them by response."""
         count = -(-len(order) // size)
         pieces = [order] if count == 1 else np.array_split(order, count)
-        return cls(list(each(lambda piece: encoded.chunk(basis, piece, y, weight), pieces)), len(order))
+        return cls(
+            list(each(lambda piece: encoded.chunk(basis, piece, y, weight, **extras), pieces)), len(order)
+        )
 
     def total(self, function: Callable[[Chunk], T]) -> T:
         return reduce(add, each(function, self.chunks))

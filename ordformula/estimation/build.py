@@ -56,7 +56,10 @@ class LocalSupply:
     def sources(self, layout: Layout, basis: Basis) -> tuple[Source, Source | None]:
         y, size = self.rows.y, chunk_rows(layout)
         order = np.argsort(y, kind="stable" if y.itemsize <= 2 else None)  # a radix sort, where it applies
-        source = InMemory.build(self.encoded, basis, order, y, self.weight, size)
+        rows = self.rows
+        robust = rows.cluster is not None or rows.sampling is not None
+        extras = {"cluster": rows.cluster, "frequency": rows.frequency} if robust else {}
+        source = InMemory.build(self.encoded, basis, order, y, self.weight, size, **extras)
         if layout.banded or len(y) < _PILOT_STRIDE * max(500, 8 * layout.size):
             return source, None
         sample = order[::_PILOT_STRIDE]

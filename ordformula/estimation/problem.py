@@ -72,7 +72,9 @@ class Problem:
 
     def require_rows(self, feature: str) -> None:
         if self.is_distributed:
-            raise OrdformulaError(f"{feature} needs the rows in memory. Fit on data.compute(), or on a sample.")
+            raise OrdformulaError(
+                f"{feature} needs the rows in memory. Fit on data.compute(), or on a sample."
+            )
 
     @cached_property
     def likelihood(self) -> Likelihood | None:
