@@ -1,1 +1,7 @@
 """Results that print as text, HTML, Markdown or LaTeX."""
+
+from ordformula.document.base import Report
+from ordformula.document.cells import format_number, format_p_value
+from ordformula.document.section import Section
+
+__all__ = ["Report", "Section", "format_number", "format_p_value"]

@@ -1,20 +1,16 @@
-"""What a printable result is made of."""
+"""The base of every printable result."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import replace
 
-import pandas as pd
+from ordformula.document import formats
+from ordformula.document.section import Section
 
+__all__ = ["Report", "Section"]
 
-@dataclass(frozen=True, eq=False)
-class Section:
-    """Printed in this order: the title, the facts (label: text), the table with its index, the remarks."""
-
-    title: str = ""
-    facts: Mapping[str, str] | None = None
-    table: pd.DataFrame | None = None
-    remarks: Sequence[str] = ()
+_MOST_ROWS_ON_SCREEN = 200
+_FIRST_ROWS = 40
 
 
 class Report(ABC):
@@ -23,3 +19,34 @@ class Report(ABC):
     @abstractmethod
     def sections(self) -> Sequence[Section]:
         """The content, as plain text and numbers."""
+
+    def __repr__(self) -> str:
+        return formats.as_text(map(_for_screen, self.sections()))
+
+    def _repr_html_(self) -> str:
+        return formats.as_html(map(_for_screen, self.sections()))
+
+    def to_text(self) -> str:
+        """The report as plain text."""
+        return formats.as_text(self.sections())
+
+    def to_html(self) -> str:
+        """The report as a fragment of HTML, which takes its colours from the page."""
+        return formats.as_html(self.sections())
+
+    def to_markdown(self) -> str:
+        """The report as Markdown, with pipe tables."""
+        return formats.as_markdown(self.sections())
+
+    def to_latex(self) -> str:
+        """The report as a fragment of LaTeX, which needs the package booktabs."""
+        return formats.as_latex(self.sections())
+
+
+def _for_screen(section: Section) -> Section:
+    table = section.table
+    if table is None or len(table) <= _MOST_ROWS_ON_SCREEN:
+        return section
+    kept = [*range(_FIRST_ROWS), *range(len(table) - section.footer, len(table))]
+    remark = f"{len(table) - len(kept):,} of {len(table):,} rows are not shown; to_text() has them all."
+    return replace(section, table=table.iloc[kept], remarks=(remark, *section.remarks))

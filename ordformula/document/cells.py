@@ -1,0 +1,90 @@
+"""Numbers and tables as plain text, before any format's markup."""
+
+import math
+import re
+from collections.abc import Callable
+from numbers import Integral, Real
+from typing import Any, NamedTuple
+
+import pandas as pd
+
+from ordformula.document.section import Section
+
+_STATISTICS = ("statistic", "deviance", "pearson", "loglik", "aic", "bic")
+_CONTROL_CHARACTERS = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]+")
+
+
+def format_number(value: float, decimals: int = 4) -> str:
+    """With fixed decimals, unless that would hide a small number or spell out a huge one."""
+    if math.isnan(value):
+        return "NaN"
+    if value == 0 or 10.0 ** (1 - decimals) <= abs(value) < 1e9:
+        return f"{value + 0.0:.{decimals}f}"
+    return f"{value:.{max(decimals - 2, 1)}e}"
+
+
+def format_p_value(value: float) -> str:
+    """To four decimals, and never as zero."""
+    return "<0.0001" if value < 1e-4 else f"{value:.4f}"
+
+
+def one_line(text: object) -> str:
+    """A label cannot break a row, or steer a terminal."""
+    return _CONTROL_CHARACTERS.sub(" ", str(text))
+
+
+class Grid(NamedTuple):
+    """A table and its index as text."""
+
+    header: list[str]
+    rows: list[list[str]]
+    alignments: list[str]
+
+    def escaped(self, escape: Callable[[str], str]) -> "Grid":
+        rows = [list(map(escape, row)) for row in self.rows]
+        return self._replace(header=list(map(escape, self.header)), rows=rows)
+
+
+def grid_of(section: Section) -> Grid | None:
+    table, headings = section.table, section.headings or {}
+    if table is None or table.empty:
+        return None
+    index = table.index
+    only_counts_rows = isinstance(index, pd.RangeIndex) and index.name is None
+    names = [] if only_counts_rows else ["" if name is None else _label(name) for name in index.names]
+    columns = [list(map(_label, index.get_level_values(level))) for level in range(len(names))]
+    header, alignments = list(names), ["left"] * len(names)
+    for name, column in table.items():
+        header.append(_label(headings.get(name, name)))
+        columns.append(_cells(name, column.tolist()))
+        is_words = any(isinstance(cell, str) and re.match(r"(?!inf|NaN)[^\W\d]", cell) for cell in column)
+        alignments.append("left" if is_words else "right")
+    return Grid(header, list(map(list, zip(*columns, strict=True))), alignments)
+
+
+def _label(label: Any) -> str:
+    if isinstance(label, tuple | list):
+        return ", ".join(map(_label, label))
+    return f"{label:.10g}" if isinstance(label, float) else one_line(label)
+
+
+def _cells(name: Any, values: list[Any]) -> list[str]:
+    numbers = [float(value) for value in values if _is_number(value) and math.isfinite(value)]
+    is_whole = name not in ("estimate", *_STATISTICS) and all(n.is_integer() and n < 1e15 for n in numbers)
+
+    def cell(value: Any) -> str:
+        if pd.isna(value) is True:
+            return "NaN" if name == "estimate" else ""
+        if not _is_number(value):
+            return _label(value)
+        if str(name).startswith("p_value"):
+            return format_p_value(value)
+        if is_whole or isinstance(value, Integral):
+            return f"{value:.0f}"
+        return f"{value:z.3f}" if name in _STATISTICS else format_number(value)
+
+    return list(map(cell, values))
+
+
+def _is_number(value: Any) -> bool:
+    return isinstance(value, Real) and not isinstance(value, bool)

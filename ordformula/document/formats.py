@@ -1,0 +1,162 @@
+"""Sections as text, HTML, Markdown and LaTeX. Whatever a label holds, it stays text."""
+
+import html
+import re
+import textwrap
+from collections.abc import Callable, Iterable, Iterator
+from typing import NamedTuple
+
+from ordformula.document.cells import Grid, grid_of, one_line
+from ordformula.document.section import Section
+
+_WIDTH = 100
+
+# No colour is named, so that the report suits a light page and a dark one.
+_STYLE = """<style>
+.ordformula {max-width: 60em; overflow-x: auto}
+div.ordformula h4 {margin: 1.1em 0 .3em}
+div.ordformula p {margin: .35em 0; font-size: .92em}
+div.ordformula dl {display: grid; grid-template-columns: max-content auto; gap: .15em 1.2em; margin: .3em 0}
+div.ordformula dt, div.ordformula dd {margin: 0; padding: 0; width: auto; float: none; font-weight: normal}
+div.ordformula dt {opacity: .75}
+div.ordformula table {border-collapse: collapse; margin: .4em 0; font-variant-numeric: tabular-nums;
+  color: inherit; border-top: 1.5px solid; border-bottom: 1.5px solid}
+div.ordformula th, div.ordformula td {padding: .2em .7em; text-align: left}
+div.ordformula th {border-bottom: 1px solid}
+</style>"""
+
+_LATEX = str.maketrans(
+    {character: f"\\{character}" for character in "&%$#_{}"}
+    | {character: f"{{{character}}}" for character in "[]*"}  # after \\ they would be its options
+    | {
+        "\\": r"\textbackslash{}",
+        "~": r"\(\sim\)",
+        "^": r"\textasciicircum{}",
+        "<": r"\textless{}",
+        ">": r"\textgreater{}",
+        "|": r"\textbar{}",
+        "`": r"\textasciigrave{}",
+        "'": r"\textquotesingle{}",
+        '"': r"\texttt{\char34}",
+    }
+)
+
+
+class _Markup(NamedTuple):
+    """How one format writes each part of a section, given text that is already escaped."""
+
+    escape: Callable[[str], str]
+    title: Callable[[str], str]
+    facts: Callable[[list[tuple[str, str]]], str]
+    table: Callable[[Grid, int], str]
+    remark: Callable[[str], str]
+
+    def parts(self, section: Section) -> Iterator[str]:
+        def safe(text: object) -> str:
+            return self.escape(one_line(text))
+
+        if section.title:
+            yield self.title(safe(section.title))
+        if section.facts:
+            yield self.facts([(safe(label), safe(text)) for label, text in section.facts.items()])
+        if grid := grid_of(section):
+            yield self.table(grid.escaped(self.escape), section.footer)
+        yield from (self.remark(safe(remark)) for remark in section.remarks)
+
+    def write(self, sections: Iterable[Section], between_parts: str = "\n\n") -> str:
+        return "\n\n".join(filter(None, (between_parts.join(self.parts(one)) for one in sections)))
+
+
+def as_text(sections: Iterable[Section]) -> str:
+    return _Markup(str, str, _text_facts, _text_table, _wrap).write(sections, "\n")
+
+
+def as_html(sections: Iterable[Section]) -> str:
+    markup = _Markup(_escape_html, "<h4>{}</h4>".format, _html_facts, _html_table, "<p>{}</p>".format)
+    body = markup.write(sections, "\n")
+    return f'<div class="ordformula tex2jax_ignore mathjax_ignore">\n{_STYLE}\n{body}\n</div>'
+
+
+def as_markdown(sections: Iterable[Section]) -> str:
+    markup = _Markup(_escape_markdown, "### {}".format, _markdown_facts, _markdown_table, str)
+    return markup.write(sections) + "\n"
+
+
+def as_latex(sections: Iterable[Section]) -> str:
+    title, remark = r"\subsubsection*{{{}}}".format, r"\smallskip\noindent{{\small {}\par}}".format
+    return _Markup(_escape_latex, title, _latex_facts, _latex_table, remark).write(sections) + "\n"
+
+
+def _tabulate(grid: Grid, style: str) -> str:
+    from tabulate import tabulate
+
+    return str(tabulate(grid.rows, grid.header, style, colalign=grid.alignments, disable_numparse=True))
+
+
+def _wrap(text: str, lead: str = "") -> str:
+    wrapper = textwrap.TextWrapper(
+        _WIDTH, lead, " " * len(lead), break_long_words=False, break_on_hyphens=False
+    )
+    return wrapper.fill(text)
+
+
+def _text_facts(facts: list[tuple[str, str]]) -> str:
+    width = max(len(label) for label, _ in facts) + 3
+    return "\n".join(_wrap(text, f"  {label}:".ljust(width + 1)) for label, text in facts)
+
+
+def _text_table(grid: Grid, footer: int) -> str:
+    lines = _tabulate(grid, "simple").splitlines()
+    if footer:
+        lines.insert(-footer, lines[1])
+    return "\n".join(f"  {line}".rstrip() for line in lines)
+
+
+def _escape_html(text: str) -> str:
+    # A notebook reads what lies between two dollar signs as mathematics, unless a tag parts them.
+    return html.escape(text).replace("$", "<span>$</span>")
+
+
+def _html_facts(facts: list[tuple[str, str]]) -> str:
+    return "<dl>" + "".join(f"<dt>{label}</dt><dd>{text}</dd>" for label, text in facts) + "</dl>"
+
+
+def _html_table(grid: Grid, footer: int) -> str:
+    table = _tabulate(grid, "unsafehtml")
+    if not footer:
+        return table
+    body, *rows = table.rsplit("<tr>", footer)
+    return body + '<tr style="border-top: 1px solid">' + "<tr>".join(rows)
+
+
+def _escape_markdown(text: str) -> str:
+    # An underscore inside a word marks nothing.
+    marked = re.sub(r"[\\`*\[\]|#]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", html.escape(text, quote=False))
+    return marked.replace("~", "&#126;").replace("$", "&#36;")  # not every reader has an escape for these
+
+
+def _markdown_facts(facts: list[tuple[str, str]]) -> str:
+    return "\n".join(f"- **{label}:** {text}" for label, text in facts)
+
+
+def _markdown_table(grid: Grid, footer: int) -> str:
+    return _tabulate(grid, "pipe")
+
+
+def _escape_latex(text: str) -> str:
+    escaped = re.sub("-(?=-)", "-{}", text.translate(_LATEX))
+    return re.sub(r"(?<![^\s(])-(?=\d|inf)", r"\\(-\\)", escaped)
+
+
+def _latex_facts(facts: list[tuple[str, str]]) -> str:
+    rows = (rf"{label} & {text} \tabularnewline" for label, text in facts)
+    begin = r"\noindent\begin{tabular}{@{}lp{0.7\linewidth}@{}}"
+    return "\n".join([begin, *rows, r"\end{tabular}"])
+
+
+def _latex_table(grid: Grid, footer: int) -> str:
+    header, *rows = (" & ".join(row) + r" \\" for row in (grid.header, *grid.rows))
+    if footer:
+        rows.insert(-footer, r"\midrule")
+    begin = rf"\noindent\begin{{tabular}}{{{''.join(side[0] for side in grid.alignments)}}}"
+    return "\n".join([begin, r"\toprule", header, r"\midrule", *rows, r"\bottomrule", r"\end{tabular}"])
