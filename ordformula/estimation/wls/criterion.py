@@ -1,0 +1,144 @@
+"""Minus half the weighted residual sum of squares, as an objective for the solver."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from ordformula.design.chain import Terms, accumulate, row_gradients
+from ordformula.design.coordinates import Coordinates
+from ordformula.design.parameters import Layout
+from ordformula.design.point import Cuts, Point
+from ordformula.design.rows import Rows
+from ordformula.estimation.estimate import Estimate
+from ordformula.estimation.objective import Climber
+from ordformula.estimation.optimum import cold_start
+from ordformula.estimation.problem import Problem
+from ordformula.estimation.sandwich import subject_count_notes
+from ordformula.estimation.shape_search import not_identified
+from ordformula.estimation.wls import weights
+from ordformula.estimation.wls.cautions import range_notes, size_notes
+from ordformula.estimation.wls.populations import Populations, ratios_and_influence, refuse_empty_cells
+from ordformula.families.base import Distribution
+from ordformula.models.base import LikelihoodModel
+from ordformula.numerics.arrays import Floats, Ints
+from ordformula.numerics.bordered import Bordered
+from ordformula.numerics.newton import Derivatives
+
+_EXACT_FIT = 1e-9
+
+
+@dataclass(frozen=True, eq=False)
+class LeastSquares:
+    """The functions are the family's quantiles of `ratios`, or in a linear model the ratios themselves.
+
+    Their covariance is that of the ratios over the density on both sides, so `weights`, which is the ratios'
+    inverse covariance, serves every shape.
+    """
+
+    populations: Populations
+    rows: Rows
+    ratios: Floats
+    weights: weights.Weights
+    is_linear: bool
+
+    @cached_property
+    def _distinct_ratios(self) -> tuple[Floats, Ints]:
+        """Ratios of counts repeat, and a quantile can be slow."""
+        return np.unique(self.ratios, return_inverse=True)
+
+    def functions(self, distribution: Distribution) -> tuple[Floats, Floats]:
+        """The observed functions, and the slope of each ratio in its function."""
+        if self.is_linear:
+            return self.ratios, np.ones(self.ratios.shape)
+        distinct, places = self._distinct_ratios
+        quantiles, places = distribution.quantile(distinct), places.reshape(self.ratios.shape)
+        return quantiles[places], distribution.tails(quantiles).density[places]
+
+    def evaluate(self, points: Sequence[Point]) -> list[Derivatives]:
+        return [self._derivatives(point, point is points[0]) for point in points]
+
+    @np.errstate(all="ignore")
+    def terms(self, cuts: Cuts, distribution: Distribution, information: bool) -> tuple[Terms, Floats]:
+        """Each population's terms, with the information inside it only, and the slopes of `functions`."""
+        observed, density = self.functions(distribution)
+        residuals = (observed - cuts.z) * density
+        weighted = self.weights.times(residuals)
+        # A density that underflows would drop its function from the sum, and look like a better fit.
+        value = np.where(density > 0, -0.5 * residuals * weighted, -np.inf).sum(axis=0)
+        within = self.weights.within * density * density[:, None] if information else None
+        return Terms(value, weighted * density, within), density
+
+    @np.errstate(all="ignore")
+    def _derivatives(self, point: Point, information: bool) -> Derivatives:
+        layout, cuts = point.layout, point.cuts(self.rows)
+        terms, density = self.terms(cuts, point.distribution, information)
+        result = accumulate(layout, cuts, terms, None).derivatives(layout)
+        if result.information is None or self.weights.between is None:
+            return result
+        parts = [cut_jacobian(layout, cuts, cut, slope) for cut, slope in enumerate(density)]
+        jacobian = sparse.vstack(parts, format="csr") if sparse.issparse(parts[0]) else np.vstack(parts)
+        across = jacobian.T @ (self.weights.between @ jacobian)
+        across = across.toarray() if sparse.issparse(across) else across
+        return replace(result, information=result.information + Bordered.from_dense(across))
+
+    def finish(self, estimate: Estimate) -> Estimate:
+        problem, fitted = estimate.problem, estimate.point.cuts(self.rows).z
+        for position in range(problem.layout.shapes.start, problem.layout.size):
+            if estimate.optimum.estimated[position]:
+                self._require_identified(estimate, fitted, position)
+        df = self.ratios.size - estimate.n_estimated
+        notes = (
+            *size_notes(self.populations, self.weights.blocks, problem.model.n_cuts, df),
+            *range_notes(problem, self.populations, fitted),
+            *subject_count_notes(problem),
+        )
+        return replace(estimate, notes=estimate.notes + notes)
+
+    def _require_identified(self, estimate: Estimate, fitted: Floats, position: int) -> None:
+        """Refuse a shape if another value of it gives the same fitted probabilities.
+
+        The chi-square need not be flat then: populations that share a row of the design are weighted by
+        the density, which moves with the shape.
+        """
+        problem = estimate.problem
+        coordinates = Coordinates(problem.layout, problem.basis, problem.options.family, problem.held)
+        shape, x = coordinates.outer[position], estimate.optimum.x.copy()
+        start = shape.to_working(shape.start)
+        others = np.clip([start - 1, start, start + 1], *(bound[position] for bound in coordinates.bounds))
+        x[position] = others[np.abs(others - x[position]).argmax()]
+        exact = replace(self, ratios=estimate.point.distribution.tails(fitted).lower)
+        free = estimate.optimum.estimated & (np.arange(len(x)) != position)
+        ascent = Climber(exact, coordinates, problem.tolerance).climb(
+            [cold_start(problem, coordinates, x)], free
+        )
+        if ascent is not None and ascent.value > -_EXACT_FIT:
+            raise not_identified(coordinates, position)
+
+
+def cut_jacobian(layout: Layout, cuts: Cuts, cut: int, factor: Floats) -> Any:
+    """The derivatives of one cut in the inner parameters, a row for each population, times its factor."""
+    one = replace(cuts, z=cuts.z[cut : cut + 1])
+    return row_gradients(layout, one, factor[None], np.array([cut]))
+
+
+@np.errstate(all="ignore")
+def objective(problem: Problem) -> LeastSquares:
+    """Tabulate the rows, or refuse a table that has no finite functions or no inverse covariance."""
+    populations, rows, add = Populations.of(problem), problem.dataset.rows, float(problem.options.add)
+    refuse_empty_cells(problem, populations)
+    family, counts = problem.options.family, populations.counts + add
+    distribution = family.at(*(shape.start for shape in family.shapes))
+    ratios, influence = ratios_and_influence(problem.model, counts, distribution)
+    inverse = (
+        weights.independent(influence, counts)
+        if rows.cluster is None
+        else weights.repeated(influence, populations, rows, add)
+    )
+    example = np.empty(len(populations), np.intp)
+    example[populations.codes] = np.arange(len(rows.y))
+    design = problem.design(rows.table.take(example))
+    return LeastSquares(populations, design, ratios, inverse, not isinstance(problem.model, LikelihoodModel))
