@@ -1,0 +1,191 @@
+"""A fitted model with more columns, for score and likelihood-ratio tests of them.
+
+The columns are added in the inner basis, so the fit's own point, padded with zeros, is the start.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from scipy import linalg, sparse
+
+from ordformula.design.basis import ColumnBasis
+from ordformula.design.block import Block
+from ordformula.design.chain import row_gradients
+from ordformula.design.coordinates import OUTER_STEP, Coordinates
+from ordformula.design.rows import Chunk
+from ordformula.design.source import InMemory
+from ordformula.estimation.estimate import Estimate
+from ordformula.estimation.objective import Likelihood, differentiate
+from ordformula.estimation.optimum import Optimum, maximise
+from ordformula.estimation.problem import Problem
+from ordformula.numerics.arrays import Bools, Floats, Ints
+from ordformula.numerics.bordered import Factored
+
+# Of an added parameter's information, the least share that the others may leave it. Derivatives in a
+# shape are differences, and so less exact.
+_RANK_TOLERANCE, _RANK_TOLERANCE_WITH_SHAPE = 1e-9, 1e-5
+
+
+def chunks_of(problem: Problem) -> list[Chunk]:
+    return problem.source.total(lambda chunk: [chunk])
+
+
+def widened(block: Block | None, columns: Floats) -> Block:
+    """With more dense columns, which come last among the parameters."""
+    if block is None:
+        return Block(columns)
+    positions = block.positions
+    if positions is not None:
+        positions = np.insert(positions, len(block.dense), block.width + np.arange(len(columns)))
+    return Block(np.vstack([block.dense, columns]), block.sparse, positions)
+
+
+def widened_basis(basis: ColumnBasis, count: int) -> ColumnBasis:
+    return ColumnBasis(
+        np.append(basis.centre, np.zeros(count)),
+        np.append(basis.spread, np.ones(count)),
+        np.append(basis.dense, len(basis.centre) + np.arange(count)),
+        None if basis.mix is None else linalg.block_diag(basis.mix, np.eye(count)),
+    )
+
+
+def outer_products(problem: Problem, scores: Callable[[Chunk], Floats]) -> Floats:
+    """The sandwich covariance of a weighted sum of scores, which come as a row for each of a chunk's rows."""
+    clusters = problem.rows.cluster
+    total: Any = 0
+    for chunk in chunks_of(problem):
+        weighted = scores(chunk) if chunk.weight is None else scores(chunk) * chunk.weight[:, None]
+        if clusters is None:
+            total += weighted.T @ (
+                weighted if chunk.frequency is None else weighted / chunk.frequency[:, None]
+            )
+        else:
+            members = (np.ones(len(chunk)), (clusters[chunk.positions], np.arange(len(chunk))))
+            total += sparse.csr_array(members, (int(clusters.max()) + 1, len(chunk))) @ weighted
+    units = problem.nobs if clusters is None else len(np.unique(clusters))
+    return (total if clusters is None else total.T @ total) * units / (units - 1)
+
+
+@dataclass(frozen=True)
+class Score:
+    """The added parameters' score and information, once the fit's own parameters have had their say.
+
+    Attributes:
+        alone: Their information before that.
+        variance: The score's: the information, or a sandwich.
+    """
+
+    value: Floats
+    information: Floats
+    alone: Floats
+    variance: Floats
+    tolerance: float
+
+    def split(self, directions: Floats) -> tuple[Floats, Floats]:
+        """Among some moves of the added parameters, those that change the model and those that do not."""
+        size = np.sqrt(np.abs(np.einsum("ij,ij->j", directions, self.alone @ directions)))
+        directions = directions / np.where(size > 0, size, 1)
+        values, vectors = np.linalg.eigh(directions.T @ self.information @ directions)
+        new = np.abs(values) > self.tolerance
+        return directions @ vectors[:, new], directions @ vectors[:, ~new]
+
+
+@dataclass(frozen=True, eq=False)
+class Enlargement:
+    """`added` gives the new parameters' positions, and `regular` marks the fit's own that move with them."""
+
+    problem: Problem
+    coordinates: Coordinates
+    x: Floats
+    added: Ints
+    regular: Bools
+    baseline: float
+
+    @classmethod
+    def of(
+        cls, estimate: Estimate, part: str, columns: Callable[[Chunk], Floats], count: int
+    ) -> "Enlargement":
+        """Add `count` columns to the "location" or "nominal" part."""
+        old, optimum = estimate.problem, estimate.optimum
+        names = (*getattr(old.layout, f"{part}_columns"), *(f"added {at}" for at in range(count)))
+        changes: Any = {f"{part}_columns": names}
+        layout = replace(old.layout, **changes)
+        added = np.arange(getattr(old.layout, part).stop, getattr(layout, part).stop)
+        kept = np.delete(np.arange(layout.size), added)
+
+        def padded(values: Any) -> Any:
+            return np.insert(values, added[0], np.zeros(len(added), values.dtype))
+
+        def with_columns(chunk: Chunk) -> Chunk:
+            blocks: Any = {part: widened(getattr(chunk, part), columns(chunk))}
+            return replace(chunk, **blocks)
+
+        bases: Any = {part: widened_basis(getattr(old.basis, part), count)}
+        problem = replace(
+            old,
+            layout=layout,
+            basis=replace(old.basis, **bases),
+            source=InMemory(list(map(with_columns, chunks_of(old))), old.source.n_rows),
+            pilot=None,
+            held={int(kept[at]): value for at, value in optimum.coordinates.held.items()},
+            aliased=padded(old.aliased),
+            hidden=padded(old.hidden),
+        )
+        coordinates = Coordinates(layout, problem.basis, old.options.family, problem.held)
+        return cls(
+            problem, coordinates, padded(optimum.x), added, padded(estimate.verdict.regular), optimum.value
+        )
+
+    def without(self, idle: Ints) -> "Enlargement":
+        """With some of the added parameters, counted among themselves, kept at 0."""
+        aliased = self.problem.aliased.copy()
+        aliased[self.added[idle]] = True
+        return replace(
+            self, problem=replace(self.problem, aliased=aliased), added=np.delete(self.added, idle)
+        )
+
+    def score(self, expected: bool) -> Score:
+        problem, regular, added = self.problem, self.regular, self.added
+        likelihood = problem.objective
+        derivatives = differentiate(likelihood, self.coordinates, regular, self.x)
+        information = derivatives.information
+        if expected:
+            expectation = Likelihood(problem.source, likelihood.model, expected=True)
+            information = differentiate(expectation, self.coordinates, regular, self.x).information
+        assert information is not None
+        moves = np.zeros((len(self.x), len(added)))
+        moves[added, np.arange(len(added))] = 1
+        columns = information @ moves
+        moves[regular] = -Factored(information.restricted(regular)).solve(columns[regular])
+        efficient = columns.T @ moves
+        variance = (
+            outer_products(problem, lambda rows: self._row_scores(rows, moves))
+            if problem.is_robust
+            else efficient
+        )
+        has_shape = regular[problem.layout.n_inner :].any()
+        tolerance = _RANK_TOLERANCE_WITH_SHAPE if has_shape else _RANK_TOLERANCE
+        return Score(derivatives.gradient @ moves, efficient, columns[added], variance, tolerance)
+
+    def refit(self) -> tuple[float, Optimum]:
+        """The likelihood-ratio statistic, and the maximum that gave it."""
+        optimum = maximise(self.problem, near=[(self.coordinates.point(self.x), self.x)], search=False)
+        return max(2 * (optimum.value - self.baseline), 0.0), optimum
+
+    def _row_scores(self, chunk: Chunk, moves: Floats) -> Floats:
+        """The slope of each row's log-likelihood along each move of x."""
+        model, coordinates = self.problem.objective.model, self.coordinates
+
+        def terms(point: Any) -> Any:
+            return model.terms(model.cuts(point, chunk).z, chunk.y, point.distribution, False)
+
+        point = coordinates.point(self.x)
+        gradients = row_gradients(point.layout, model.cuts(point, chunk), terms(point).gradient)
+        scores = gradients @ coordinates.inner_moves(point, moves)
+        for position in coordinates.outer:
+            if self.regular[position]:
+                above, below = map(terms, coordinates.neighbours(self.x, position))
+                scores += np.outer((above.value - below.value) / (2 * OUTER_STEP), moves[position])
+        return scores

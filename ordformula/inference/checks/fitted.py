@@ -1,0 +1,73 @@
+"""The fitted distribution of many rows, in blocks, and the refusals that the checks share."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+
+from ordformula.errors import OrdformulaError
+from ordformula.estimation.estimate import Estimate
+from ordformula.estimation.problem import Problem, encode
+from ordformula.formula import Observations, Response, Table
+from ordformula.models.base import below_and_above
+from ordformula.numerics.arrays import Floats, Ints
+from ordformula.prediction.distribution import level_probabilities
+
+MOST_CELLS = 200_000_000
+_BLOCK_CELLS = 500_000
+
+
+def require_probabilities(problem: Problem, feature: str) -> None:
+    problem.require_rows(feature)
+    if problem.options.model == "mean":
+        raise OrdformulaError(
+            f'{feature} needs the probability of each level, and model="mean" gives only their mean score. '
+            "See gof().functions, or fit another model."
+        )
+
+
+def require_size(n_rows: float, n_columns: float, feature: str, remedy: str, most: int = MOST_CELLS) -> None:
+    if n_rows * n_columns > most:
+        raise OrdformulaError(
+            f"{feature} needs {n_rows:,.0f} by {n_columns:,.0f} numbers, and the limit is {most:,}. {remedy}"
+        )
+
+
+def frequencies(rows: Observations) -> Floats:
+    return np.ones(len(rows.y)) if rows.frequency is None else rows.frequency
+
+
+def level_index(response: Response) -> pd.Index:
+    """All the declared levels."""
+    return pd.Index(response.levels, name=response.name, tupleize_cols=False)
+
+
+def probability_blocks(estimate: Estimate, table: Table) -> Iterator[tuple[slice, Floats]]:
+    """Stretches of rows with their levels' probabilities: NaN for a row that has a negative one."""
+    step = max(16, _BLOCK_CELLS // estimate.problem.model.n_levels)
+    for start in range(0, table.n_rows, step):
+        block = slice(start, start + step)
+        yield block, valid(level_probabilities(estimate, table.take(block)))
+
+
+def valid(shares: Floats) -> Floats:
+    return np.where(shares.min(axis=0) > -1e-9, np.maximum(shares, 0), np.nan)
+
+
+def around_response(estimate: Estimate, table: Table, y: Ints) -> Floats:
+    """For each row, the probabilities below, at and above its own level."""
+    problem, point = estimate.problem, estimate.point
+    result = np.empty((3, len(y)))
+    if problem.layout.banded:  # too many levels to visit: two cuts are enough
+        order = np.argsort(y)
+        chunk = encode(problem.spec, problem.model, table).chunk(problem.basis, order, y, None)
+        z = point.window(chunk).z
+        lower, upper, _, _ = point.distribution.tails(z)
+        own = np.exp(problem.model.terms(z, chunk.y, point.distribution, False).value)  # type: ignore[attr-defined]
+        result[:, order] = lower[0] * (chunk.y > 0), own, upper[1] * (chunk.y < problem.model.n_cuts)
+        return result
+    for block, shares in probability_blocks(estimate, table):
+        below, above = below_and_above(np.pad(shares, ((1, 1), (0, 0))))
+        level, row = y[block].astype(np.intp), np.arange(shares.shape[1])
+        result[:, block] = below[level, row], shares[level, row], above[level + 1, row]
+    return result

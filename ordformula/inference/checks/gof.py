@@ -1,0 +1,179 @@
+"""Goodness of fit: the model against the table of populations by levels."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from ordformula.document.base import Report, Section
+from ordformula.errors import OrdformulaError
+from ordformula.estimation.estimate import Estimate
+from ordformula.estimation.problem import Problem
+from ordformula.inference.checks.fitted import around_response, frequencies, require_probabilities
+from ordformula.inference.checks.grouped import grouped_tests
+from ordformula.inference.checks.populations import MOST_TABLE_CELLS, Populations
+from ordformula.inference.checks.sparsity import rejection_rate
+from ordformula.numerics.arrays import Floats
+from ordformula.prediction.critical import p_value
+
+# How often G's 5% test may reject a true model: without a remark, and with a p-value at all.
+_SOUND_RATES, _USABLE_RATES = (0.035, 0.065), (0.015, 0.15)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class GoodnessOfFit(Report):
+    """A fit against the saturated model, which gives each population its own probabilities.
+
+    Attributes:
+        statistic: G, the deviance; for WLS, the residual chi-square.
+        df: Its degrees of freedom.
+        pearson: Pearson's statistic, on the same degrees of freedom; NaN for WLS.
+        is_sparse: Whether the table is too thin for a chi-square p-value. See `grouped` then.
+        remarks: What to know before trusting the p-value.
+    """
+
+    statistic: float
+    df: int
+    pearson: float
+    is_sparse: bool
+    remarks: tuple[str, ...]
+    _estimate: Estimate
+    _populations: Populations | None
+    _components: Floats | pd.Series | None
+
+    @property
+    def p_value(self) -> float:
+        """Of `statistic`: NaN for a saturated model or a sparse table."""
+        return math.nan if self.is_sparse else p_value(self.statistic, self.df)
+
+    @property
+    def pearson_p_value(self) -> float:
+        """Of `pearson`: NaN for a saturated model or a sparse table."""
+        return math.nan if self.is_sparse else p_value(self.pearson, self.df)
+
+    @property
+    def components(self) -> pd.Series:
+        """Each population's part of `statistic`."""
+        if self._components is None:
+            raise OrdformulaError(
+                "Repeated measures tie the populations together, so the residual chi-square has no part for "
+                "each. See gof().functions."
+            )
+        index = None if isinstance(self._components, pd.Series) else self._table.index.copy()
+        return pd.Series(self._components, index, name="statistic", copy=True)
+
+    @property
+    def observed(self) -> pd.DataFrame:
+        """The counts, with a row for each population and a column for each level."""
+        return self._table.labelled(self._table.observed().astype(np.int64))
+
+    @property
+    def fitted(self) -> pd.DataFrame:
+        """The counts that the model expects, laid out as `observed`."""
+        require_probabilities(self._estimate.problem, "gof().fitted")
+        with np.errstate(all="ignore"):
+            return self._table.labelled(self._table.expected())
+
+    @property
+    def functions(self) -> pd.DataFrame:
+        """For WLS, the observed response functions beside the fitted ones."""
+        if not self._is_wls:
+            raise OrdformulaError('Only method="wls" has response functions. See gof().observed and .fitted.')
+        from ordformula.estimation import wls
+
+        return wls.response_functions(self._estimate)
+
+    @property
+    def grouped(self) -> pd.DataFrame:
+        """The Lipsitz and Hosmer-Lemeshow tests, which need no repeated values of the predictors."""
+        if self._is_wls:
+            raise OrdformulaError('The grouped tests need a likelihood. Fit with method="ml".')
+        return self._grouped.copy()
+
+    @property
+    def _is_wls(self) -> bool:
+        return self._estimate.problem.options.method == "wls"
+
+    @cached_property
+    def _grouped(self) -> pd.DataFrame:
+        return grouped_tests(self._estimate)
+
+    @cached_property
+    def _table(self) -> Populations:
+        self._estimate.problem.require_rows("The table of counts")
+        return self._populations or Populations.of(self._estimate)
+
+    def sections(self) -> Sequence[Section]:
+        """The tests that apply, and the remarks."""
+        if self.is_sparse:
+            return [Section("Goodness of fit", table=self.grouped, remarks=self.remarks)]
+        rows = {"Residual chi-square" if self._is_wls else "G": (self.statistic, self.df, self.p_value)}
+        if not self._is_wls:
+            rows["Pearson"] = (self.pearson, self.df, self.pearson_p_value)
+        table = pd.DataFrame(list(rows.values()), list(rows), ["statistic", "df", "p_value"])
+        return [Section("Goodness of fit", table=table.rename_axis("test"), remarks=self.remarks)]
+
+
+@np.errstate(all="ignore")
+def goodness_of_fit(estimate: Estimate) -> GoodnessOfFit:
+    problem = estimate.problem
+    if problem.options.method == "wls":
+        from ordformula.estimation import wls
+
+        statistic, df, parts = wls.lack_of_fit(estimate)
+        return GoodnessOfFit(
+            statistic, df, math.nan, False, () if df else (_SATURATED,), estimate, None, parts
+        )
+
+    _require_independent_counts(problem)
+    table = Populations.of(estimate)
+    cells, observed = table.cells, frequencies(table.cells)
+    expected = table.sizes[table.codes] * around_response(estimate, cells.table, cells.y)[1]
+    in_empty_cells = np.maximum(table.sizes - table.sums(expected), 0)
+    components = 2 * (table.sums(special.kl_div(observed, expected)) + in_empty_cells)
+    pearson = float((np.square(observed - expected) / expected).sum() + in_empty_cells.sum())
+    df = max(len(table) * problem.model.n_cuts - estimate.n_estimated, 0)
+    is_sparse, remarks = _judge(table, df)
+    return GoodnessOfFit(
+        float(components.sum()), df, pearson, is_sparse, remarks, estimate, table, components
+    )
+
+
+_SATURATED = "The model is saturated, so its fit cannot be tested."
+
+
+def _require_independent_counts(problem: Problem) -> None:
+    request, remedy = problem.dataset.request, "Test added terms with wald() or anova(), or see residuals()."
+    for applies, cause in (
+        (problem.spec.random, "rows that share a random effect are not"),
+        (request.cluster is not None, "the rows of a cluster are not"),
+        (request.sampling_weights is not None, "totals of survey weights are not"),
+    ):
+        if applies:
+            raise OrdformulaError(f"G needs counts of independent observations, which {cause}. {remedy}")
+    problem.require_rows("gof()")
+
+
+def _judge(table: Populations, df: int) -> tuple[bool, tuple[str, ...]]:
+    """Whether the table is too thin for G's chi-square, and what to say of it."""
+    problem = table.estimate.problem
+    if not df:
+        return False, (_SATURATED,)
+    instead = "so G has no chi-square p-value. The grouped tests pool rows with like predictions."
+    if (table.sizes == 1).mean() > 0.5:
+        return True, (f"Most populations are single rows, {instead}",)
+    rate = math.nan
+    if len(table) * len(problem.spec.response.occurs) <= min(2 * problem.nobs, MOST_TABLE_CELLS):
+        rate = rejection_rate(table.expected(), df)
+    if not _USABLE_RATES[0] <= rate <= _USABLE_RATES[1]:
+        return True, (f"Too many expected counts are small, {instead}",)
+    if _SOUND_RATES[0] <= rate <= _SOUND_RATES[1]:
+        return False, ()
+    return False, (
+        f"Some expected counts are small: a 5% test of G would reject a true model about {rate:.0%} of the "
+        "time. See also Pearson's statistic and gof().grouped.",
+    )

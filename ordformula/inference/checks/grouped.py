@@ -1,0 +1,75 @@
+"""Tests of fit for sparse tables, which pool the observations by their fitted mean rank."""
+
+import numpy as np
+import pandas as pd
+
+from ordformula.estimation.estimate import Estimate
+from ordformula.formula import Table
+from ordformula.inference.checks.enlargement import Enlargement
+from ordformula.inference.checks.fitted import frequencies, probability_blocks
+from ordformula.numerics.arrays import Floats, Ints
+from ordformula.numerics.rank import pivot_rows
+from ordformula.prediction.critical import p_value
+
+_MOST_GROUPS, _FEWEST_GROUPS = 10, 4
+_MOST_BANDS = 10
+_COUNT_IN_A_CELL = 5
+
+
+@np.errstate(all="ignore")
+def grouped_tests(estimate: Estimate) -> pd.DataFrame:
+    """Lipsitz's test and the Hosmer-Lemeshow test; only the second for a multinomial."""
+    problem = estimate.problem
+    rows, layout, weight = problem.rows, problem.layout, frequencies(problem.rows)
+    band = np.arange(problem.model.n_levels)
+    if len(band) > _MOST_BANDS and not layout.regression:
+        band = _equal_groups(problem.counts, _MOST_BANDS)
+    shares = _band_probabilities(estimate, rows.table, band)
+    n_bands = len(shares)
+    # A multinomial has no order, so its rows are ranked by the chance of not being at the reference.
+    rank = -shares[problem.model.reference] if layout.regression else np.arange(n_bands) @ shares  # type: ignore[attr-defined]
+    # Rounded, so that rows with equal predictors tie wherever they stand.
+    ties = np.unique(rank.round(10), return_inverse=True)[1]
+    wanted = np.clip(problem.nobs // (_COUNT_IN_A_CELL * n_bands), _FEWEST_GROUPS, _MOST_GROUPS)
+    group = _equal_groups(np.bincount(ties, weight), int(wanted))[ties]
+    n_groups = int(group.max()) + 1
+
+    observed = np.bincount(band[rows.y] * n_groups + group, weight, n_bands * n_groups)
+    expected = np.concatenate([np.bincount(group, weight * share) for share in shares])
+    statistic = np.where(observed == expected, 0, np.square(observed - expected) / expected).sum()
+    # Effects that all cuts share take one degree of freedom, and effects by cut take one for each.
+    shared = (~problem.aliased[layout.location]).any()
+    df = (n_groups - 1) * (n_bands - 1) - (1 if shared else n_bands - 1)
+    results = {} if layout.regression else {"Lipsitz": _lipsitz(estimate, group, n_groups)}
+    results["Hosmer-Lemeshow"] = (statistic, max(df, 0))
+    table = pd.DataFrame(list(results.values()), pd.Index(list(results), name="test"), ["statistic", "df"])
+    return table.assign(p_value=p_value(table["statistic"], table["df"]), groups=n_groups)
+
+
+def _equal_groups(weights: Floats, count: int) -> Ints:
+    """Cut a sequence into at most `count` runs of about equal weight, never splitting an item."""
+    middles = np.cumsum(weights) - weights / 2
+    return np.unique(np.floor(middles * count / weights.sum()), return_inverse=True)[1]
+
+
+def _band_probabilities(estimate: Estimate, table: Table, band: Ints) -> Floats:
+    problem, point = estimate.problem, estimate.point
+    starts = np.flatnonzero(np.diff(band, prepend=-1))
+    if problem.model.windowed:  # merging levels only leaves out cuts
+        z = point.cuts(problem.design(table), starts[1:] - 1).z
+        return np.maximum(problem.model.probabilities(z, point.distribution), 0)
+    return np.hstack([np.add.reduceat(shares, starts) for _, shares in probability_blocks(estimate, table)])
+
+
+def _lipsitz(estimate: Estimate, group: Ints, n_groups: int) -> tuple[float, int]:
+    """The likelihood ratio for giving each group a shift of its own."""
+    if n_groups == 1:
+        return 0.0, 0
+    others = np.arange(1, n_groups)[:, None]
+    larger = Enlargement.of(
+        estimate, "location", lambda chunk: (group[chunk.positions] == others).astype(float), len(others)
+    )
+    new, redundant = larger.score(expected=False).split(np.eye(len(others)))
+    if not new.size:
+        return 0.0, 0
+    return (larger.without(pivot_rows(redundant)) if redundant.size else larger).refit()[0], new.shape[1]

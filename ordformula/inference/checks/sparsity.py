@@ -1,0 +1,41 @@
+"""How far small expected counts take G from its chi-square distribution."""
+
+from functools import cache
+
+import numpy as np
+from scipy import special
+
+from ordformula.numerics.arrays import Floats
+
+_LOG_MEANS = np.linspace(np.log(1e-6), np.log(60), 200)
+
+
+@cache
+def _poisson_moments() -> tuple[Floats, Floats]:
+    """The mean of a Poisson count's deviance, and the variance that is left given the count's own total."""
+    means, counts = np.exp(_LOG_MEANS), np.arange(160.0)[:, None]
+    chances = np.exp(counts * _LOG_MEANS - means - special.gammaln(counts + 1))
+    deviances = 2 * special.kl_div(counts, means)
+    mean = (chances * deviances).sum(axis=0)
+    covariance = (chances * deviances * (counts - means)).sum(axis=0)
+    return mean, (chances * deviances**2).sum(axis=0) - mean**2 - covariance**2 / means
+
+
+def rejection_rate(expected: Floats, df: int) -> float:
+    """How often a 5% chi-square test of G rejects a true model that has these expected counts.
+
+    G is the cells' Poisson deviances less those of the populations' totals. Each would have mean 1 and
+    variance 2 in a large table; their true moments give a scaled chi-square in place of the nominal one.
+    """
+    cells, totals = np.log(np.maximum(expected.ravel(), 1e-6)), np.log(expected.sum(axis=1))
+    mean, variance = (
+        limit * df
+        + np.interp(cells, _LOG_MEANS, moment - limit, right=0).sum()
+        - np.interp(totals, _LOG_MEANS, moment - limit, right=0).sum()
+        for limit, moment in zip((1, 2), _poisson_moments(), strict=True)
+    )
+    if mean <= 0:
+        return 0.0
+    # The parameters are charged as in a large table, which is too much for a very thin one.
+    scale = max(variance, mean / 2) / (2 * mean)
+    return float(special.chdtrc(mean / scale, special.chdtri(df, 0.05) / scale))
