@@ -25,7 +25,7 @@ def profiles_to_long(
     """Turn a table of response profiles and their counts into a row for each subject and occasion.
 
     Args:
-        data: A pandas, Polars or Arrow table, or a dict of columns, with a row for each profile in each group.
+        data: Any table that `ordfit` takes in memory, with a row for each profile in each group.
         occasions: The columns that hold the answers, in order. A dict also gives each occasion's value,
             as in `{"week0": 0, "week4": 4}`.
         count: The column with the number of subjects that have each profile.
@@ -37,8 +37,8 @@ def profiles_to_long(
         A new frame, for `ordfit(..., cluster=subject)`. Other columns are copied to each of a subject's
         rows, and a missing answer gives no row.
     """
-    Frame(data)  # refuses what is not a table
-    table = data.to_pandas() if hasattr(data, "to_pandas") else pd.DataFrame(data)
+    frame = Frame(data)
+    table = frame.native if frame.is_pandas else frame.native.to_pandas()
     columns = list(occasions) if pd.api.types.is_list_like(occasions) else []
     if not columns or len({*columns, count}) <= len(columns):
         raise OrdformulaError(
@@ -53,7 +53,7 @@ def profiles_to_long(
             f"The column name {listing(taken[:1])} is taken. Choose another with subject=, occasion= or "
             "response=."
         )
-    counts = check_weights(Frame(table).column(count), f"The counts in {count!r}")
+    counts = check_weights(frame.column(count), f"The counts in {count!r}")
     if counts.sum() * len(columns) > _MOST_ROWS:
         raise OrdformulaError(
             f"The counts in {count!r} would give {counts.sum() * len(columns):,.0f} rows, and the limit is "

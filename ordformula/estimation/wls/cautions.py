@@ -9,7 +9,6 @@ from ordformula.estimation.wls.weights import Blocks
 from ordformula.numerics.arrays import Floats
 
 _FEWEST_A_CELL = 5
-_MOST_POPULATIONS_A_MEMBER = 2
 _FEWEST_SUBJECTS_A_FUNCTION = 3
 _FEWEST_SUBJECTS_A_DEGREE = 6
 
@@ -23,7 +22,7 @@ def size_notes(populations: Populations, blocks: Blocks | None, n_cuts: int, df:
             f"weighted least squares, with fewer than {needed} observations: {populations.names(small)}. "
             'Merge populations, or use method="ml".'
         )
-    elif df / n_cuts > _MOST_POPULATIONS_A_MEMBER * sizes.mean():
+    elif df / n_cuts > sizes.mean():
         # The bias falls with the populations' size only, and the standard errors also with their number.
         texts.append(
             f"Populations of about {sizes.mean():,.0f} are small when there are {len(sizes):,} of them: the "
