@@ -1,12 +1,109 @@
 """A fit's members for checking."""
 
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ordformula.errors import OrdformulaError
 from ordformula.estimation.estimate import Estimate
+from ordformula.inference.checks import measures
+from ordformula.inference.checks.bootstrap import Bootstrap, bootstrap
 from ordformula.inference.checks.gof import GoodnessOfFit, goodness_of_fit
+from ordformula.inference.checks.parallel import parallel_tests
+from ordformula.inference.checks.residuals import residuals
+from ordformula.inference.checks.simulation import simulate
+
+Seed = int | np.random.Generator | None
 
 
 class Checking:
+    """Tests of the model's assumptions, residuals, and resampling."""
+
     _estimate: Estimate
 
     def gof(self) -> GoodnessOfFit:
-        """Test the fit against the table of populations by levels."""
+        """Test the fit against the table of populations by levels.
+
+        A table that is too sparse for the chi-square gets grouped tests. A likelihood fit with clusters,
+        survey weights or random effects is refused.
+        """
         return goodness_of_fit(self._estimate)
+
+    def test_parallel(self, method: str = "brant") -> pd.DataFrame:
+        """Test that the effects are the same at every threshold, as proportional odds assumes.
+
+        Args:
+            method: `"brant"` compares the cumulative model's binary fits. `"score"` and `"lr"` test
+                against nominal effects, and also take the other ordinal models, a scale and a shape.
+
+        Returns:
+            `statistic`, `df` and `p_value`, in a row for each term and one called "overall".
+        """
+        return parallel_tests(self._estimate, method)
+
+    def residuals(self, type: str | None = None, seed: Seed = None) -> pd.Series | pd.DataFrame:
+        """A residual for each input row, with its index: NaN where the row was not fitted.
+
+        Args:
+            type: `"probability"`, the default for ordered levels, is P(Y < y) - P(Y > y). `"pearson"` is
+                the row's score less its fitted mean, over its standard deviation; for unordered levels,
+                where it is the default, it is sqrt((1 - p) / p). `"surrogate"` is a draw of the latent
+                error given the row's level, which follows the family if the model is right.
+            seed: For surrogate residuals.
+
+        Returns:
+            A Series. With `cbind`, a column for each level: the residual of one observation in that cell.
+        """
+        return residuals(self._estimate, type, seed)
+
+    def pseudo_r2(self) -> pd.Series:
+        """McFadden's, Cox and Snell's, Nagelkerke's, and McKelvey and Zavoina's R-squared.
+
+        The first three compare with the response's margins. The last is NaN unless the model is cumulative,
+        with no scale or nominal terms, and its family has a variance.
+        """
+        return measures.pseudo_r2(self._estimate)
+
+    def classification(self) -> measures.Classification:
+        """The weighted table of observed against likeliest levels, with its accuracy."""
+        return measures.classification(self._estimate)
+
+    def simulate(self, n: int = 1, seed: Seed = None) -> pd.DataFrame:
+        """Draw new responses, with new random effects, at the fitted parameters.
+
+        Returns:
+            The columns `sim_1` to `sim_n`, and a row for each input row. With `weights=`, a row for each
+            observation, under its cell's index label. With `cbind`, a table of counts for each simulation.
+        """
+        return simulate(self._estimate, n, seed)
+
+    def bootstrap(
+        self, n: int = 999, seed: Seed = None, statistic: Callable[[Any], Any] | None = None
+    ) -> Bootstrap:
+        """Refit to resampled observations, clusters, or groups of the outermost random term.
+
+        Args:
+            n: The number of resamples.
+            seed: Makes them repeatable.
+            statistic: A function from a fit to a number or a table of numbers; by default, the parameters.
+        """
+        if statistic is None:
+            return bootstrap(self._estimate, n, seed, None)
+        if not callable(statistic):
+            raise OrdformulaError("statistic= takes a function of a fit, such as lambda fit: fit.coef.")
+
+        def of_estimate(estimate: Estimate) -> Any:
+            fit = type(self)(estimate)  # type: ignore[call-arg]
+            vars(fit)["update"] = _refuse_update
+            return statistic(fit)
+
+        return bootstrap(self._estimate, n, seed, of_estimate)
+
+
+def _refuse_update(*_: Any, **__: Any) -> None:
+    raise OrdformulaError(
+        "A bootstrap statistic cannot call update(), which would read the original rows. Bootstrap each "
+        "fit with the same seed."
+    )

@@ -1,6 +1,8 @@
 """The fitted distribution of many rows, in blocks, and the refusals that the checks share."""
 
 from collections.abc import Iterator
+from numbers import Integral
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,6 +16,7 @@ from ordformula.numerics.arrays import Floats, Ints
 from ordformula.prediction.distribution import level_probabilities
 
 MOST_CELLS = 200_000_000
+_MOST_DRAWS = 1_000_000
 _BLOCK_CELLS = 500_000
 
 
@@ -31,6 +34,22 @@ def require_size(n_rows: float, n_columns: float, feature: str, remedy: str, mos
         raise OrdformulaError(
             f"{feature} needs {n_rows:,.0f} by {n_columns:,.0f} numbers, and the limit is {most:,}. {remedy}"
         )
+
+
+def require_count(n: Any, fewest: int) -> int:
+    if isinstance(n, bool) or not (isinstance(n, Integral) and fewest <= int(n) <= _MOST_DRAWS):
+        raise OrdformulaError(f"n= takes a whole number from {fewest} to {_MOST_DRAWS:,}, not {n!r}.")
+    return int(n)
+
+
+def generator(seed: Any) -> np.random.Generator:
+    if not (
+        seed is None
+        or isinstance(seed, np.random.Generator)
+        or (isinstance(seed, Integral) and int(seed) >= 0)
+    ):
+        raise OrdformulaError(f"seed= takes a whole number from 0 up, or a NumPy Generator, not {seed!r}.")
+    return np.random.default_rng(seed)  # type: ignore[arg-type]
 
 
 def frequencies(rows: Observations) -> Floats:
@@ -71,3 +90,11 @@ def around_response(estimate: Estimate, table: Table, y: Ints) -> Floats:
         level, row = y[block].astype(np.intp), np.arange(shares.shape[1])
         result[:, block] = below[level, row], shares[level, row], above[level + 1, row]
     return result
+
+
+def require_valid(shares: Floats, feature: str) -> None:
+    if np.isnan(shares).any():
+        raise OrdformulaError(
+            f"{feature} needs valid probabilities, and this fit gives a negative one for some rows. "
+            'Use method="ml", or a simpler model.'
+        )

@@ -100,7 +100,7 @@ class GoodnessOfFit(Report):
 
     @cached_property
     def _grouped(self) -> pd.DataFrame:
-        return grouped_tests(self._estimate)
+        return grouped_tests(self._estimate, self.df)
 
     @cached_property
     def _table(self) -> Populations:

@@ -17,7 +17,7 @@ _COUNT_IN_A_CELL = 5
 
 
 @np.errstate(all="ignore")
-def grouped_tests(estimate: Estimate) -> pd.DataFrame:
+def grouped_tests(estimate: Estimate, table_df: int) -> pd.DataFrame:
     """Lipsitz's test and the Hosmer-Lemeshow test; only the second for a multinomial."""
     problem = estimate.problem
     rows, layout, weight = problem.rows, problem.layout, frequencies(problem.rows)
@@ -41,7 +41,7 @@ def grouped_tests(estimate: Estimate) -> pd.DataFrame:
     shared = (~problem.aliased[layout.location]).any()
     df = (n_groups - 1) * (n_bands - 1) - (1 if shared else n_bands - 1)
     results = {} if layout.regression else {"Lipsitz": _lipsitz(estimate, group, n_groups)}
-    results["Hosmer-Lemeshow"] = (statistic, max(df, 0))
+    results["Hosmer-Lemeshow"] = (statistic, min(max(df, 0), table_df))  # pooling cannot add any
     table = pd.DataFrame(list(results.values()), pd.Index(list(results), name="test"), ["statistic", "df"])
     return table.assign(p_value=p_value(table["statistic"], table["df"]), groups=n_groups)
 

@@ -1,0 +1,214 @@
+"""The nonparametric bootstrap."""
+
+import warnings
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import closing
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ordformula.document.base import Report, Section
+from ordformula.errors import OrdformulaError, OrdformulaWarning, warn
+from ordformula.estimation.build import build
+from ordformula.estimation.estimate import Estimate, estimate
+from ordformula.estimation.problem import Problem, encode
+from ordformula.formula import Dataset
+from ordformula.inference.checks.fitted import generator, require_count, require_size
+from ordformula.inference.checks.resampling import resampler
+from ordformula.numerics.arrays import Bools, Floats
+from ordformula.prediction.critical import critical_value
+from ordformula.progress import progress
+
+_OK, _SEPARATED, _FAILED = "ok", "separated", "failed"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Bootstrap(Report):
+    """Estimates from resampled data.
+
+    Attributes:
+        estimate: The values in the fit itself.
+        replicates: A row for each resample: NaN if it failed, and infinite where an estimate is.
+        status: For each resample, "ok", "separated" or "failed".
+        failures: The reasons for failure, each with its count.
+        unit: What was resampled.
+    """
+
+    estimate: pd.Series
+    replicates: pd.DataFrame
+    status: pd.Series
+    failures: Mapping[str, int]
+    unit: str
+
+    @property
+    def n_failed(self) -> int:
+        """The resamples that gave no estimates."""
+        return int((self.status == _FAILED).sum())
+
+    @property
+    def n_separated(self) -> int:
+        """The resamples in which some parameter had no finite estimate."""
+        return int((self.status == _SEPARATED).sum())
+
+    @property
+    def se(self) -> pd.Series:
+        """The standard deviation of each quantity's finite replicates."""
+        return self.replicates.where(np.isfinite(self.replicates)).std().rename("std_error")
+
+    def confint(self, level: float = 0.95) -> pd.DataFrame:
+        """Percentile intervals. Infinite replicates count, so an end may be infinite."""
+        critical_value(level)  # refuses a bad level
+        ordered = np.sort(self.replicates.to_numpy(), axis=0)
+        known = np.count_nonzero(~np.isnan(ordered), axis=0)
+        # Order statistics, since nothing can be interpolated towards infinity.
+        outside = np.maximum(np.floor((known + 1) * (1 - level) / 2 + 1e-9).astype(int) - 1, 0)
+        ends = np.take_along_axis(ordered, np.array([outside, known - 1 - outside]), axis=0)
+        return pd.DataFrame(ends.T, self.estimate.index, ["conf_low", "conf_high"])
+
+    def remarks(self) -> list[str]:
+        """What went wrong in the resamples, and what was done about it."""
+        total, remarks = len(self.status), []
+        if self.n_failed:
+            reason = max(self.failures, key=self.failures.__getitem__)
+            remarks.append(
+                f"{self.n_failed:,} of {total:,} resamples failed and are left out. Most often: {reason}"
+            )
+        infinite = int(((self.status == _SEPARATED) | np.isinf(self.replicates).any(axis=1)).sum())
+        if infinite:
+            remarks.append(
+                f"{infinite:,} of {total:,} resamples had an estimate that is not finite. Intervals count "
+                "infinite values, but standard errors cannot, and may be too small."
+            )
+        return remarks
+
+    def sections(self) -> Sequence[Section]:
+        """The estimates with their errors and 95% intervals."""
+        facts = {"Resamples": f"{len(self.status):,}, of {self.unit}", "Intervals": "95% percentile"}
+        table = self.confint().assign(estimate=self.estimate.to_numpy(), std_error=self.se.to_numpy())
+        return [Section("Bootstrap", facts, table.iloc[:, [2, 3, 0, 1]], self.remarks())]
+
+
+def bootstrap(
+    original: Estimate, n: int, seed: Any, statistic: Callable[[Estimate], Any] | None
+) -> Bootstrap:
+    problem = original.problem
+    n, rng = require_count(n, 2), generator(seed)
+    problem.require_rows("bootstrap()")
+    shown, source = ~problem.hidden, resampler(problem)
+    if statistic is None:
+        centre = pd.Series(original.values[shown], problem.index[shown])
+    else:
+        centre = _as_series(statistic(original))
+    require_size(
+        n, len(centre), "bootstrap()", "Ask for fewer resamples, or give a statistic= with fewer values."
+    )
+
+    replicates, status = np.full((n, len(centre)), np.nan), [_FAILED] * n
+    failures: Counter[str] = Counter()
+    with closing(progress(range(n), "Bootstrap")) as numbers, warnings.catch_warnings():  # type: ignore[type-var]
+        warnings.simplefilter("ignore", OrdformulaWarning)
+        for number in numbers:
+            try:
+                refitted, values = _refit(problem, source.draw(rng))
+                replicates[number] = (
+                    values[shown] if statistic is None else _like(centre, statistic(refitted))
+                )
+                status[number] = _SEPARATED if refitted.verdict.limits.any() else _OK
+            except OrdformulaError as error:
+                failures[str(error)] += 1
+    if failures.total() == n:
+        raise OrdformulaError(f"Every resample failed. Most often: {failures.most_common(1)[0][0]}")
+    table = pd.DataFrame(replicates, pd.RangeIndex(n, name="resample"), centre.index)
+    result = Bootstrap(
+        centre.rename("estimate"),
+        table,
+        pd.Series(status, table.index, name="status"),
+        dict(failures),
+        source.unit,
+    )
+    if remarks := result.remarks():
+        warn(" ".join(remarks))
+    return result
+
+
+def _as_series(value: Any) -> pd.Series:
+    try:
+        if isinstance(value, pd.DataFrame):
+            value = value.stack(list(range(value.columns.nlevels)), future_stack=True)
+        if value is not None:
+            return pd.Series(
+                value if isinstance(value, pd.Series | Mapping) else np.ravel(value), dtype=float
+            )
+    except (TypeError, ValueError):
+        pass
+    raise OrdformulaError(
+        f"statistic= must return a number, or an array, dict, Series or DataFrame of numbers only. "
+        f"This {type(value).__name__} is not."
+    )
+
+
+def _like(centre: pd.Series, value: Any) -> Floats:
+    series = _as_series(value)
+    if not series.index.equals(centre.index):
+        raise OrdformulaError("The statistic had other labels, or another length, than in the fit itself.")
+    return series.to_numpy()
+
+
+@np.errstate(all="ignore")
+def _refit(original: Problem, dataset: Dataset) -> tuple[Estimate, Floats]:
+    """A resample's estimate, and its values in the original's layout."""
+    present = np.bincount(dataset.rows.y, minlength=original.model.n_levels) > 0
+    problem = build(
+        dataset if present.all() else _without_absent_levels(original, dataset, present), original.options
+    )
+    _require_same_meaning(original, problem)
+    result = estimate(problem)
+    if not (
+        result.optimum.ascent.converged or result.verdict.limits.any() or result.optimum.touching is not None
+    ):
+        raise OrdformulaError("The fit did not converge.")
+    if present.all():
+        return result, result.values
+    # The thresholds around an absent level meet, and one beyond an absent end level is infinite.
+    thresholds, others = np.split(result.values, [problem.layout.n_cuts])
+    return result, np.append(
+        np.concatenate([[-np.inf], thresholds, [np.inf]])[np.cumsum(present)[:-1]], others
+    )
+
+
+def _without_absent_levels(original: Problem, dataset: Dataset, present: Bools) -> Dataset:
+    layout, response = original.layout, dataset.spec.response
+    free_cuts = layout.structure is None and not layout.nominal_columns
+    free_cuts &= min(original.held, default=layout.size) >= layout.n_cuts
+    if (
+        not (original.options.model == "cumulative" and original.options.method == "ml" and free_cuts)
+        or present.sum() < 2
+    ):
+        raise OrdformulaError(
+            f"A level of {response.name!r} was absent from the resample. Merge rare levels."
+        )
+    occurs = response.occurs.copy()
+    occurs[response.occurs] = present
+    rows = replace(dataset.rows, y=(np.cumsum(present) - 1).astype(dataset.rows.y.dtype)[dataset.rows.y])
+    return replace(dataset, spec=replace(dataset.spec, response=replace(response, occurs=occurs)), rows=rows)
+
+
+def _require_same_meaning(original: Problem, problem: Problem) -> None:
+    """A column of zeros loses only its own effect. Any other new aliasing changes what other effects mean."""
+    n_cuts = problem.layout.n_thresholds
+    lost = problem.aliased.copy()
+    lost[n_cuts:] &= ~original.aliased[original.layout.n_thresholds :]
+    if not lost.any():
+        return
+    for part, columns in vars(encode(problem.spec, problem.model, problem.rows.table)).items():
+        if columns is not None:
+            used = [column.any() for column in columns.dense]
+            used += [] if columns.sparse is None else list(abs(columns.sparse).sum(axis=0) > 0)
+            if lost[problem.layout.positions(part, np.compress(used, columns.positions).tolist())].any():
+                raise OrdformulaError(
+                    "A reference level was absent from the resample, or its columns were collinear. "
+                    "Merge rare levels of the predictors."
+                )

@@ -1,0 +1,127 @@
+"""Brant's binary fits, one for each threshold, and the covariance between them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from itertools import combinations_with_replacement
+
+import numpy as np
+from scipy import linalg
+
+from ordformula.design.basis import NO_COLUMNS, Basis
+from ordformula.design.block import Block
+from ordformula.design.parameters import Layout
+from ordformula.design.point import Point
+from ordformula.design.rows import Chunk
+from ordformula.design.source import InMemory
+from ordformula.errors import OrdformulaError
+from ordformula.estimation.estimate import Estimate
+from ordformula.estimation.optimum import maximise
+from ordformula.inference.checks.enlargement import chunks_of, outer_products, widened_basis
+from ordformula.models.base import Hazards, hazards
+from ordformula.models.cumulative import Cumulative
+from ordformula.numerics.arrays import Floats
+from ordformula.progress import progress
+
+_INSTEAD = 'Use method="score" or "lr".'
+
+
+def binary_effects(estimate: Estimate, columns: Callable[[Chunk], Floats]) -> tuple[Floats, Floats]:
+    """How far each binary fit moves the columns' effects, a row for each fit, and the joint covariance."""
+    _require_plain_cumulative(estimate)
+    problem = estimate.problem
+    chunks = [_binary_rows(estimate, chunk, columns(chunk)) for chunk in chunks_of(problem)]
+    cuts = range(problem.layout.n_cuts)
+    fits = _BinaryFits([_fit(estimate, chunks, cut) for cut in progress(cuts, "Binary fits")])
+    inner = np.array([point.inner for point in fits.points])
+    size = inner.shape[1]
+
+    joint = sum(map(fits.score_covariance, chunks))
+    own = [slice(cut * size, (cut + 1) * size) for cut in cuts]
+    bread = linalg.block_diag(*(np.linalg.pinv(joint[at, at], hermitian=True) for at in own))  # type: ignore[index]
+    if problem.is_robust:
+        joint = outer_products(replace(problem, source=InMemory(chunks, problem.source.n_rows)), fits.scores)
+    first = size - len(columns(chunks_of(problem)[0].take(slice(1))))
+    tested = np.tile(np.arange(size) >= first, len(cuts))
+    return inner[:, first:], bread[tested] @ joint @ bread[tested].T
+
+
+def _require_plain_cumulative(estimate: Estimate) -> None:
+    problem = estimate.problem
+    for applies, cause in (
+        (
+            problem.options.model != "cumulative",
+            f'is for the cumulative model, not "{problem.options.model}"',
+        ),
+        (problem.layout.scale_columns, "cannot allow for scale="),
+        (estimate.verdict.regular[problem.layout.shapes].any(), "cannot allow for an estimated shape"),
+    ):
+        if applies:
+            raise OrdformulaError(f"Brant's test {cause}. {_INSTEAD}")
+
+
+def _binary_rows(estimate: Estimate, chunk: Chunk, tested: Floats) -> Chunk:
+    """The nominal columns, then the tested ones. The fitted location is an offset, so held effects stay."""
+    layout = estimate.problem.layout
+    if chunk.nominal is not None:
+        aliased = estimate.problem.aliased[layout.nominal].reshape(-1, layout.n_thresholds).all(axis=1)
+        tested = np.vstack([chunk.nominal.times(np.eye(len(aliased))[~aliased]), tested])
+    return replace(
+        chunk, location=Block(tested), nominal=None, offset=estimate.point.shift(chunk), log_bases=()
+    )
+
+
+def _fit(estimate: Estimate, chunks: list[Chunk], cut: int) -> Point:
+    whole, point = estimate.problem, estimate.point
+    width, label = chunks[0].location.width, whole.layout.cut_labels()[cut]
+    names = tuple(map(str, range(width)))
+    layout = Layout(
+        1, lambda: [label], None, (), names, shape_names=whole.layout.shape_names, tridiagonal=True
+    )
+    shapes = estimate.optimum.coordinates.outer_values(estimate.optimum.x)[len(point.powers) :]
+    split = [replace(chunk, y=(chunk.y > cut).astype(np.int8)) for chunk in chunks]
+    problem = replace(
+        whole,
+        model=Cumulative(2),
+        layout=layout,
+        basis=Basis(widened_basis(NO_COLUMNS, width), offset=0.0),
+        source=InMemory(split, whole.source.n_rows),
+        pilot=None,
+        counts=np.add.reduceat(whole.counts, [0, cut + 1]),
+        held=dict(enumerate(shapes, layout.n_inner)),
+        aliased=np.zeros(layout.size, bool),
+        hidden=np.zeros(layout.size, bool),
+    )
+    start = replace(point, layout=layout, inner=np.append(point.by_cut[cut + 1, 0], np.zeros(width)))
+    optimum = maximise(problem, near=[(start, np.zeros(layout.size))], search=False)
+    if optimum.separation is not None or not optimum.ascent.converged:
+        cause = "is separated, so it has no finite effects" if optimum.separation else "did not converge"
+        raise OrdformulaError(f"Brant's test cannot run: the binary fit at {label!r} {cause}. {_INSTEAD}")
+    return optimum.point
+
+
+@dataclass(frozen=True)
+class _BinaryFits:
+    points: list[Point]
+
+    def _tails(self, chunk: Chunk) -> tuple[Hazards, Floats]:
+        """At each fit's cut, and the slope of a cut in its fit's parameters."""
+        z = np.vstack([point.cuts(chunk).z for point in self.points])
+        return hazards(z, self.points[0].distribution), np.vstack(
+            [np.ones(len(chunk)), -chunk.location.dense]
+        )
+
+    def scores(self, chunk: Chunk) -> Floats:
+        tails, slopes = self._tails(chunk)
+        in_cuts = np.where(chunk.y <= np.arange(len(self.points))[:, None], tails.lower, -tails.upper)
+        return (in_cuts[:, None] * slopes).reshape(-1, len(chunk)).T
+
+    def score_covariance(self, chunk: Chunk) -> Floats:
+        """For cuts j <= k, Cov(Y <= j, Y <= k) is F_j (1 - F_k), and each score scales its indicator."""
+        tails, slopes = self._tails(chunk)
+        weighted = slopes if chunk.weight is None else slopes * chunk.weight
+        count, size = len(self.points), len(slopes)
+        matrix = np.empty((count, size, count, size))
+        for low, high in combinations_with_replacement(range(count), 2):
+            block = (weighted * (tails.upper[low] * tails.lower[high])) @ slopes.T
+            matrix[low, :, high] = matrix[high, :, low] = block
+        return matrix.reshape(count * size, -1)

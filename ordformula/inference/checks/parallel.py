@@ -1,0 +1,177 @@
+"""Tests that each term has the same effect at every threshold."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from ordformula.design.rows import Chunk
+from ordformula.errors import OrdformulaError, choose, listing, warn
+from ordformula.estimation.choices import MOST_UNBANDED_LEVELS
+from ordformula.estimation.estimate import Estimate
+from ordformula.inference.checks.brant import binary_effects
+from ordformula.inference.checks.enlargement import Enlargement, Score
+from ordformula.inference.checks.fitted import require_size
+from ordformula.numerics.arrays import Floats
+from ordformula.prediction.critical import p_value
+from ordformula.progress import progress
+
+_MOST_PARAMETERS = 2_000
+_OVERALL = "overall"
+
+Result = tuple[float, int]
+
+
+@dataclass(frozen=True)
+class _Tested:
+    """The location effects that were estimated, as well-conditioned mixtures of the inner columns.
+
+    Attributes:
+        effects: The natural effects, in the rows, that a unit of each mixture gives.
+        terms: Each row of the result, with its own effects' positions.
+    """
+
+    estimate: Estimate
+    mixtures: Floats
+    effects: Floats
+    terms: list[tuple[str, list[int]]]
+
+    @classmethod
+    def of(cls, estimate: Estimate) -> "_Tested":
+        problem = estimate.problem
+        free = estimate.optimum.estimated[problem.layout.location]
+        natural = problem.basis.location.natural(np.eye(len(free)))
+        mixtures = np.linalg.qr(np.linalg.solve(natural, np.eye(len(free))[:, free]))[0]
+        place = np.cumsum(free) - 1
+        terms = [
+            (name, [place[at] for at in columns if free[at]])
+            for name, columns in problem.spec.location.terms.items()
+        ]
+        terms = [(f"`{name}`" if name == _OVERALL else name, own) for name, own in terms if own]
+        return cls(
+            estimate, mixtures, (natural @ mixtures)[free], [*terms, (_OVERALL, list(range(free.sum())))]
+        )
+
+    def columns(self, chunk: Chunk) -> Floats:
+        return self.estimate.point.location_block(chunk).times(self.mixtures.T)
+
+    def moves(self, own: list[int]) -> Floats:
+        """Orthonormal columns: the mixtures that change only these effects."""
+        return np.linalg.qr(np.linalg.inv(self.effects)[:, own])[0]
+
+    def enlarged(self, moves: Floats) -> Enlargement:
+        """The model in which these mixtures' effects differ at each threshold after the first."""
+        count, n_thresholds = moves.shape[1], self.estimate.problem.layout.n_thresholds
+        larger = Enlargement.of(self.estimate, "nominal", lambda chunk: moves.T @ self.columns(chunk), count)
+        return larger.without(np.arange(count) * n_thresholds)
+
+    def scores(self) -> tuple[Score, list[Floats]]:
+        """The score of all the departures, and for each term the moves among them that change the model."""
+        score = self.enlarged(np.eye(len(self.effects))).score(expected=True)
+        later = np.eye(self.estimate.problem.layout.n_thresholds - 1)
+        return score, [score.split(np.kron(self.moves(own), later))[0] for _, own in self.terms]
+
+
+@np.errstate(all="ignore")
+def parallel_tests(estimate: Estimate, method: str) -> pd.DataFrame:
+    methods = {"brant": _brant, "score": _score, "lr": _likelihood_ratio}
+    choose("method", method, methods)
+    _require_parallel_effects(estimate, method)
+    tested = _Tested.of(estimate)
+    names = pd.Index([name for name, _ in tested.terms], name="term")
+    table = pd.DataFrame(list(methods[method](tested)), names, ["statistic", "df"])
+    if not table["df"].any():
+        raise OrdformulaError(
+            "There is nothing to test: the scale, shape or nominal terms already allow all that "
+            "non-parallel effects would. Test the model without them."
+        )
+    # A sandwich makes a Wald statistic too large, but not a score statistic.
+    residual_df = estimate.residual_df if method == "brant" else math.inf
+    return table.assign(p_value=p_value(table["statistic"], table["df"], residual_df))
+
+
+def _require_parallel_effects(estimate: Estimate, method: str) -> None:
+    problem = estimate.problem
+    layout, options = problem.layout, problem.options
+    count = int(estimate.optimum.estimated[layout.location].sum())
+    refit = 'Fit the term as nominal, with update(nominal="~ x"), and'
+    refusals = [
+        (layout.regression, f'model="{options.model}" assumes no parallel effects. Fit an ordinal model.'),
+        (layout.n_cuts < 2, "two levels have one threshold, so the effects are parallel by definition."),
+        (not count, "the formula has no estimated effect that the thresholds share. Add a term."),
+        (options.method == "wls", f"it needs a likelihood. {refit} test its effects' equality with wald()."),
+        (problem.spec.random, f"it does not allow for random terms. {refit} compare the fits with anova()."),
+        (
+            layout.n_cuts >= MOST_UNBANDED_LEVELS or count * layout.n_cuts > _MOST_PARAMETERS,
+            f"{count:,} effects at each of {layout.n_cuts:,} thresholds are too many: the limits are "
+            f"{MOST_UNBANDED_LEVELS} levels and {_MOST_PARAMETERS:,} effects in all. Merge levels.",
+        ),
+        (
+            not estimate.verdict.converged,
+            "the fit is not a finite maximum, as its summary explains. Merge sparse levels or drop the term.",
+        ),
+        (
+            method == "lr" and problem.is_robust,
+            'clusters and survey weights rule out a likelihood ratio. Use method="score" or "brant".',
+        ),
+    ]
+    for applies, reason in refusals:
+        if applies:
+            raise OrdformulaError(f"test_parallel() cannot run: {reason}")
+    problem.require_rows("test_parallel()")
+    require_size(problem.source.n_rows, count, "test_parallel()", "Test a sample, or fewer terms.")
+
+
+def _brant(tested: _Tested) -> Iterator[Result]:
+    effects, covariance = binary_effects(tested.estimate, tested.columns)
+    differences = np.diff(np.eye(len(effects)), axis=0)
+    for name, own in tested.terms:
+        contrasts = np.kron(differences, np.linalg.qr(tested.effects[own].T)[0].T)
+        yield _quadratic_form(contrasts @ effects.ravel(), contrasts @ covariance @ contrasts.T, name, tested)
+
+
+def _score(tested: _Tested) -> Iterator[Result]:
+    score, directions = tested.scores()
+    for (name, _), moves in zip(tested.terms, directions, strict=True):
+        yield _quadratic_form(score.value @ moves, moves.T @ score.variance @ moves, name, tested)
+
+
+def _likelihood_ratio(tested: _Tested) -> Iterator[Result]:
+    found: dict[tuple[int, ...], float] = {}  # a lone term is also the overall test
+    touching, unsettled = [], []
+    pairs = list(zip(tested.terms, tested.scores()[1], strict=True))
+    for (name, own), new in progress(pairs, "Refitting"):
+        if new.size and tuple(own) not in found:
+            found[tuple(own)], optimum = tested.enlarged(tested.moves(own)).refit()
+            if optimum.touching is not None:
+                touching.append(name)
+            elif optimum.ascent.decrement > 1e-4:
+                found[tuple(own)] = math.nan
+                unsettled.append(name)
+        yield found.get(tuple(own), 0.0), new.shape[1]
+    if touching:
+        warn(
+            f"With non-parallel effects for {listing(touching)} the thresholds would cross, so the best fit "
+            'in which they only touch was used, and the p-value is approximate. See method="score".'
+        )
+    if unsettled:
+        warn(f'The non-parallel fit did not converge for {listing(unsettled)}. Use method="score".')
+
+
+def _quadratic_form(value: Floats, variance: Floats, name: str, tested: _Tested) -> Result:
+    if not len(value):
+        return 0.0, 0
+    size = np.sqrt(np.abs(variance.diagonal()))
+    values, vectors = np.linalg.eigh(np.nan_to_num(variance / size / size[:, None]))
+    if values[0] < 1e-10:
+        cause = (
+            "the sandwich covariance has too few clusters or rows. Test fewer terms, or merge levels"
+            if tested.estimate.problem.is_robust
+            else 'the binary fits cross so far that their covariance is not valid. Use method="score" or "lr"'
+        )
+        raise OrdformulaError(
+            f"test_parallel() cannot run: for the {len(value)} contrasts of {name!r}, {cause}."
+        )
+    return float(np.square(value / size @ vectors) @ (1 / values)), len(value)

@@ -1,0 +1,84 @@
+"""Residuals of single observations."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ordformula.errors import OrdformulaError, choose
+from ordformula.estimation.estimate import Estimate
+from ordformula.formula.frames import Frame
+from ordformula.inference.checks.fitted import (
+    around_response,
+    generator,
+    level_index,
+    probability_blocks,
+    require_probabilities,
+    require_size,
+)
+from ordformula.numerics.arrays import Floats
+
+_SMALLEST_TAIL = 1e-300
+
+
+@np.errstate(all="ignore")
+def residuals(estimate: Estimate, type: str | None = None, seed: Any = None) -> pd.Series | pd.DataFrame:
+    """A value for each input row; of a wide table, for each non-empty cell."""
+    problem = estimate.problem
+    dataset, rows, is_ordered = problem.dataset, problem.dataset.rows, problem.dataset.request.ordered
+    default = "probability" if is_ordered else "pearson"
+    type = choose(
+        "type of residual", default if type is None else type, ("probability", "pearson", "surrogate")
+    )
+    rng = generator(seed)
+    require_probabilities(problem, "residuals()")
+    if type != "pearson" and not is_ordered:
+        raise OrdformulaError(
+            f'{type.capitalize()} residuals need ordered levels, and model="{problem.options.model}" has '
+            'none. Use type="pearson".'
+        )
+    if type == "pearson" and is_ordered:
+        values = _standardised_scores(estimate)
+    else:
+        below, own, above = around_response(estimate, rows.table, rows.y)
+        if type == "surrogate":
+            values = _surrogates(estimate, below, own, above, rng)
+        else:
+            values = below - above if is_ordered else np.sqrt((below + above) / own)
+
+    index, response = Frame(dataset.data).index.copy(), problem.spec.response
+    if problem.spec.outcome.is_counts:
+        cells = np.full((dataset.n_input, len(response.occurs)), np.nan)
+        cells[rows.source, np.flatnonzero(response.occurs)[rows.y]] = values
+        return pd.DataFrame(cells, index, level_index(response))
+    result = np.full(dataset.n_input, np.nan)
+    result[rows.source] = values
+    return pd.Series(result, index, name="residual")
+
+
+def _standardised_scores(estimate: Estimate) -> Floats:
+    problem, rows = estimate.problem, estimate.problem.dataset.rows
+    require_size(
+        len(rows.y), problem.model.n_levels, "A Pearson residual for each row", 'Use type="probability".'
+    )
+    scores, values = problem.scores[problem.spec.response.occurs], np.empty(len(rows.y))
+    for block, shares in probability_blocks(estimate, rows.table):
+        # Measured from the row's own score, so that a nearly certain row keeps its digits.
+        gaps = scores[rows.y[block]] - scores[:, None]
+        residual = (shares * gaps).sum(axis=0)
+        spread = np.sqrt((shares * np.square(gaps - residual)).sum(axis=0))
+        values[block] = np.where(residual == 0, 0, residual / spread)
+    return values
+
+
+def _surrogates(
+    estimate: Estimate, below: Floats, own: Floats, above: Floats, rng: np.random.Generator
+) -> Floats:
+    """A latent error drawn from the stretch of the family that gives the row's level."""
+    share, distribution = rng.random(len(own)), estimate.point.distribution
+    known, values = np.isfinite(own), np.full(len(own), np.nan)
+    tails = (
+        np.clip(tail[known], _SMALLEST_TAIL, 1) for tail in (below + share * own, above + (1 - share) * own)
+    )
+    values[known] = distribution.family.invert(next(tails), next(tails), *distribution.shapes)
+    return values

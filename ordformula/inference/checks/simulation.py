@@ -1,0 +1,117 @@
+"""New responses drawn from the fitted model."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ordformula.design.rows import Rows
+from ordformula.estimation.estimate import Estimate
+from ordformula.estimation.problem import Problem
+from ordformula.formula import Coded, Table
+from ordformula.formula.frames import Frame
+from ordformula.inference.checks.fitted import (
+    frequencies,
+    generator,
+    level_index,
+    require_count,
+    require_probabilities,
+    require_size,
+    require_valid,
+    valid,
+)
+from ordformula.numerics.arrays import Floats, Ints
+from ordformula.progress import progress
+
+
+@np.errstate(all="ignore")
+def simulate(estimate: Estimate, n: int, seed: Any) -> pd.DataFrame:
+    problem = estimate.problem
+    dataset, rows, response = problem.dataset, problem.dataset.rows, problem.spec.response
+    n, rng = require_count(n, 1), generator(seed)
+    require_probabilities(problem, "simulate()")
+    index, remedy = Frame(dataset.data).index.copy(), "Ask for fewer simulations at a time."
+    names = pd.Index([f"sim_{number}" for number in range(1, n + 1)], name="simulation")
+    if not problem.layout.banded or problem.spec.outcome.is_counts:
+        require_size(len(rows.y), problem.model.n_levels, "simulate()", "Merge levels of the response.")
+
+    if problem.spec.outcome.is_counts:
+        require_size(dataset.n_input, n * len(response.occurs), "simulate()", remedy)
+        sources, first, owner = np.unique(rows.source, return_index=True, return_inverse=True)
+        totals = np.bincount(owner, frequencies(rows)).astype(np.int64)
+        counts = np.zeros((len(sources), n, len(response.occurs)), np.int64)
+        for at, shares in enumerate(_probabilities(estimate, rows.table.take(first), n, rng)):
+            counts[:, at, response.occurs] = rng.multinomial(totals, (shares / shares.sum(axis=0)).T)
+        columns = pd.MultiIndex.from_product([names, level_index(response)])
+        table = pd.DataFrame(counts.reshape(len(sources), -1), sources, columns)
+        return table.reindex(range(dataset.n_input)).set_axis(index)
+
+    require_size(
+        max(problem.nobs, dataset.n_input), n, "simulate()", f"{remedy} A cbind() table stays small."
+    )
+    owner, places = np.arange(len(rows.y)), rows.source
+    if rows.frequency is not None:
+        owner = owner.repeat(rows.frequency.astype(np.intp))
+        index, places = index[rows.source[owner]], np.arange(len(owner))
+    levels, codes = _typed_levels(problem), np.full(len(index), -1)
+    simulations = []
+    for drawn in _draws(estimate, rows.table, owner, n, rng):
+        codes[places] = drawn
+        simulations.append(pd.api.extensions.take(levels, codes, allow_fill=True))
+    return pd.DataFrame(dict(enumerate(simulations))).set_axis(index).set_axis(names, axis=1)
+
+
+def _typed_levels(problem: Problem) -> Any:
+    """The levels that occur: plain if the response was numbers, else a Categorical, to keep the order."""
+    levels, (source,) = level_index(problem.spec.response).rename(None), problem.spec.outcome.sources.values()
+    column = Frame(problem.dataset.data).column(source) if isinstance(source, str) else None
+    occurring = np.flatnonzero(problem.spec.response.occurs)
+    if levels.dtype.kind in "iufb" and not isinstance(column, Coded):
+        return levels.to_numpy(None if column is None else column.dtype)[occurring]
+    is_ordered = problem.dataset.request.ordered or (isinstance(column, Coded) and column.ordered)
+    return pd.Categorical.from_codes(occurring, levels, ordered=is_ordered)
+
+
+def _designs(estimate: Estimate, table: Table, n: int, rng: np.random.Generator) -> Iterator[Rows]:
+    """The rows for each simulation, with new random effects added to their offset."""
+    rows = estimate.problem.design(table)
+    for _ in progress(range(n), "Simulating"):
+        if estimate.problem.spec.random:
+            from ordformula.estimation import mixed
+
+            shifts = mixed.draw_shifts(estimate, table, rng)
+            yield replace(rows, offset=shifts if rows.offset is None else rows.offset + shifts)
+        else:
+            yield rows
+
+
+def _probabilities(estimate: Estimate, table: Table, n: int, rng: np.random.Generator) -> Iterator[Floats]:
+    point, previous = estimate.point, None
+    for rows in _designs(estimate, table, n, rng):
+        if rows is not previous:
+            shares = valid(estimate.problem.model.probabilities(point.cuts(rows).z, point.distribution))
+            require_valid(shares, "simulate()")
+            previous = rows
+        yield shares
+
+
+def _draws(estimate: Estimate, table: Table, owner: Ints, n: int, rng: np.random.Generator) -> Iterator[Ints]:
+    """For each simulation, a level for each observation. `owner` gives the observations' rows."""
+    point = estimate.point
+    if estimate.problem.layout.banded:  # too many levels to visit: cut a latent response
+        for rows in _designs(estimate, table, n, rng):
+            errors, precision = (
+                point.distribution.quantile(rng.random(len(owner))),
+                point.cuts(rows, slice(1)).precision,
+            )
+            latent = point.shift(rows)[owner] + (errors if precision is None else errors / precision[owner])
+            yield np.searchsorted(point.by_cut[1:-1, 0], latent)
+        return
+    for shares in _probabilities(estimate, table, n, rng):
+        left, level = rng.random(len(owner)), np.zeros(len(owner), np.intp)
+        for share in shares[:-1]:
+            left -= share[owner]
+            level += left >= 0
+        yield level
