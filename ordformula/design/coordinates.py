@@ -23,7 +23,7 @@ from ordformula.numerics.bordered import Bordered
 from ordformula.numerics.newton import Derivatives
 
 # Of central differences in a power or a shape, whose derivatives have no closed form.
-OUTER_STEP = 5e-4
+OUTER_STEP = 1e-3
 
 POWER = Shape("power", start=1.0, bounds=(-10.0, 10.0), domain=(-math.inf, math.inf))
 

@@ -1,11 +1,9 @@
 """Where chunks come from. Every pass over the rows is a `total` of something that adds up."""
 
 import operator
-import os
-from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cache, reduce
+from functools import reduce
 from typing import Any, Protocol, TypeVar
 
 import numpy as np
@@ -14,6 +12,7 @@ from ordformula.design.basis import Basis
 from ordformula.design.parameters import Layout
 from ordformula.design.rows import Chunk, Encoded
 from ordformula.numerics.arrays import Floats, Ints
+from ordformula.numerics.threads import each
 
 T = TypeVar("T")
 
@@ -67,8 +66,3 @@ class InMemory:
 
     def total(self, function: Callable[[Chunk], T]) -> T:
         return reduce(add, each(function, self.chunks))
-
-
-def each(function: Callable[[Any], T], items: Sequence[Any]) -> Iterable[T]:
-    """Map in order."""
-    return map(function, items)

@@ -9,7 +9,7 @@ import numpy as np
 from ordformula.design.coordinates import Coordinates
 from ordformula.design.point import Point
 from ordformula.errors import OrdformulaError
-from ordformula.estimation import crossing, shape_search
+from ordformula.estimation import crossing, other_peaks, shape_search
 from ordformula.estimation.objective import Climber, Likelihood
 from ordformula.estimation.problem import Problem
 from ordformula.estimation.separation import Separation, find_separation
@@ -74,7 +74,7 @@ def maximise(
     cold = partial(cold_start, problem, coordinates)
     starts = [np.clip(coordinates.locate(*start), *coordinates.bounds) for start in near]
     free, n_inner = estimated, problem.layout.n_inner
-    search = search and bool(free[n_inner:].any())
+    explore, search = search, search and bool(free[n_inner:].any())
 
     ascent = climber.climb(starts, free) if starts and not search else None
     separation, in_order = None, False
@@ -94,7 +94,9 @@ def maximise(
             ascent = shape_search.search(climber, _scout(problem, climber), ascent, free, cold, strict)
         elif free[n_inner:].any():
             ascent = climber.climb([ascent.x], free) or ascent
-        if not in_order and problem.likelihood and _crosses(problem, coordinates, ascent):
+        if explore and not other_peaks.is_concave(problem, coordinates.point(ascent.x)):
+            ascent = other_peaks.highest_peak(problem, climber, ascent, free, cold(ascent.x))
+        if not in_order and _crosses(problem, coordinates, ascent):
             climber, found = crossing.climb_in_order(climber, problem.source, [cold(ascent.x)], free)
             ascent, in_order = _required(found), True
     if search:
@@ -134,9 +136,12 @@ def _climb_fixed_part(
         ascent = _required(found)
     if ascent.converged and not ascent.drifting:
         return climber, ascent, None, in_order
-    separation = find_separation(likelihood, coordinates, ascent.x, free, in_order)
+    linear, plain = free & coordinates.in_linear_part, ascent
+    if (linear != free).any():  # a spread that runs away can hide the rows that are separated
+        plain = climber.climb([cold], linear, iterations=60) or ascent
+    separation = find_separation(likelihood, coordinates, plain.x, free, in_order)
     if separation:
-        ascent = climber.climb([separation.x, ascent.x], free & ~separation.pinned) or ascent
+        ascent = climber.climb([separation.x, plain.x], free & ~separation.pinned) or ascent
         return climber, ascent, replace(separation, x=ascent.x), in_order
     # A finite maximum, then, though perhaps behind an outlier that hides the slope.
     return climber, climber.climb([ascent.x], free, 1e-20) or ascent, None, in_order

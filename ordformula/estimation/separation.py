@@ -39,6 +39,7 @@ class Separation:
     directions: Floats
     pinned: Bools
     limits: Floats
+    is_real: bool  # False if the directions are merely flat: no row gains along them
 
 
 @dataclass(frozen=True)
@@ -113,7 +114,7 @@ def find_separation(
         x = _pushed(
             likelihood, coordinates, x, moves @ direction / (rows @ direction * lengths[separated]).min()
         )
-    return Separation(x, moves, pinned, limits)
+    return Separation(x, moves, pinned, limits, bool(separated.any()))
 
 
 def _limits(coordinates: Coordinates, x: Floats, moves: Floats, direction: Floats, cone: Cone) -> Floats:

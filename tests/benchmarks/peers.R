@@ -1,0 +1,22 @@
+# Rscript peers.R PEER CSV FORMULA LINK SCALE PROFILE: prints the best time and the log-likelihood.
+arguments <- commandArgs(trailingOnly = TRUE)
+peer <- arguments[1]
+suppressMessages(library(if (peer == "orm") "rms" else "ordinal", character.only = TRUE))
+data <- data.table::fread(arguments[2], data.table = FALSE, stringsAsFactors = TRUE)
+if (peer != "orm") data$y <- ordered(data$y)
+model <- as.formula(arguments[3])
+call <- switch(peer,
+  orm = bquote(orm(.(model), data = data, y.precision = 15)),
+  clmm = bquote(clmm(.(model), data = data, nAGQ = 10)),
+  clm = bquote(clm(.(model), data = data, link = .(arguments[4])))
+)
+if (arguments[5] != "") call$scale <- as.formula(arguments[5])
+
+times <- c()
+while (sum(times) < 2 && length(times) < 200) {
+  start <- Sys.time()
+  fit <- suppressMessages(suppressWarnings(eval(call)))
+  if (arguments[6] == "True") confint(fit)
+  times <- c(times, as.numeric(Sys.time() - start, units = "secs"))
+}
+cat(sprintf("\n%.6f %.6f\n", min(times), as.numeric(logLik(fit))))

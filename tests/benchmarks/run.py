@@ -1,0 +1,166 @@
+"""The benchmark: python -m tests.benchmarks.run [SECTION] [--only WORKLOAD ...]
+
+Run it on an otherwise idle machine. It exits with 1 if a target is missed.
+"""
+
+import argparse
+import subprocess
+import sys
+import tracemalloc
+import warnings
+from dataclasses import replace
+from functools import partial
+
+import pandas as pd
+
+from ordformula import OrdformulaWarning, compare_families, ordfit
+from tests.benchmarks.peers import best_time, time_peer
+from tests.benchmarks.workloads import WORKLOADS
+
+MEGABYTE = 1e6
+
+
+def fit_and_errors(workload, data):
+    fit = ordfit(workload.formula, data, **workload.options)
+    return fit, fit.params, fit.se, fit.confint(method="profile") if workload.profile else None
+
+
+def measure(workload, data):
+    """Our time, log-likelihood and peak memory, with the limit of 3 times the input plus 100 MB."""
+    seconds, (fit, *_) = best_time(partial(fit_and_errors, workload, data))
+    tracemalloc.start()
+    fit_and_errors(workload, data)
+    peak = tracemalloc.get_traced_memory()[1] / MEGABYTE
+    tracemalloc.stop()
+    return seconds, fit.loglik, peak, 3 * data.memory_usage(deep=True).sum() / MEGABYTE + 100
+
+
+def peers(arguments):
+    """Every workload beside its peers."""
+    for name in arguments.only or WORKLOADS:
+        workload = WORKLOADS[name]
+        data = workload.data(arguments.seed, arguments.size)
+        seconds, loglik, peak, limit = measure(workload, data)
+        chosen = workload.peers[:1] if arguments.fastest_only else workload.peers
+        results = {peer: result for peer in chosen if (result := time_peer(peer, workload, data))}
+        times = pd.Series({peer: result[0] for peer, result in results.items()}, dtype=float)
+        logliks = pd.Series({peer: result[1] for peer, result in results.items()}, dtype=float)
+        # Only quadrature with the same accuracy is a yardstick for a mixed model.
+        lead = loglik - (logliks.get("clmm", float("nan")) if workload.group_size else logliks.max())
+        agrees = not (abs(lead) > 0.01 if workload.group_size else lead < -0.001)
+        ratio = times.min() / seconds
+        yield {
+            "workload": name,
+            "ours (s)": seconds,
+            "peers (s)": ", ".join(f"{peer} {value:.3g}" for peer, value in times.items()),
+            "ratio": ratio,
+            "target": workload.target,
+            "loglik lead": round(lead, 4) + 0.0,
+            "peak MB": round(peak),
+            "limit MB": round(limit),
+            "met": not ratio < workload.target and agrees and peak <= limit,
+        }
+
+
+def scaling(arguments):
+    """Ten times the rows may cost twelve times the time."""
+    for name in arguments.only or ("tall", "factor", "continuous"):
+        workload = WORKLOADS[name]
+        size = arguments.size * 100_000 / workload.rows
+        small, large = (measure(workload, workload.data(arguments.seed, size * k)) for k in (1, 10))
+        yield {
+            "workload": name,
+            "100,000 rows (s)": small[0],
+            "1,000,000 rows (s)": large[0],
+            "ratio": large[0] / small[0],
+            "peak MB": round(large[2]),
+            "limit MB": round(large[3]),
+            "met": large[0] <= 12 * small[0] and large[2] <= large[3],
+        }
+
+
+def large(arguments):
+    """Sizes that no peer reaches here, and the cost of importing."""
+    cases = {
+        "1,000,000 rows, a 5,000-level factor": replace(
+            WORKLOADS["factor"], rows=10**6, factors={"g": (5000, 0.5)}
+        ),
+        "1,000,000 rows in 50,000 groups": replace(WORKLOADS["mixed"], rows=10**6),
+        "100,000 levels, estimated shape": replace(
+            WORKLOADS["continuous"], options={"family": "rev_genlogistic"}
+        ),
+    }
+    for name, workload in cases.items():
+        seconds, _, peak, _ = measure(workload, workload.data(arguments.seed, arguments.size))
+        yield {"case": name, "seconds": seconds, "peak MB": round(peak), "met": seconds < 60}
+    code = (
+        "import time, pandas, scipy.special, formulaic; start = time.perf_counter(); import ordformula; "
+        "print(time.perf_counter() - start)"
+    )
+    seconds = min(float(subprocess.check_output([sys.executable, "-c", code])) for _ in range(5))
+    yield {
+        "case": "import, after pandas, scipy.special and formulaic",
+        "seconds": seconds,
+        "met": seconds < 0.1,
+    }
+
+
+CALLS = {
+    "ordfit": lambda fit, data: fit.update().se,
+    "summary()": lambda fit, data: str(fit.summary()),
+    "tidy(exponentiate=True)": lambda fit, data: fit.tidy(exponentiate=True),
+    "confint()": lambda fit, data: fit.confint(),
+    "profile('x0')": lambda fit, data: fit.profile("x0"),
+    "anova()": lambda fit, data: fit.anova(),
+    "wald()": lambda fit, data: fit.wald("x0 = x1 = 0"),
+    "gof()": lambda fit, data: str(fit.gof()),
+    "test_parallel('brant')": lambda fit, data: fit.test_parallel(),
+    "test_parallel('score')": lambda fit, data: fit.test_parallel("score"),
+    "test_parallel('lr')": lambda fit, data: fit.test_parallel("lr"),
+    "residuals('surrogate')": lambda fit, data: fit.residuals("surrogate", seed=0),
+    "pseudo_r2()": lambda fit, data: fit.pseudo_r2(),
+    "classification()": lambda fit, data: fit.classification(),
+    "simulate(10)": lambda fit, data: fit.simulate(10, seed=0),
+    "bootstrap(20)": lambda fit, data: fit.bootstrap(20, seed=0),
+    "predict()": lambda fit, data: fit.predict(),
+    "predict(interval=True)": lambda fit, data: fit.predict(interval=True),
+    "effects()": lambda fit, data: fit.effects(),
+    "means('g').pairs()": lambda fit, data: fit.means("g").pairs(),
+    "groups('g')": lambda fit, data: fit.groups("g"),
+    "compare_families()": lambda fit, data: compare_families(fit.formula, data),
+    "plot('probabilities')": lambda fit, data: fit.plot("probabilities").figure.clear(),
+}
+
+
+def calls(arguments):
+    """What users do with a fit, on three numbers and a five-level factor."""
+    fits = {}
+    for rows in (200, 100_000):
+        workload = replace(WORKLOADS["small"], rows=rows, factors={"g": (5, 0.5)})
+        data = workload.data(arguments.seed, arguments.size)
+        fits[f"{rows:,} rows (ms)"] = ordfit(workload.formula, data), data
+    for name, call in CALLS.items():
+        with warnings.catch_warnings(action="ignore", category=OrdformulaWarning):
+            times = {label: 1000 * best_time(partial(call, *pair), 0.2)[0] for label, pair in fits.items()}
+        yield {"call": f"`{name}`", **times}
+
+
+def main():
+    sections = {section.__name__: section for section in (peers, scaling, large, calls)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("section", nargs="?", choices=sections)
+    parser.add_argument("--only", nargs="+", choices=WORKLOADS)
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--size", type=float, default=1.0, help="multiplies the number of rows")
+    parser.add_argument("--fastest-only", action="store_true", help="time only each workload's fastest peer")
+    arguments = parser.parse_args()
+    met = True
+    for name in [arguments.section] if arguments.section else sections:
+        rows = list(sections[name](arguments))
+        print(pd.DataFrame(rows).to_markdown(index=False, floatfmt=".3g"), end="\n\n", flush=True)
+        met &= all(row.get("met", True) for row in rows)
+    return 0 if met else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

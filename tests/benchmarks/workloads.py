@@ -1,0 +1,72 @@
+"""Seeded data for the benchmark, and the call that fits each."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+import pandas as pd
+
+NOISE = {
+    "logistic": lambda rng, n: rng.logistic(size=n),
+    "normal": lambda rng, n: rng.normal(size=n),
+    "rev_genlogistic": lambda rng, n: np.log(np.expm1(2 * rng.exponential(size=n))),
+    "loggamma": lambda rng, n: np.log(rng.gamma(2.0, size=n)),
+}
+
+
+@dataclass(frozen=True)
+class Workload:
+    """`target` is the speed to reach, as a multiple of the fastest peer's."""
+
+    rows: int
+    n_numeric: int
+    target: float
+    peers: tuple[str, ...]
+    options: dict = field(default_factory=dict)
+    factors: dict = field(default_factory=dict)  # name: (levels, spread of their effects)
+    group_size: int = 0
+    continuous: bool = False
+    profile: bool = False
+
+    @property
+    def predictors(self):
+        return [f"x{column}" for column in range(self.n_numeric)] + list(self.factors)
+
+    @property
+    def formula(self):
+        return "y ~ " + " + ".join(self.predictors + ["(1 | g)"] * bool(self.group_size))
+
+    def data(self, seed=0, size=1.0):
+        rng, n = np.random.default_rng(seed), int(self.rows * size)
+        x = rng.normal(size=(n, self.n_numeric))
+        x[:, 1:] += 0.4 * x[:, :-1]
+        latent = x @ rng.normal(0, max(self.n_numeric, 1) ** -0.5, self.n_numeric)
+        frame = pd.DataFrame(x, columns=self.predictors[: self.n_numeric])
+        groups = {"g": (max(n // self.group_size, 2), 0.9)} if self.group_size else {}
+        for name, (levels, spread) in (self.factors | groups).items():
+            codes = rng.integers(levels, size=n)
+            frame[name] = np.array([f"{name}{level:04d}" for level in range(levels)])[codes]
+            latent += rng.normal(0, spread, levels)[codes]
+        latent += NOISE[self.options.get("family", "logistic")](rng, n)
+        if self.continuous:
+            return frame.assign(y=np.exp(latent / 3))
+        return frame.assign(y=1 + np.quantile(latent, [0.15, 0.4, 0.65, 0.88]).searchsorted(latent))
+
+
+SURVEY = {"sex": (2, 0.4), "edu": (4, 0.4), "age": (5, 0.4), "region": (8, 0.4)}
+
+WORKLOADS = {
+    "small": Workload(200, 3, 1, ("clm", "statsmodels")),
+    "mid": Workload(100_000, 10, 2, ("edi-kernels", "clm", "statsmodels")),
+    "probit": Workload(100_000, 10, 2, ("edi-kernels", "clm"), {"family": "normal"}),
+    "tall": Workload(1_000_000, 10, 5, ("edi-kernels", "clm")),
+    "wide": Workload(50_000, 200, 5, ("edi-kernels", "clm")),
+    "factor": Workload(100_000, 3, 30, ("edi-kernels", "clm"), factors={"g": (300, 0.5)}),
+    "survey": Workload(1_000_000, 0, 10, ("edi-kernels", "clm"), factors=SURVEY),
+    "continuous": Workload(100_000, 10, 10, ("orm",), continuous=True),
+    "shape": Workload(20_000, 5, 20, ("clm",), {"family": "rev_genlogistic"}),
+    "loggamma": Workload(20_000, 5, 30, ("clm",), {"family": "loggamma"}),
+    "scale": Workload(100_000, 10, 10, ("clm",), {"scale": "~ x0 + x1"}),
+    "multinomial": Workload(100_000, 10, 3, ("statsmodels",), {"model": "multinomial"}),
+    "mixed": Workload(10_000, 3, 5, ("edi-kernels", "clmm"), group_size=20),
+    "profile": Workload(100_000, 10, 50, ("clm",), profile=True),
+}

@@ -1,0 +1,109 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from ordformula import families, ordfit
+from ordformula.design import parameters, source
+from ordformula.design.chain import row_gradients
+from ordformula.design.coordinates import Coordinates
+from ordformula.estimation.build import build
+from ordformula.estimation.objective import differentiate
+from ordformula.estimation.optimum import cold_start
+from ordformula.estimation.options import Options
+from ordformula.formula import Request, read
+
+FAMILIES = [
+    *families.available()["name"],
+    "max_normal",
+    "min_cauchy",
+    "rev_aranda_ordaz",
+    "max_rev_genlogistic",
+]
+
+
+def somewhere(data, formula, family="logistic", scale=None, nominal=None, **options):
+    """A problem, and a valid point that is not its maximum."""
+    dataset = read(Request(formula, scale, nominal), data)
+    problem = build(dataset, Options(families.get(family), **options))
+    coordinates = Coordinates(problem.layout, problem.basis, problem.options.family, problem.held)
+    x = cold_start(problem, coordinates)
+    return problem, coordinates, x + np.random.default_rng(0).normal(0, 0.02, len(x))
+
+
+@np.errstate(all="ignore")
+def check_against_differences(problem, coordinates, x):
+    free = coordinates.free
+    here = differentiate(problem.objective, coordinates, free, x)
+    information = here.information @ np.eye(len(x))
+    for position in np.flatnonzero(free):
+        step = 1e-4 * (np.arange(len(x)) == position)
+        up, down = (differentiate(problem.objective, coordinates, free, x + sign * step) for sign in (1, -1))
+        assert here.gradient[position] == pytest.approx((up.value - down.value) / 2e-4, rel=1e-5, abs=1e-4)
+        expected = (down.gradient - up.gradient) / 2e-4
+        assert information[position, free] == pytest.approx(expected[free], rel=1e-4, abs=1e-3)
+
+
+@pytest.mark.parametrize("model", ["cumulative", "adjacent", "continuation"])
+@pytest.mark.parametrize("family", FAMILIES)
+def test_every_model_and_family_with_scale_nominal_and_shape(ratings, model, family):
+    check_against_differences(*somewhere(ratings, "y ~ x + g", family, "~ x + g", "~ w", model=model))
+
+
+@pytest.mark.parametrize(
+    ("formula", "options"),
+    [
+        ("y ~ x + g", {"model": "multinomial", "reference": 2}),
+        ("y ~ x + power(dose) * g", {"family": "genlogistic"}),
+        ("y ~ x + offset(w / 4)", {"scale": "~ x", "family": "loggamma"}),
+        ("y ~ x", {"thresholds": "equidistant", "nominal": "~ w + g", "scale": "~ w"}),
+        ("y ~ x + power(dose)", {"fix": {"2|3": 0.5}, "family": "genlogistic", "nominal": "~ w"}),
+        ("y ~ C(round(dose)) + x", {"scale": "~ w + C(round(dose))"}),
+        ("y ~ x + C(round(dose))", {"model": "multinomial"}),
+    ],
+)
+def test_other_structures(ratings, formula, options):
+    check_against_differences(*somewhere(ratings, formula, **options))
+
+
+@pytest.fixture
+def many_levels(ratings):
+    rng = np.random.default_rng(1)
+    return ratings.assign(y=pd.qcut(ratings.y + rng.normal(size=len(ratings)), 50, labels=False))
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"family": "genlogistic", "scale": "~ w"}, {"fix": {"20|21": 2.0}}, {"information": "expected"}],
+)
+def test_the_band_gives_the_dense_answer(many_levels, options, monkeypatch):
+    banded = ordfit("y ~ x + g + C(dose // 1.5)", many_levels, **options)
+    monkeypatch.setattr(parameters, "_BAND_FROM", 1000)
+    dense = ordfit("y ~ x + g + C(dose // 1.5)", many_levels, **options)
+    assert banded._estimate.problem.layout.banded and not dense._estimate.problem.layout.banded
+    pd.testing.assert_series_equal(banded.params, dense.params, rtol=1e-6)
+    pd.testing.assert_series_equal(banded.se, dense.se, rtol=1e-5)
+    pd.testing.assert_frame_equal(banded.vcov, dense.vcov, rtol=1e-4, atol=1e-7)
+
+
+@pytest.mark.parametrize("rows", [7, 100])
+@pytest.mark.parametrize(
+    "options", [{"scale": "~ w", "nominal": "~ g"}, {"model": "adjacent"}, {"model": "multinomial"}]
+)
+def test_chunk_size_changes_nothing(ratings, rows, options, monkeypatch):
+    whole = ordfit("y ~ x + w", ratings, **options)
+    monkeypatch.setattr(source, "CHUNK_ROWS", rows)
+    pieces = ordfit("y ~ x + w", ratings, **options)
+    assert len(pieces._estimate.problem.source.chunks) > 1
+    pd.testing.assert_series_equal(pieces.params, whole.params, rtol=1e-10)
+    pd.testing.assert_series_equal(pieces.se, whole.se, rtol=1e-10)
+
+
+@pytest.mark.parametrize("model", ["cumulative", "continuation"])
+def test_row_gradients_sum_to_the_gradient(ratings, model):
+    options = {"scale": "~ g", "nominal": "~ w + g", "thresholds": "equidistant", "model": model}
+    problem, coordinates, x = somewhere(ratings, "y ~ x + C(round(dose))", **options)
+    point, (chunk,) = coordinates.point(x), problem.source.chunks
+    cuts = problem.model.cuts(point, chunk)
+    terms = problem.model.terms(cuts.z, chunk.y, point.distribution, False)
+    rows = row_gradients(problem.layout, cuts, terms.gradient)
+    assert rows.sum(axis=0) == pytest.approx(problem.objective.evaluate([point])[0].gradient)

@@ -1,0 +1,87 @@
+import re
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from ordformula import OrdformulaError, ordfit
+from ordformula.estimation.options import FEATURES, METHODS, MODELS, combination_table
+
+USES = {
+    "The model": {},
+    "family=": {"family": "probit"},
+    "shape=": {"family": "genlogistic", "shape": 2},
+    "scale=": {"scale": "~ x"},
+    "nominal=": {"nominal": "~ g"},
+    "thresholds=": {"thresholds": "equidistant"},
+    "offset()": {"formula": "y ~ x + offset(x / 5)"},
+    "power()": {"formula": "y ~ power(x)"},
+    "fix=": {},
+    "reference=": {"reference": 1},
+    "add=": {"add": 0.5},
+    'information="expected"': {"information": "expected"},
+    "cluster=": {"cluster": "subject"},
+    "sampling_weights=": {"sampling_weights": "share"},
+    "A random term": {"formula": "y ~ x + (1 | subject)"},
+}
+
+
+@pytest.fixture(scope="module")
+def panel():
+    rng = np.random.default_rng(3)
+    subject, x = np.repeat(np.arange(500), 4), np.tile([1, 2, 3, 4], 500)
+    latent = np.sqrt(x) + rng.normal(size=500)[subject] + rng.logistic(size=2000)
+    columns = {"subject": subject, "x": x, "g": subject % 2, "share": rng.uniform(1, 2, 500)[subject]}
+    return pd.DataFrame(columns).assign(y=np.digitize(latent, [0.3, 1.5, 2.7]) + 1)
+
+
+@pytest.mark.parametrize("feature", FEATURES, ids=lambda feature: feature.name)
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("model", MODELS)
+def test_every_combination_works_or_is_refused_by_name(panel, model, method, feature):
+    call = {"formula": "y ~ x", "data": panel, "model": model, "method": method} | USES[feature.name]
+    if model not in getattr(feature, method):
+        with pytest.raises(OrdformulaError, match=f'model="{model}"'):
+            ordfit(**call)
+        return
+    fit = ordfit(**call)
+    if feature.name == "fix=":
+        fit = fit.update(fix={fit.params.index[-1]: 0.01})
+    assert fit.converged and np.isfinite(fit.params).all()
+    assert (fit.se > 0).sum() == len(fit.se) - (feature.name == "fix=")
+    assert "converged" in str(fit.summary()).lower()
+
+
+def test_the_manual_prints_the_table_that_drives_the_refusals():
+    assert combination_table() in (Path(__file__).parents[2] / "docs" / "models.md").read_text()
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"model": "cumulativ"}, "Did you mean 'cumulative'"),
+        ({"family": "logistik"}, "'logistic'"),
+        ({"method": "WLS"}, "Did you mean 'wls'"),
+        ({"weight": "x"}, "Did you mean 'weights'"),
+        ({"fix": {"xx": 0}}, "Did you mean 'x'"),
+        ({"fix": {"x": "a"}}, "Give a number"),
+        ({"fix": ["x"]}, "takes a dict"),
+        ({"fix": {"1|2": 1, "2|3": 0}}, "in order"),
+        ({"shape": 2}, "has no shape"),
+        ({"family": "genlogistic", "shape": -1}, "cannot be -1"),
+        ({"quadrature": 5}, "needs a random term"),
+        ({"model": "multinomial", "reference": 7}, "Unknown reference level"),
+        ({"scores": [1, 2]}, "takes 4 numbers"),
+        ({"add": -1}, "not negative"),
+    ],
+)
+def test_bad_options_name_the_remedy(panel, options, message):
+    with pytest.raises(OrdformulaError, match=re.escape(message)):
+        ordfit("y ~ x", panel, **options)
+
+
+@pytest.mark.parametrize("options", [{"model": "multinomial"}, {"model": "adjacent"}, {"nominal": "~ g"}])
+def test_a_continuous_response_is_refused_where_it_cannot_fit(panel, options):
+    with pytest.raises(OrdformulaError, match="'y' has 2,000 levels"):
+        ordfit("y ~ x", panel.assign(y=np.arange(2000.0)), **options)

@@ -1,0 +1,62 @@
+"""Seeded random problems of the awkward kind that users bring."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+PLAIN = ["logistic", "normal", "loglog", "cloglog", "cauchy"]
+SHAPED = [
+    "genlogistic", "rev_genlogistic", "loggamma", "rev_loggamma",
+    "aranda_ordaz", "aranda_ordaz_sym", "max_normal", "min_normal",
+]  # fmt: skip
+
+
+@dataclass(frozen=True)
+class Problem:
+    seed: int
+    formula: str
+    data: pd.DataFrame
+    options: dict
+
+    def __str__(self):
+        return f"seed {self.seed}: {self.formula}, {len(self.data)} rows, {self.data.y.nunique()} levels, {self.options}"
+
+
+def random_table(rng, n_rows, n_levels, awkward=True):
+    """Correlated predictors, rare levels, and noise from a family that is seldom the fitted one."""
+    n_numeric = rng.integers(1, 5)
+    correlation = rng.choice([0, 0.5, 0.95])
+    x = np.sqrt(1 - correlation) * rng.normal(size=(n_rows, n_numeric))
+    x += np.sqrt(correlation) * rng.normal(size=(n_rows, 1))
+    n_groups = rng.integers(2, 5)
+    group = rng.choice(n_groups, n_rows, p=rng.dirichlet(np.full(n_groups, 2.0)))
+    group[:2] = 0, 1
+    latent = x @ rng.normal(0, rng.choice([0.3, 1, 2]), n_numeric) + rng.normal(size=n_groups)[group]
+    noise = rng.choice(["logistic", "normal", "gumbel", "exponential", "standard_cauchy"])
+    latent += getattr(rng, noise)(size=n_rows)
+    shares = rng.dirichlet(np.full(n_levels, rng.choice([0.7, 5])))
+    y = np.quantile(latent, shares.cumsum()[:-1]).searchsorted(latent) + 1
+    if awkward:
+        if rng.random() < 0.2:
+            x[rng.integers(n_rows), 0] *= 10 ** rng.uniform(0.5, 3)
+        if rng.random() < 0.4:
+            x = (x + rng.choice([0, 2000], n_numeric)) * 10.0 ** rng.integers(-6, 7, n_numeric)
+    frame = pd.DataFrame(x).add_prefix("x")
+    return frame.assign(g=np.array(list("abcd"))[group], y=y)
+
+
+def random_problem(seed):
+    rng = np.random.default_rng(seed)
+    data = random_table(rng, round(20 * 250 ** (rng.random() ** 1.5)), rng.integers(2, 13))
+    terms = [name for name in data if name[0] == "x" or (name == "g" and rng.random() < 0.6)]
+    options = {"model": str(rng.choice(["cumulative"] * 4 + ["adjacent", "continuation", "multinomial"]))}
+    if options["model"] != "multinomial":
+        options["family"] = str(rng.choice(PLAIN if rng.random() < 0.6 else SHAPED))
+        if rng.random() < 0.15:
+            options["scale"] = f"~ {rng.choice(terms)}"
+        if rng.random() < 0.15 and len(terms) > 1:
+            options["nominal"] = f"~ {terms.pop()}"
+        if rng.random() < 0.1:
+            options["thresholds"] = str(rng.choice(["equidistant", "symmetric"]))
+    return Problem(seed, "y ~ " + " + ".join(terms), data, options)
