@@ -1,0 +1,186 @@
+"""A test for each term of one fit."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from numbers import Integral
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy.linalg import null_space
+
+from ordformula.errors import OrdformulaError, choose, listing
+from ordformula.estimation.build import build
+from ordformula.estimation.estimate import Estimate
+from ordformula.estimation.estimate import estimate as make_estimate
+from ordformula.estimation.problem import Problem
+from ordformula.inference.ratio import (
+    has_likelihood,
+    ratio_p_value,
+    ratio_statistic,
+    reduced,
+    require_likelihood,
+)
+from ordformula.inference.spans import column_spreads, idle_moves
+from ordformula.inference.wald import chi_square, contrast_root
+from ordformula.numerics.arrays import Floats, Ints
+from ordformula.numerics.rank import independent_columns
+from ordformula.prediction.critical import p_value
+from ordformula.progress import progress
+
+Term = tuple[str, str]  # the part, and the term's name in it
+
+
+class _Loss(NamedTuple):
+    """What dropping some terms costs. `extra` names the powers and shapes that go with them."""
+
+    statistic: float
+    df: int
+    extra: frozenset[str] = frozenset()
+
+
+@np.errstate(all="ignore")
+def term_tests(estimate: Estimate, type: Any = 2, test: str | None = None) -> pd.DataFrame:
+    """Type 2 tests a term without those that contain it; type 3, with them, under sum-to-zero coding."""
+    type = {"II": 2, "III": 3}.get(type) if isinstance(type, str) else type
+    if not isinstance(type, Integral) or type not in (2, 3):
+        raise OrdformulaError("type= takes 2 or 3. To compare fits, call ordformula.anova(fit1, fit2).")
+    if test is None:
+        test = "lr" if has_likelihood(estimate) else "wald"
+    if choose("test", test, ("lr", "wald")) == "lr":
+        require_likelihood(estimate, "A likelihood-ratio test", 'Use test="wald".')
+    dropper = _Dropper(_sum_coded(estimate, test) if type == 3 else estimate, test)
+    problem, rows = dropper.estimate.problem, {}
+    shown = [term for term, at in dropper.terms.items() if not (at and problem.hidden[at].all())]
+    for term in progress(shown, "Testing terms"):
+        others = _containing(problem, term) if type == 2 else []
+        without, before = dropper.loss([term, *others]), dropper.loss(others)
+        df = without.df - before.df
+        statistic = float(np.maximum(without.statistic - before.statistic, 0)) if df > 0 else np.nan
+        note = ""
+        if df <= 0:
+            note = "held, or aliased with other terms"
+        elif np.isnan(statistic):
+            note = "no Wald test: an infinite estimate or a singular covariance"
+        elif extra := sorted(without.extra - before.extra):
+            note = f"df counts {listing(extra)}, unidentified without the term"
+        chance = np.nan
+        if not np.isnan(statistic):
+            chance = (
+                ratio_p_value(statistic, df) if test == "lr" else p_value(statistic, df, estimate.residual_df)
+            )
+        label = term[1] if term[0] == "location" else ": ".join(term)
+        rows[label] = (statistic, max(df, 0), float(chance), note)
+    table = pd.DataFrame(rows.values(), pd.Index(rows, name="term"), ["statistic", "df", "p_value", "note"])
+    return table if table["note"].any() else table.drop(columns="note")
+
+
+def _containing(problem: Problem, term: Term) -> list[Term]:
+    """The interactions that contain a term. A nominal effect includes a location effect."""
+    factors = getattr(problem.spec, term[0]).factors[term[1]]
+    parts = ("location", "nominal") if term[0] == "location" else (term[0],)
+    return [
+        (part, name)
+        for part in parts
+        if getattr(problem.spec, part) is not None
+        for name, others in getattr(problem.spec, part).factors.items()
+        if factors < others
+    ]
+
+
+def _sum_coded(estimate: Estimate, test: str) -> Estimate:
+    """The same model with factors that sum to zero; itself where the coding changes no test."""
+    problem, terms = estimate.problem, estimate.problem.terms()
+    marginal = [term for term in terms if _containing(problem, term)]
+    parts = {other[0] for term in marginal for other in _containing(problem, term)}
+    anchored = estimate.optimum.coordinates.anchored
+    if test == "wald" and problem.spec.scale and not anchored:
+        parts.add("scale")  # its coding sets the unit of the other effects
+    summed = problem.spec.with_sum_contrasts()
+    changes = {
+        p: getattr(summed, p) for p in parts if getattr(summed, p).names != getattr(problem.spec, p).names
+    }
+    if not changes:
+        return estimate
+    recoded = {*range(problem.layout.n_thresholds), *(at for term in marginal for at in terms[term])}
+    for (part, name), positions in terms.items():
+        if part in changes:
+            old, new = getattr(problem.spec, part), changes[part]
+            if [old.names[at] for at in old.terms[name]] != [new.names[at] for at in new.terms[name]]:
+                recoded.update(positions)
+    if recoded & problem.held.keys() or (anchored and "scale" in changes):
+        raise OrdformulaError(
+            "Type 3 recodes the factors, which would change what fix= or an offset means here. Use type=2, "
+            "or write the factors as C(g, contr.sum)."
+        )
+    problem.require_rows("Recoding the factors for type 3")
+    return make_estimate(build(problem.dataset, problem.options, replace(problem.spec, **changes)))
+
+
+class _Dropper:
+    """Drops sets of terms by holding their columns at zero, each set once.
+
+    An aliased column of a remaining term takes over what it can from the dropped ones, as it would in a
+    new fit. A term that is wholly aliased is no part of the model, and stays out.
+    """
+
+    def __init__(self, estimate: Estimate, test: str) -> None:
+        problem = estimate.problem
+        self.estimate, self.test, self.terms = estimate, test, problem.terms()
+        self.losses = {frozenset[int](): _Loss(0.0, 0)}
+        self.absent = {at for term in self.terms.values() if problem.aliased[term].all() for at in term}
+        partly = set(np.flatnonzero(problem.aliased).tolist()) - self.absent
+        self.moves = {at: move for at, move in idle_moves(problem).items() if at in partly} if partly else {}
+
+    def loss(self, terms: Iterable[Term]) -> _Loss:
+        dropped = frozenset(at for term in terms for at in self.terms[term])
+        dropped -= self.absent | self.estimate.problem.held.keys()
+        if dropped not in self.losses:
+            positions = np.array(sorted(dropped))
+            order = sorted(self.moves, key=lambda at: at not in dropped)
+            moves = np.array([self.moves[at][positions] for at in order]).reshape(-1, len(positions)).T
+            acting = independent_columns(moves, np.full(len(order), 1e-6))
+            revived = [at for at, acts in zip(order, acting, strict=True) if acts and at not in dropped]
+            if self.test == "lr":
+                self.losses[dropped] = self._by_ratio(positions, revived)
+            else:
+                self.losses[dropped] = self._by_wald(positions, moves[:, acting] if revived else None)
+        return self.losses[dropped]
+
+    def _by_ratio(self, positions: Ints, revived: list[int]) -> _Loss:
+        estimate, problem = self.estimate, self.estimate.problem
+        aliased = problem.aliased.copy()
+        aliased[revived] = False
+        held = dict.fromkeys(positions[~aliased[positions]].tolist(), 0.0)
+        smaller = reduced(estimate, held, replace(problem, aliased=aliased) if revived else None)
+        lost = [
+            at for at in smaller.coordinates.outer if estimate.optimum.estimated[at] > smaller.estimated[at]
+        ]
+        statistic = ratio_statistic(estimate.optimum.value, smaller.value)
+        return _Loss(statistic, len(held) - len(revived) + len(lost), frozenset(problem.index[lost]))
+
+    def _by_wald(self, positions: Ints, moves: Floats | None) -> _Loss:
+        estimate, problem = self.estimate, self.estimate.problem
+        kept = ~problem.aliased[positions]
+        matrix = (
+            None if moves is None else (null_space(moves.T).T * column_spreads(problem)[positions])[:, kept]
+        )
+        positions, powers = positions[kept], self._powers_within(positions)
+        df = len(positions if matrix is None else matrix)
+        if df == 0 or not estimate.has_error[positions].all():
+            return _Loss(np.nan if df else 0.0, df)
+        root, values = contrast_root(estimate, positions, matrix), estimate.values[positions]
+        # The unit of a power's coefficient depends on the power, so it is judged at the estimated one.
+        known = np.linalg.qr(estimate.covariance.root[[at for at in powers if estimate.has_error[at]]].T)[0]
+        root = root - root @ known @ known.T
+        statistic = chi_square(values if matrix is None else matrix @ values, root, estimate.residual_df)
+        return _Loss(statistic, df + len(powers), frozenset(problem.index[powers]))
+
+    def _powers_within(self, positions: Ints) -> list[int]:
+        """The estimated powers all of whose columns are among the positions."""
+        problem, layout = self.estimate.problem, self.estimate.problem.layout
+        return [
+            position
+            for position, columns in enumerate(problem.basis.power_columns, layout.powers.start)
+            if position not in problem.held and {*layout.positions("location", columns)} <= {*positions}
+        ]

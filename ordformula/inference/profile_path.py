@@ -1,0 +1,150 @@
+"""Walks along a profile likelihood. The root of its deviance is nearly linear, so few refits are needed."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from ordformula.errors import OrdformulaError
+from ordformula.estimation.estimate import Estimate
+from ordformula.estimation.optimum import Optimum
+from ordformula.inference.ranges import is_sd, range_of, working_error
+
+# Misses in the root from which interpolation is good to about 1e-4 of a standard error.
+_CLOSE_AT_ONCE, _CLOSE = 1e-2, 1e-3
+_FARTHEST = 1e5  # steps, beyond which a side counts as open
+_MOST_REFITS = 60
+
+
+class ProfilePath:
+    """Places are on the working scale of a shape, power or correlation, and else on the natural one.
+
+    Attributes:
+        origin: The estimate; for one that is infinite or at a limit, a place that fits about as well.
+        step: The standard error, or a stand-in for it.
+        edges: The last places that can be fitted.
+        ends: The ends of the parameter's range.
+    """
+
+    def __init__(self, estimate: Estimate, position: int) -> None:
+        self.estimate, self.position = estimate, position
+        self.value, error = float(estimate.values[position]), float(estimate.errors[position])
+        self.shape = range_of(estimate, position)
+        self.ends = self.edges = self.shape.domain if self.shape else (-math.inf, math.inf)
+        self.origin, self.fits = self.value, dict[float, Optimum | None]()
+        if is_sd(estimate, position):
+            self.shape = None  # zero is a value that it can take
+        if self.shape:
+            self.edges = (
+                self.shape.to_working(self.shape.bounds[0]),
+                self.shape.to_working(self.shape.bounds[1]),
+            )
+            self.origin = float(np.clip(self.shape.to_working(self.value), *self.edges))
+            error = working_error(self.shape, self.value, error)
+        self.is_regular = 0 < error < (1 if self.shape else math.inf)
+        self.step = error if self.is_regular else 1.0 if self.shape else self._unit()
+        if math.isinf(self.origin):
+            self.origin = self._foothold()
+        elif self.natural(self.origin) == self.value or estimate.has_error[position]:
+            self.fits[self.origin] = estimate.optimum
+
+    def natural(self, place: float) -> float:
+        return self.shape.from_working(place) if self.shape else place
+
+    def root(self, place: float) -> float:
+        """The root of the deviance: infinite where no model has this value."""
+        estimate = self.estimate
+        if place not in self.fits:
+            fitted = [at for at, fit in self.fits.items() if fit and fit.ascent.converged]
+            near = self.fits[min(fitted, key=lambda at: abs(at - place))] if fitted else None
+            # The solver adds the gain that it predicts, so the value is far better than this tolerance.
+            tolerance = min(1e-3, 1e-8 * estimate.problem.nobs)
+            try:
+                self.fits[place] = estimate.refit(
+                    {self.position: self.natural(place)}, near, False, tolerance
+                )
+            except OrdformulaError:
+                self.fits[place] = None
+        fit = self.fits[place]
+        return math.inf if fit is None else math.sqrt(max(2 * (estimate.optimum.value - fit.value), 0))
+
+    def limits(self, target: float) -> tuple[float, float]:
+        if math.isnan(self.value):
+            return self.ends
+        found = []
+        for side, end in zip((-1, 1), self.ends, strict=True):
+            if self.value == end:
+                found.append(end)
+                continue
+            place, crosses = self.reach(side, target)
+            found.append(self.natural(place) if crosses and not self._stopped_by_shape(place) else end)
+        return found[0], found[1]
+
+    def reach(self, side: int, target: float) -> tuple[float, bool]:
+        """Where the root meets the target on one side; or, with False, the farthest place tried."""
+        edge = self.edges[side > 0]
+        room = min(abs(edge - self.origin), _FARTHEST * self.step)
+        if room == 0 or (self.value == side * math.inf and not self.shape):
+            return self.origin, False
+        last = (0.0, self.root(self.origin))
+        inside, outside, distance = 0.0, math.inf, min(target * self.step, room)
+        for count in range(_MOST_REFITS):
+            place = edge if distance == abs(edge - self.origin) else self.origin + side * distance
+            root = self.root(place)
+            if root < target and distance == room:
+                return place, False
+            inside, outside = (distance, outside) if root < target else (inside, distance)
+            slope = (root - last[1]) / (distance - last[0])
+            at_once = count == 0 and self.is_regular
+            if at_once and abs(root - target) < _CLOSE_AT_ONCE:
+                slope = 2 * slope - 1 / self.step  # of the parabola that leaves the origin as Wald's line
+            guess = distance + (target - root) / slope if 0 < slope < math.inf else math.inf
+            close = abs(root - target) < (_CLOSE_AT_ONCE if at_once else _CLOSE * min(1, slope * self.step))
+            if close and inside <= guess <= min(outside, room):
+                return self.origin + side * guess, True
+            last = (distance, root)
+            if math.isinf(outside):
+                distance = min(guess, 3 * distance, room)
+            elif outside - inside < 1e-6 * self.step:
+                break
+            else:
+                is_useful = inside < guess < outside and (count < 8 or count % 2)
+                distance = guess if is_useful else (inside + outside) / 2
+        return self.origin + side * inside, math.isfinite(outside)
+
+    def _unit(self) -> float:
+        """About the change in the parameter that moves the latent mean by one spread."""
+        optimum = self.estimate.optimum
+        move = (np.arange(len(optimum.x)) == self.position).astype(float)[:, None]
+        size = abs(optimum.coordinates.natural_moves(optimum.x, optimum.point, move)[self.position, 0])
+        return float(size) if 0 < size < math.inf else 1.0
+
+    def _foothold(self) -> float:
+        """Go from zero toward an infinite estimate until the fit is almost as good."""
+        place = 0.0
+        for doubling in range(_MOST_REFITS // 2):
+            if self.root(place) < 0.05:
+                break
+            place = math.copysign(self.step * 2**doubling, self.value)
+        return place
+
+    def _stopped_by_shape(self, place: float) -> bool:
+        """Whether the likelihood fell only because a shape met the bound of its search.
+
+        On a flat ridge the latent scale can grow without end as the shape runs on, and the parameter with it.
+        """
+        fitted = [at for at, fit in self.fits.items() if fit]
+        fit = self.fits[min(fitted, key=lambda at: abs(at - place))]
+        if self.shape or fit is None:
+            return False
+        held = {at: value for at, value in fit.coordinates.held.items() if at != self.position}
+        coordinates = replace(fit.coordinates, held=held)
+        for position in coordinates.outer:
+            for inward, bound in zip((1, -1), coordinates.bounds, strict=True):
+                if fit.x[position] == bound[position]:
+                    x = coordinates.locate(fit.point, fit.x)
+                    before = coordinates.natural(x + inward * (np.arange(len(x)) == position))
+                    growth = coordinates.natural(x)[self.position] - before[self.position]
+                    if growth / (place - self.origin) > 0.01:
+                        return True
+        return False

@@ -1,0 +1,65 @@
+"""What likelihood-ratio tests share: when they are valid, the smaller fit, and the p-value."""
+
+from collections.abc import Callable, Mapping
+from functools import partial
+
+import numpy as np
+from scipy.special import chdtrc
+
+from ordformula.errors import OrdformulaError
+from ordformula.estimation.estimate import Estimate
+from ordformula.estimation.optimum import Optimum, maximise
+from ordformula.estimation.problem import Problem
+
+_NO_GAIN = 1e-7  # in log-likelihood
+
+
+def has_likelihood(estimate: Estimate) -> bool:
+    """Whether differences in the log-likelihood follow the chi-square law."""
+    return estimate.problem.options.method == "ml" and not estimate.problem.is_robust
+
+
+def require_likelihood(estimate: Estimate, what: str, remedy: str) -> None:
+    if estimate.problem.options.method == "wls":
+        raise OrdformulaError(f"{what} needs a likelihood, and weighted least squares has none. {remedy}")
+    if estimate.problem.is_robust:
+        raise OrdformulaError(
+            f"{what} is not valid with cluster= or sampling_weights=, because the likelihood treats the "
+            f"rows as a simple independent sample. {remedy}"
+        )
+
+
+def ratio_statistic(larger: float, smaller: float) -> float:
+    """From two log-likelihoods. A gain within rounding error is none."""
+    return 2 * (larger - smaller) if larger - smaller > _NO_GAIN else 0.0
+
+
+def ratio_p_value(statistic: float, df: int, on_boundary: bool = False) -> float:
+    """On a boundary, the law is an equal mixture of chi-squares on df - 1 and df (Self and Liang, 1987)."""
+    if df <= 0:
+        return np.nan
+    if on_boundary and statistic > 0:
+        return float(chdtrc(df, statistic) + (chdtrc(df - 1, statistic) if df > 1 else 0)) / 2
+    return float(chdtrc(df, statistic))
+
+
+def reduced(estimate: Estimate, held: Mapping[int, float], problem: Problem | None = None) -> Optimum:
+    """The maximum with more held, in the estimate's problem or in a variant of it with the same layout.
+
+    Powers and shapes are sought afresh. One that no longer matters is held, and so is not counted.
+    """
+    coordinates, free = estimate.optimum.coordinates, estimate.optimum.estimated
+    starts = {at: shape.start for at, shape in coordinates.outer.items() if free[at] and at not in held}
+    fit: Callable[..., Optimum] = estimate.refit if problem is None else partial(maximise, problem)
+    if not starts:
+        # A search also releases what only the estimate holds, such as a variance of zero.
+        return fit(held, search=coordinates.held.keys() != estimate.problem.held.keys())
+    base, idle = fit({**held, **starts}, search=False), {}
+    for position, start in starts.items():
+        shape = coordinates.outer[position]
+        farther = max(map(shape.to_working, shape.bounds), key=lambda end: abs(end - shape.to_working(start)))
+        other = shape.from_working(shape.to_working(start) + 0.5 * np.sign(farther - shape.to_working(start)))
+        gain = fit({**held, **starts, position: other}, search=False).value - base.value
+        if abs(gain) < _NO_GAIN / 10 + 1e-13 * abs(base.value):
+            idle[position] = start
+    return base if idle == starts else fit({**held, **idle}, search=True)

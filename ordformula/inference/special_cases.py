@@ -1,0 +1,48 @@
+"""Tests of the named families that a shaped family contains."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from ordformula.estimation.estimate import Estimate
+from ordformula.estimation.shape_search import _same_model
+from ordformula.families.shape import Shape
+from ordformula.inference.ratio import has_likelihood, ratio_p_value, ratio_statistic, reduced
+from ordformula.progress import progress
+
+
+def named_values(shape: Shape) -> dict[float, str]:
+    """The values inside the domain, then the ends, at which the family is another."""
+    limits = {end: name for end, name in zip(shape.domain, shape.limits, strict=True) if name}
+    return {**shape.special, **limits}
+
+
+def reaches_limit(estimate: Estimate, position: int, end: float) -> bool:
+    """Whether the model tends to the limiting family's. Scale terms, offsets and fix= can prevent it."""
+    near = replace(estimate.optimum.coordinates, held=estimate.problem.held)
+    side, x = near.outer[position].domain.index(end), estimate.optimum.x.copy()
+    x[position] = near.outer[position].to_working(near.outer[position].bounds[side])
+    return _same_model(near, replace(near, held={**near.held, position: end}), x)
+
+
+@np.errstate(all="ignore")
+def special_cases(estimate: Estimate) -> pd.DataFrame | None:
+    """A likelihood-ratio test of each case, by name; None if no shape is estimated or no such test is valid."""
+    optimum, layout = estimate.optimum, estimate.problem.layout
+    if not has_likelihood(estimate):
+        return None
+    cases = [
+        (position, value, name, value in shape.domain)
+        for position, shape in optimum.coordinates.outer.items()
+        for value, name in named_values(shape).items()
+        if optimum.estimated[position]
+        and (value not in shape.domain or reaches_limit(estimate, position, value))
+    ]
+    rows = []
+    for position, value, name, on_boundary in progress(cases, "Special cases"):
+        statistic = ratio_statistic(optimum.value, reduced(estimate, {position: value}).value)
+        hypothesis = f"{layout.names[position]} = {value:g}"
+        rows.append((name, hypothesis, statistic, 1, ratio_p_value(statistic, 1, on_boundary), on_boundary))
+    columns = ["family", "hypothesis", "statistic", "df", "p_value", "boundary"]
+    return pd.DataFrame(rows, columns=columns).set_index("family") if rows else None

@@ -1,0 +1,158 @@
+"""Wald tests of linear hypotheses."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.linalg import solve_triangular
+
+from ordformula.document.base import Report, Section
+from ordformula.errors import OrdformulaError, listing
+from ordformula.estimation.estimate import Estimate
+from ordformula.inference.hypotheses import CONSTANT, parse_hypothesis, shown_names, shown_position
+from ordformula.numerics.arrays import Floats, Ints
+from ordformula.numerics.rank import independent_columns
+from ordformula.prediction.critical import p_value
+
+_SINGULAR = 1e-11  # the share of a contrast's standard error that the earlier contrasts leave
+
+
+@dataclass(frozen=True, repr=False)
+class WaldTest(Report):
+    """A Wald test.
+
+    Attributes:
+        hypothesis: What was tested.
+        statistic: The chi-square form of the statistic.
+        df: The number of independent restrictions.
+        p_value: From the chi-square law; if `residual_df` is finite, from F = statistic / df.
+        residual_df: The denominator degrees of freedom, finite with clusters or survey weights.
+    """
+
+    hypothesis: str
+    statistic: float
+    df: int
+    p_value: float
+    residual_df: float
+
+    def sections(self) -> Sequence[Section]:
+        table = pd.DataFrame({"statistic": self.statistic, "df": self.df, "p_value": self.p_value}, ["Wald"])
+        remark = f"The p-value is that of statistic / df, as F on {self.df} and {self.residual_df:g} df."
+        remarks = [remark] if np.isfinite(self.residual_df) else []
+        return [Section("Wald test", {"Hypothesis": self.hypothesis}, table, remarks)]
+
+
+@np.errstate(all="ignore")
+def wald(estimate: Estimate, hypothesis: Any, value: Any = None) -> WaldTest:
+    """Test text, a list of texts, or that a matrix times the parameters equals `value`."""
+    texts = [hypothesis] if isinstance(hypothesis, str) else hypothesis
+    if isinstance(texts, list | tuple | pd.Index) and len(texts) and all(isinstance(t, str) for t in texts):
+        if value is not None:
+            raise OrdformulaError("value= goes with a matrix. In text, write the value itself: 'x = 1'.")
+        positions, matrix, target = _from_text(estimate, texts)
+        description = "; ".join(texts)
+    else:
+        positions, matrix, target = _from_matrix(estimate, hypothesis, value)
+        description = f"a {len(matrix)}-row matrix times the parameters is {listing(target)}"
+    if not (np.isfinite(matrix).all() and np.isfinite(target).all()):
+        raise OrdformulaError("The hypothesis has a missing or infinite number. Give finite ones.")
+    positions, matrix, target = _on_estimated(estimate, positions, matrix, target)
+    matrix, target = _independent(matrix, target, estimate.errors[positions])
+    root = contrast_root(estimate, positions, matrix)
+    statistic = chi_square(matrix @ estimate.values[positions] - target, root, estimate.residual_df)
+    if np.isnan(statistic):
+        raise OrdformulaError(
+            f"The covariance of these {len(matrix)} restrictions is singular, as it is with too few "
+            "clusters. Test fewer at once."
+        )
+    chance = float(p_value(statistic, len(matrix), estimate.residual_df))
+    return WaldTest(description, statistic, len(matrix), chance, estimate.residual_df)
+
+
+def contrast_root(estimate: Estimate, positions: Ints, matrix: Floats | None = None) -> Floats:
+    """A square root of the covariance of some parameters, or of a matrix times them."""
+    covariance = estimate.covariance
+    root = covariance.root[positions]
+    if covariance.band is not None and np.isin(positions, covariance.band_rows).any():
+        values, vectors = np.linalg.eigh(replace(covariance, root=covariance.root[:, :0]).block(positions))
+        root = np.hstack([root, vectors * np.sqrt(np.maximum(values, 0))])
+    return root if matrix is None else matrix @ root
+
+
+def chi_square(difference: Floats, root: Floats, residual_df: float) -> float:
+    """d' (root root')^-1 d, or NaN if that is singular. Forming the product would lose half the digits."""
+    lengths = np.linalg.norm(root, axis=1)
+    if len(root) > min(root.shape[1], residual_df) or not (lengths > 0).all():
+        return np.nan
+    triangle = np.linalg.qr(root.T / lengths, mode="r")
+    if not np.abs(triangle.diagonal()).min() > _SINGULAR:
+        return np.nan
+    return float(np.sum(solve_triangular(triangle, difference / lengths, trans="T") ** 2))
+
+
+def _from_text(estimate: Estimate, texts: Any) -> tuple[Ints, Floats, Floats]:
+    names = shown_names(estimate.problem)
+    forms = [form for text in texts for form in parse_hypothesis(text, names)]
+    positions = sorted(set().union(*forms) - {CONSTANT})
+    matrix = np.array([[form.get(at, 0.0) for at in (*positions, CONSTANT)] for form in forms])
+    return np.array(positions, int), matrix[:, :-1], -matrix[:, -1]
+
+
+def _from_matrix(estimate: Estimate, hypothesis: Any, value: Any) -> tuple[Ints, Floats, Floats]:
+    problem = estimate.problem
+    positions = np.flatnonzero(~problem.hidden)
+    if isinstance(hypothesis, pd.Series):
+        hypothesis = hypothesis.to_frame().T
+    if isinstance(hypothesis, pd.DataFrame) and not isinstance(hypothesis.columns, pd.RangeIndex):
+        positions = np.array([shown_position(problem, name) for name in hypothesis.columns], int)
+    try:
+        matrix = np.array(hypothesis, float, ndmin=2)
+    except (TypeError, ValueError):
+        matrix = np.empty((0, 0))
+    if matrix.ndim != 2 or not matrix.size or matrix.shape[1] != len(positions):
+        raise OrdformulaError(
+            "A hypothesis is text such as 'x = 0', a list of such texts, or a matrix with a column for each "
+            f"of the {len(positions):,} parameters: {listing(problem.index[positions])}."
+        )
+    try:
+        target = np.broadcast_to(np.array(0 if value is None else value, float), len(matrix))
+    except (TypeError, ValueError):
+        raise OrdformulaError(f"value= takes one number, or one for each of {len(matrix)} rows.") from None
+    return positions, matrix, target
+
+
+def _on_estimated(
+    estimate: Estimate, positions: Ints, matrix: Floats, target: Floats
+) -> tuple[Ints, Floats, Floats]:
+    """Move held parameters to the right side, and refuse others that have no standard error."""
+    problem, used = estimate.problem, matrix.any(axis=0)
+    held = used & np.isin(positions, list(problem.held))
+    kept = used & ~held
+    if (lacking := positions[kept & ~np.isfinite(estimate.errors[positions])]).size:
+        remedy = "It is aliased with other columns, so leave it out of the hypothesis."
+        if not problem.aliased[lacking].all():
+            remedy = "Its estimate is infinite, undetermined or at a limit. Use anova() or confint()."
+        raise OrdformulaError(
+            f"A Wald test needs a standard error, and {listing(problem.index[lacking])} has none. {remedy}"
+        )
+    if (only_held := matrix[:, held].any(axis=1) & ~matrix[:, kept].any(axis=1)).any():
+        names = problem.index[positions[matrix[only_held].any(axis=0)]]
+        raise OrdformulaError(f"{listing(names)} is held by fix=, so it cannot be tested. Fit it freely.")
+    return positions[kept], matrix[:, kept], target - matrix[:, held] @ estimate.values[positions[held]]
+
+
+def _independent(matrix: Floats, target: Floats, errors: Floats) -> tuple[Floats, Floats]:
+    """The restrictions that earlier ones do not imply."""
+    # Columns of equal size keep the rank clear of the units, whichever way the user wrote them.
+    scaled = matrix / np.abs(matrix).max(axis=0, initial=0)
+    keep = independent_columns(scaled.T, 1e-10 * np.linalg.norm(scaled, axis=1))
+    if not keep.all():
+        weights = np.linalg.lstsq(scaled[keep].T, scaled[~keep].T)[0].T
+        size = np.abs(matrix[~keep]) @ errors + np.abs(weights) @ np.abs(target[keep])
+        if (np.abs(weights @ target[keep] - target[~keep]) > 1e-9 * size).any():
+            raise OrdformulaError("The restrictions contradict each other: no values meet all. Remove one.")
+    if not keep.any():
+        raise OrdformulaError("The hypothesis restricts no parameter. Write it like 'x = 0'.")
+    return matrix[keep], target[keep]
