@@ -11,7 +11,7 @@ from formulaic import transforms
 from ordformula.formula.limits import MAX_COLUMNS, check_memory
 from ordformula.numerics.arrays import Floats
 
-_MAX_DEGREE = 25
+MAX_DEGREE = 25
 
 
 @dataclass(frozen=True)
@@ -29,16 +29,23 @@ class Memory:
         """The number of repeated rows."""
         return len(values) if self.frequency is None else self.frequency.sum()
 
-    def quantiles(self, values: Floats, n_knots: int, bounds: Sequence[float]) -> Floats:
-        """Evenly spaced inner quantiles of the repeated rows that lie within the bounds."""
-        inside = np.flatnonzero((values >= bounds[0]) & (values <= bounds[1]))
-        order = inside[np.argsort(values[inside])]
-        ends = np.arange(1, len(order) + 1) if self.frequency is None else self.frequency[order].cumsum()
-        ranks = (ends[-1] - 1) * np.arange(1, n_knots + 1) / (n_knots + 1)
-        below, above = (
-            values[order[np.searchsorted(ends, near(ranks), "right")]] for near in (np.floor, np.ceil)
-        )
-        return below + (above - below) * (ranks - np.floor(ranks))
+    def quantiles(self, values: Floats, shares: Floats, bounds: Sequence[float]) -> Floats:
+        """Quantiles of the repeated rows that lie within the bounds."""
+        inside = (values >= bounds[0]) & (values <= bounds[1])
+        frequency = None if self.frequency is None else self.frequency[inside]
+        below, above, fraction = order_statistics(values[inside], frequency, shares)
+        return below + (above - below) * fraction
+
+
+def order_statistics(values: Floats, frequency: Floats | None, shares: Floats) -> tuple[Floats, ...]:
+    """The values on either side of each quantile, and how far it lies from the lower to the upper."""
+    order = np.argsort(values)
+    ends = np.arange(1, len(order) + 1) if frequency is None else frequency[order].cumsum()
+    ranks = (ends[-1] - 1) * shares
+    below, above = (
+        values[order[np.searchsorted(ends, near(ranks), "right")]] for near in (np.floor, np.ceil)
+    )
+    return below, above, ranks - np.floor(ranks)
 
 
 def as_numeric(x: Any) -> Floats:
@@ -49,7 +56,7 @@ def as_numeric(x: Any) -> Floats:
     return np.asarray(x, dtype=np.float64)
 
 
-def _numbers(x: Any) -> Floats:
+def basis_numbers(x: Any) -> Floats:
     dtype = getattr(x, "dtype", None)
     if isinstance(dtype, pd.CategoricalDtype) and not dtype.ordered:
         raise ValueError("it needs numbers or an ordered Categorical, and this factor has no order")
@@ -77,7 +84,7 @@ def _whole(value: Any, what: str, most: float = np.inf) -> int:
 
 def scale(x: Any, center: Any = True, scale: Any = True, ddof: float = 1, *, memory: Memory) -> Floats:
     """Subtract the mean and divide by the standard deviation, or by the numbers given."""
-    x, state = _numbers(x), memory.state
+    x, state = basis_numbers(x), memory.state
     if not state:
         state["center"] = memory.total(x) / memory.count(x) if center is True else center
         if scale is True:
@@ -102,7 +109,7 @@ def standardize(
 
 def poly(x: Any, degree: int = 1, raw: bool = False, *, memory: Memory) -> pd.DataFrame:
     """Orthonormal polynomials, or plain powers."""
-    x, degree, state = _numbers(x), _whole(degree, "the degree", _MAX_DEGREE), memory.state
+    x, degree, state = basis_numbers(x), _whole(degree, "the degree", MAX_DEGREE), memory.state
     if not state:
         _training_numbers(x, degree, "poly")
         # The recurrence runs on a unit range, where its norms neither overflow nor vanish.
@@ -123,12 +130,17 @@ def _numbered(basis: Any) -> pd.DataFrame:
     return pd.DataFrame(matrix, columns=range(1, matrix.shape[1] + 1), copy=False)
 
 
+def pop_bounds(options: dict[str, Any], low: float, high: float) -> tuple[float, float]:
+    """Take a spline's boundary knots out of its options, or else give the defaults."""
+    low, high = options.pop("Boundary.knots", (low, high))
+    return float(options.pop("lower_bound", low)), float(options.pop("upper_bound", high))
+
+
 def _learn_knots(
     x: Floats, df: Any, knots: Any, n_base: int, options: dict[str, Any], memory: Memory
 ) -> None:
     """Place a spline's knots. `n_base` is its number of columns with no inner knot."""
-    low, high = options.pop("Boundary.knots", (x.min(), x.max()))
-    bounds = (float(options.pop("lower_bound", low)), float(options.pop("upper_bound", high)))
+    bounds = pop_bounds(options, x.min(), x.max())
     if options:
         raise ValueError(f"it takes no argument {next(iter(options))!r}")
     if df is not None and knots is not None:
@@ -137,7 +149,8 @@ def _learn_knots(
     if n_knots < 0:
         raise ValueError(f"df must be at least {n_base}")
     _training_numbers(x, n_base + n_knots, "spline")
-    inner = memory.quantiles(x, n_knots, bounds) if knots is None else np.sort(np.ravel(knots)).astype(float)
+    shares = np.arange(1, n_knots + 1) / (n_knots + 1)
+    inner = memory.quantiles(x, shares, bounds) if knots is None else np.sort(np.ravel(knots)).astype(float)
     if not bounds[0] < bounds[1] or ((inner <= bounds[0]) | (inner >= bounds[1])).any():
         raise ValueError(
             f"its knots must lie strictly between {bounds[0]:g} and {bounds[1]:g}; lower df or move them"
@@ -156,7 +169,7 @@ def _b_splines(state: dict[str, Any], degree: int) -> Any:
 
 def bs(x: Any, df: Any = None, knots: Any = None, degree: int = 3, *, memory: Memory, **options: Any) -> Any:
     """B-splines. Beyond the boundary knots the outer pieces continue, as in R."""
-    x, degree = _numbers(x), _whole(degree, "the degree", _MAX_DEGREE)
+    x, degree = basis_numbers(x), _whole(degree, "the degree", MAX_DEGREE)
     if not memory.state:
         _learn_knots(x, df, knots, degree, options, memory)
     return _numbered(_b_splines(memory.state, degree)(x))
@@ -164,7 +177,7 @@ def bs(x: Any, df: Any = None, knots: Any = None, degree: int = 3, *, memory: Me
 
 def ns(x: Any, df: Any = None, knots: Any = None, *, memory: Memory, **options: Any) -> pd.DataFrame:
     """Natural cubic splines: linear beyond the boundary knots."""
-    x = _numbers(x)
+    x = basis_numbers(x)
     if not memory.state:
         _learn_knots(x, df, knots, 1, options, memory)
     splines, bounds = _b_splines(memory.state, 3), memory.state["bounds"]

@@ -33,6 +33,13 @@ class Roles:
         names = map(column_name, (self.weights, self.sampling_weights, self.cluster))
         return [name for name in names if name is not None]
 
+    def check_gaps(self, gaps: Mapping[str, int]) -> None:
+        """Refuse missing values, if the caller asked for that."""
+        if gaps and self.missing == "raise":
+            raise OrdformulaError(
+                f"The data has missing values ({describe_gaps(gaps)}). Fill them in, or pass missing='drop'."
+            )
+
 
 @dataclass(frozen=True, eq=False)
 class Batch:
@@ -87,10 +94,7 @@ def gather(frame: Frame, names: Collection[str], roles: Roles, terms: Mapping[st
     checked = columns if cluster is None else {**columns, column_name(roles.cluster) or _CLUSTER: cluster}
     gaps, suspects = find_gaps(checked)
     counts = {name: int(rows.sum()) for name, rows in gaps.items()}
-    if gaps and roles.missing == "raise":
-        raise OrdformulaError(
-            f"The data has missing values ({describe_gaps(counts)}). Fill them in, or pass missing='drop'."
-        )
+    roles.check_gaps(counts)
     frequency = read_argument(roles.weights, "weights", frame)
     sampling = read_argument(roles.sampling_weights, "sampling_weights", frame)
     batch = Batch(Table(columns, frame.n_rows), np.arange(frame.n_rows), frequency, sampling, cluster, counts)  # type: ignore[arg-type]

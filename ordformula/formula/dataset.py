@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from ordformula.errors import Note, OrdformulaError
-from ordformula.formula.frames import Frame
+from ordformula.formula.frames import Frame, library_of
 from ordformula.formula.observations import Observations
 from ordformula.formula.request import Request
 from ordformula.formula.spec import NewRows, Spec
@@ -37,6 +37,11 @@ class Dataset:
     def __getstate__(self) -> dict[str, Any]:
         used = {*self.spec.schema.columns, *self.spec.outcome.variables, *self.spec.roles.columns}
         return {**self.__dict__, "data": Frame(self.data).select(used)}
+
+    @property
+    def is_lazy(self) -> bool:
+        """Whether `data` is a Dask frame. Then `rows` are its cells or a sample, and not its own rows."""
+        return library_of(self.data) == "dask"
 
     def inputs(self) -> NewRows:
         """All the input rows, for prediction. An unfitted one is incomplete if a term has no value there."""

@@ -50,7 +50,7 @@ def _agree(one: Column, other: Column) -> bool:
     return np.allclose(one, other, rtol=0, atol=1e-12 * size, equal_nan=True)
 
 
-class _Evaluation:
+class Evaluation:
     """One run of a compiled expression, which calls these methods."""
 
     def __init__(
@@ -155,11 +155,11 @@ class Expression:
 
     def evaluate(self, table: Table) -> Value:
         """The value for any rows, from what was learned."""
-        return self._run(_Evaluation(self, table, None, learns=False))
+        return self._run(Evaluation(self, table, None, learns=False))
 
     def learn(self, table: Table, frequency: Floats | None) -> tuple["Expression", Value]:
         """Evaluate on the training rows; keep their bases and summaries, and find out if that suffices."""
-        evaluation = _Evaluation(self, table, frequency, learns=True)
+        evaluation = Evaluation(self, table, frequency, learns=True)
         value = self._run(evaluation)
         learned = replace(self, states=evaluation.states, summaries=evaluation.summaries)
         if not evaluation.is_trusted and not learned._holds_for_subsets(table, value):
@@ -201,7 +201,7 @@ class Expression:
         except OrdformulaError:
             return False
 
-    def _run(self, evaluation: _Evaluation) -> Value:
+    def _run(self, evaluation: Evaluation) -> Value:
         try:
             with np.errstate(all="ignore"):
                 return _as_value(eval(self.program.code, {RUNNER: evaluation}), evaluation.table.n_rows)

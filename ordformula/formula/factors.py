@@ -31,9 +31,12 @@ class Bound:
     source: str | None = None
     columns: frozenset[str] = frozenset()
     program: Program | None = None
+    prepared: Expression | None = None  # knows already what it needs of rows that are held elsewhere
 
     def expression(self, scope: Scope) -> Expression | None:
         """The expression to evaluate; None for a bare column."""
+        if self.prepared is not None:
+            return self.prepared
         return None if self.source is None else Expression(self.atom.name, self.source, self.columns, scope)
 
 
@@ -87,7 +90,7 @@ class Factor:
             return columns if self.expression is None else self._finite(columns)  # type: ignore[return-value]
         codes = recode(columns[0], self.levels)
         if len(codes) and codes.min() < 0:
-            _check_defined(self.atom, as_coded(columns[0]))
+            check_defined(self.atom, as_coded(columns[0]))
             raise unseen_levels(self.atom.name, labels_at(columns[0], codes < 0), self.levels)
         return (codes,)
 
@@ -156,7 +159,12 @@ def unseen_levels(name: str, labels: tuple[Any, ...], levels: tuple[Any, ...]) -
 
 
 def learn_factor(
-    bound: Bound, scope: Scope, table: Table, frequency: Floats | None, booleans: Collection[str]
+    bound: Bound,
+    scope: Scope,
+    table: Table,
+    frequency: Floats | None,
+    booleans: Collection[str],
+    n_observations: float,
 ) -> tuple[Factor, Stored | None, list[Note]]:
     """Learn a factor from the training rows: it, its values if they must be stored, and any warnings."""
     atom, expression = bound.atom, bound.expression(scope)
@@ -175,7 +183,6 @@ def learn_factor(
     if not is_categorical:
         factor._finite(value.columns)
         return factor, stored, []
-    n_observations = table.n_rows if frequency is None else frequency.sum()
     levels = _learn_levels(atom, value, n_observations)
     if bound.program and bound.program.labelled in booleans and set(levels) == {0, 1}:
         levels = tuple(map(bool, levels))
@@ -194,7 +201,8 @@ def check_level_count(name: str, column: Coded) -> None:
         raise too_many_columns(name, n_levels - 1)
 
 
-def _check_defined(atom: Atom, coded: Coded) -> None:
+def check_defined(atom: Atom, coded: Coded) -> None:
+    """Refuse a factor that leaves some rows without a level."""
     if coded.codes.min() < 0:
         raise OrdformulaError(
             f"The term {atom.name!r} has no value in {(coded.codes < 0).sum():,} of its rows. "
@@ -204,7 +212,7 @@ def _check_defined(atom: Atom, coded: Coded) -> None:
 
 def _learn_levels(atom: Atom, value: Value, n_observations: float) -> tuple[Any, ...]:
     coded = as_coded(value.columns[0])
-    _check_defined(atom, coded)
+    check_defined(atom, coded)
     check_level_count(atom.name, coded)
     # A bare column is compact already.
     coded = coded if atom.column is not None else coded.compact()

@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from ordformula.errors import Note, OrdformulaError, listing
-from ordformula.formula.batch import Batch, describe_gaps, gather
+from ordformula.formula.batch import Batch, describe_gaps
 from ordformula.formula.dataset import Dataset
 from ordformula.formula.factors import TIMES, Factor, check_level_count, learn_factor
 from ordformula.formula.frames import Frame, snapshot
@@ -37,10 +38,16 @@ def read(request: Request, data: Any) -> Dataset:
     """Read a pandas, Polars or Arrow table, or a dict of columns. Warnings come back as notes."""
     frame = Frame(snapshot(data))
     plan = make_plan(request, frame)
-    batch = gather(
-        frame, {**plan.variables, **dict.fromkeys(plan.outcome.variables)}, plan.roles, plan.predictors
-    )
-    n_dropped = frame.n_rows - batch.table.n_rows
+    batch = plan.gather(frame)
+    dataset = learn(plan, batch, frame.native, frame.n_rows, frame.n_rows - batch.table.n_rows)
+    forgotten = _forgotten_counts(dataset.spec, dataset.rows, frame)
+    return replace(dataset, notes=(*dataset.notes, *forgotten)) if forgotten else dataset
+
+
+def learn(
+    plan: Plan, batch: Batch, data: Any, n_input: int, n_dropped: int, n_observations: float | None = None
+) -> Dataset:
+    """Learn the spec from complete rows. If they are only a sample, `n_observations` counts the whole."""
     notes = []
     if n_dropped:
         rows_word = "row" if n_dropped == 1 else "rows"
@@ -55,8 +62,9 @@ def read(request: Request, data: Any) -> Dataset:
         )
         raise OrdformulaError(f"There are no rows to fit: {cause}.")
     outcome, response, batch, y = _read_response(plan, batch, notes)
-    schema, columns = _learn_schema(plan, batch.table)
-    factors, table = _learn_factors(plan, schema, Table(columns, len(y)), batch, notes)
+    schema, columns = learn_schema(plan, batch.table)
+    total = n_observations or (len(y) if batch.frequency is None else batch.frequency.sum())
+    factors, table = _learn_factors(plan, schema, Table(columns, len(y)), batch, total, notes)
     parts = _make_parts(plan, factors)
     random = tuple(_random_term(bar, plan, table, factors, notes) for bar in plan.parts["location"].bars)
     location, nominal, scale = parts["location"], parts.get("nominal"), parts.get("scale")
@@ -66,10 +74,7 @@ def read(request: Request, data: Any) -> Dataset:
         notes += label_warnings(
             plan.request.cluster if isinstance(plan.request.cluster, str) else "cluster", rows.cluster_labels
         )
-    notes += _forgotten_counts(spec, rows, frame)
-    return Dataset(
-        spec, rows, tuple(dict.fromkeys(notes)), frame.n_rows, n_dropped, frame.native, plan.request
-    )
+    return Dataset(spec, rows, tuple(dict.fromkeys(notes)), n_input, n_dropped, data, plan.request)
 
 
 def _read_response(plan: Plan, batch: Batch, notes: list[Note]) -> tuple[Outcome, Response, Batch, Ints]:
@@ -93,7 +98,7 @@ def _read_response(plan: Plan, batch: Batch, notes: list[Note]) -> tuple[Outcome
     return outcome, response, batch, response.occurring(codes)
 
 
-def _learn_schema(plan: Plan, table: Table) -> tuple[Schema, dict[str, Column]]:
+def learn_schema(plan: Plan, table: Table) -> tuple[Schema, dict[str, Column]]:
     """The columns in normal form, with only the levels that occur."""
     bare = {bound.atom.column for bound in plan.atoms.values()}
     labelled = {bound.program.labelled for bound in plan.atoms.values() if bound.program}
@@ -133,7 +138,7 @@ def _measures(column: Coded) -> bool:
 
 
 def _learn_factors(
-    plan: Plan, schema: Schema, table: Table, batch: Batch, notes: list[Note]
+    plan: Plan, schema: Schema, table: Table, batch: Batch, total: float, notes: list[Note]
 ) -> tuple[dict[str, Factor], Table]:
     """Each factor by its source, and the table with the values that must be stored."""
     booleans = {
@@ -141,7 +146,9 @@ def _learn_factors(
     }
     factors, stored = {}, {}
     for source, bound in plan.atoms.items():
-        factors[source], values, warnings = learn_factor(bound, plan.scope, table, batch.frequency, booleans)
+        factors[source], values, warnings = learn_factor(
+            bound, plan.scope, table, batch.frequency, booleans, total
+        )
         notes += warnings
         if values is not None:
             stored[source] = values

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ordformula.errors import OrdformulaError, choose
-from ordformula.formula.batch import Roles
+from ordformula.formula.batch import Batch, Roles, gather
 from ordformula.formula.compiler import arguments
 from ordformula.formula.factors import Bound, bind
 from ordformula.formula.frames import Frame, unknown_column
@@ -65,6 +65,11 @@ class Plan:
     def variables(self) -> dict[str, None]:
         """The columns of the observations' table."""
         return dict.fromkeys([*self.predictors, *self.groups.values(), *(self.request.populations or ())])
+
+    def gather(self, frame: Frame) -> Batch:
+        """A frame's complete rows."""
+        names = {**self.variables, **dict.fromkeys(self.outcome.variables)}
+        return gather(frame, names, self.roles, self.predictors)
 
 
 def make_plan(request: Request, frame: Frame) -> Plan:

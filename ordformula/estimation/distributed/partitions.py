@@ -1,0 +1,94 @@
+"""One pass over a Dask frame: a function of each partition, added up in a fixed order."""
+
+import copy
+import pickle
+from collections.abc import Callable, Collection
+from functools import cached_property, reduce
+from typing import Any, TypeVar
+
+import numpy as np
+import pandas as pd
+
+from ordformula.design.source import add
+from ordformula.errors import OrdformulaError
+from ordformula.formula.scope import dumps
+
+T = TypeVar("T")
+
+_FAN_IN = 4
+
+
+class Partitions:
+    """Some columns of a Dask frame. Every pass computes them anew, so no worker keeps any rows."""
+
+    def __init__(self, frame: Any) -> None:
+        self.frame = frame
+
+    @classmethod
+    def of(cls, frame: Any, names: Collection[str]) -> "Partitions":
+        return cls(frame[[key for key in frame.columns if str(key) in names]])
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _restore, (dumps(self.frame),)  # its graph may hold lambdas
+
+    def __len__(self) -> int:
+        return len(self._pieces)
+
+    @cached_property
+    def _pieces(self) -> list[Any]:
+        return self.frame.to_delayed()
+
+    def total(self, function: Callable[[pd.DataFrame], T | None]) -> T | None:
+        """Add the results that are not None. Of several refusals, the first partition's is raised."""
+        from dask import delayed
+
+        shared = delayed([function], traverse=False)  # sent once, and not searched for Dask objects
+        results = [delayed(_apply)(shared, piece, number) for number, piece in enumerate(self._pieces)]
+        while len(results) > 1:
+            groups = (results[start : start + _FAN_IN] for start in range(0, len(results), _FAN_IN))
+            results = [delayed(_combine)(*group) for group in groups]
+        result = results[0].compute()
+        if isinstance(result, OrdformulaError):
+            raise result
+        return result
+
+
+def _restore(pickled: bytes) -> Partitions:
+    return Partitions(pickle.loads(pickled))
+
+
+def _apply(shared: list[Callable[[pd.DataFrame], Any]], partition: pd.DataFrame, number: int) -> Any:
+    """A refusal is returned, since Dask would log a raised one as a failure, and pick among them by chance."""
+    try:
+        with np.errstate(all="ignore"):
+            return shared[0](partition) if len(partition) else None
+    except OrdformulaError as error:
+        refusal = OrdformulaError(*error.args)
+        refusal.add_note(f"Found in data.partitions[{number}]; any count of rows is that partition's.")
+        return refusal
+
+
+def _combine(*results: Any) -> Any:
+    found = [result for result in results if result is not None]
+    refusals = [result for result in found if isinstance(result, OrdformulaError)]
+    if refusals or len(found) < 2:
+        return next(iter(refusals or found), None)
+    try:
+        with np.errstate(all="ignore"):
+            # `add` overwrites the first, which Dask keeps in case this task must run again.
+            return reduce(add, found[1:], copy.deepcopy(found[0]))
+    except OrdformulaError as error:
+        return OrdformulaError(*error.args)
+
+
+def stack(frames: list[pd.DataFrame]) -> pd.DataFrame:
+    """Join rows as `compute()` would, so that categories come in the same order."""
+    from dask.dataframe.dispatch import concat
+
+    try:
+        return concat(frames, uniform=True)
+    except TypeError as error:
+        raise OrdformulaError(
+            f"The partitions disagree about a categorical column ({error}). Give it one type for all, "
+            "as with .astype(pd.CategoricalDtype([...], ordered=True))."
+        ) from None

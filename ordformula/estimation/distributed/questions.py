@@ -1,0 +1,195 @@
+"""Expressions on part of the rows. Where one needs all of them, it stops and asks."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ordformula.errors import OrdformulaError
+from ordformula.estimation.distributed.digests import Bucketed, TooCoarse, buckets, gauss_rule
+from ordformula.formula.bases import LEARNERS, MAX_DEGREE, Memory, basis_numbers, pop_bounds
+from ordformula.formula.expressions import Evaluation, Expression, Value
+from ordformula.formula.functions import NAMES
+from ordformula.formula.table import Table, is_finite
+from ordformula.numerics.arrays import Floats
+
+
+def _variance(x: Floats, ddof: float = 0, *, memory: Memory) -> float:
+    return memory.total((x - memory.total(x) / memory.count(x)) ** 2) / (memory.count(x) - ddof)
+
+
+def _quantile(x: Floats, q: Any = 0.5, *, memory: Memory) -> Any:
+    if not (np.min(q) >= 0 and np.max(q) <= 1):
+        raise ValueError("quantiles must be in the range [0, 1]")
+    return memory.quantiles(x, np.asarray(q, dtype=float), (-np.inf, np.inf))
+
+
+_SUMMARIES: dict[str, Callable[..., Any]] = {
+    "sum": lambda x, *, memory: memory.total(x),
+    "mean": lambda x, *, memory: memory.total(x) / memory.count(x),
+    "var": _variance,
+    "std": lambda x, ddof=0, *, memory: np.sqrt(_variance(x, ddof, memory=memory)),
+    "median": _quantile,
+    "quantile": _quantile,
+    "min": lambda x, *, memory: x.min(),
+    "max": lambda x, *, memory: x.max(),
+}
+_KINDS = {id(getattr(np, name)): name for name in _SUMMARIES}
+_KINDS |= {id(NAMES[name]): name for name in (*LEARNERS, "min", "max")} | {id(NAMES["sd"]): "std"}
+_EXTREMES, _RANKED = ("min", "max"), ("bs", "ns", "median", "quantile")
+
+
+@dataclass
+class Question:
+    """A call that needs all the rows, with a digest of its first argument from each partition."""
+
+    site: int
+    kind: str
+    arguments: tuple[Any, ...]
+    options: dict[str, Any]
+    digests: list[Any]
+
+
+class Pending(BaseException):
+    """Stops an evaluation. It is no Exception, which would be reported as a fault in the term."""
+
+    def __init__(self, question: Question | None) -> None:
+        self.question = question
+
+
+@dataclass(frozen=True, eq=False)
+class Partial(Expression):
+    """An expression whose `states` and `answers` came from all the partitions."""
+
+    answers: dict[int, Any] = field(default_factory=dict)
+    brackets: dict[int, Floats] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, expression: Expression) -> "Partial":
+        return cls(expression.name, expression.source, expression.columns, expression.scope)
+
+    def attempt(self, table: Table, frequency: Floats | None) -> Value | Question:
+        """The value for some rows, or the first question that has no answer yet."""
+        return self._outcome(_Asking(self, table, frequency))
+
+    def learn(self, table: Table, frequency: Floats | None) -> tuple[Expression, Value]:
+        evaluation = _Asking(self, table, frequency)
+        value = self._outcome(evaluation)
+        assert isinstance(value, Value)
+        learned = Expression(
+            self.name, self.source, self.columns, self.scope, evaluation.states, evaluation.summaries
+        )
+        if not evaluation.is_trusted and not learned._holds_for_subsets(table, value):
+            raise self._refusal()
+        return learned, value
+
+    def answered(self, question: Question) -> "Partial":
+        """This expression with one answer more, or with the brackets that lead to it."""
+        site, kind = question.site, question.kind
+        if kind in _EXTREMES:
+            x, memory = pd.concat(question.digests), Memory()
+        elif kind in _RANKED:
+            runs = np.hstack(question.digests)
+            x, memory = np.unique(runs[:2]), Bucketed(runs=runs)
+        else:
+            x, weights = np.hstack(question.digests)
+            memory = Memory(frequency=weights)
+        try:
+            result = (LEARNERS | _SUMMARIES)[kind](x, *question.arguments, **question.options, memory=memory)
+        except TooCoarse as coarse:
+            return replace(self, brackets={**self.brackets, site: coarse.brackets})
+        except (ValueError, TypeError, IndexError) as error:
+            raise OrdformulaError(f"Cannot compute the term {self.name!r}: {error}.") from None
+        if kind in LEARNERS:
+            return replace(self, states={**self.states, site: memory.state})
+        return replace(self, answers={**self.answers, site: result})
+
+    def _outcome(self, evaluation: "_Asking") -> Value | Question:
+        try:
+            return self._run(evaluation)
+        except Pending as pending:
+            if pending.question is None:
+                raise self._refusal() from None
+            return pending.question
+
+    def _refusal(self) -> OrdformulaError:
+        return OrdformulaError(
+            f"The term {self.name!r} needs all the rows at once, so it cannot be computed exactly on a Dask "
+            "frame. Add it to the frame as a column, or write it with center(), scale(), poly(), bs(), ns(), "
+            "or a column's mean, sum, std, var, min, max, median or quantile."
+        )
+
+
+class _Asking(Evaluation):
+    def __init__(self, expression: Partial, table: Table, frequency: Floats | None) -> None:
+        super().__init__(expression, table, frequency, learns=True)
+        self.expression, self.states = expression, dict(expression.states)
+
+    def call(self, site: int | None, function: Any, /, *values: Any, **options: Any) -> Any:
+        owner = getattr(function, "__self__", None)
+        if getattr(function, "__is_stateful_transform__", False):
+            raise Pending(None)
+        is_method = isinstance(owner, pd.Series | np.ndarray) and function.__name__ in _SUMMARIES
+        kind = function.__name__ if is_method else _KINDS.get(id(function))
+        arguments = (owner, *values) if is_method else values
+        if site in self.expression.answers:
+            return self.expression.answers[site]
+        is_of_rows = any(np.shape(one)[:1] == (self.table.n_rows,) for one in arguments[:1] if _is_array(one))
+        if kind and site is not None and not self.states.get(site) and (is_of_rows or kind in LEARNERS):
+            if kind in ("std", "var") and (isinstance(owner, pd.Series) or function is NAMES["sd"]):
+                options = {"ddof": 1, **options}
+            raise Pending(self._question(site, kind, arguments, options))
+        was_trusted = self.is_trusted
+        result = super().call(site, function, *values, **options)
+        if owner is None and all(map(pd.api.types.is_scalar, (*values, *options.values()))):
+            self.is_trusted = was_trusted  # such as float(x.mean()), which sees no rows
+        return result
+
+    def keep(self, site: int, compute: Any) -> Any:
+        """A summary is sound only if nothing but answers and known functions went into it."""
+        was_trusted, self.is_trusted = self.is_trusted, True
+        is_sound = False
+
+        def watched() -> Any:
+            nonlocal is_sound
+            value = compute()
+            is_sound = self.is_trusted
+            return value
+
+        value = super().keep(site, watched)
+        if site in self.summaries and not is_sound:
+            raise Pending(None)
+        self.is_trusted &= was_trusted
+        return value
+
+    def _question(
+        self, site: int, kind: str, arguments: tuple[Any, ...], options: dict[str, Any]
+    ) -> Question | None:
+        if not arguments or np.shape(arguments[0]) != (self.table.n_rows,):
+            return None
+        x, *others = arguments
+        is_plain = len(others) <= (kind == "quantile") and options.keys() <= {"ddof", "q"}
+        if kind in _SUMMARIES and not is_plain:
+            return None
+        counted = slice(None) if self.frequency is None else self.frequency > 0
+        frequency = None if self.frequency is None else self.frequency[counted]
+        if kind in _EXTREMES:
+            return Question(site, kind, (), {}, [pd.Series(x)[counted].agg([kind])])
+        x = basis_numbers(x)[counted]
+        if not is_finite(x):
+            raise ValueError("its argument is infinite or undefined in some rows")
+        if kind in _RANKED:
+            low, high = pop_bounds(dict(options), -np.inf, np.inf)
+            if (outside := (x < low) | (x > high)).any():
+                frequency = ~outside * (1.0 if frequency is None else frequency)
+            digest = buckets(x, frequency, self.expression.brackets.get(site, np.empty((0, 2))))
+        else:
+            degree = next(iter(others), options.get("degree", 1)) if kind == "poly" else 1
+            digest = gauss_rule(x, frequency, int(np.clip(degree, 1, MAX_DEGREE)) + 1)
+        return Question(site, kind, tuple(others), options, [digest])
+
+
+def _is_array(value: Any) -> bool:
+    return isinstance(value, pd.Series | np.ndarray)

@@ -1,0 +1,133 @@
+"""Reads a Dask frame for a model, and learns the levels and bases that all its rows together would give."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ordformula.errors import OrdformulaError
+from ordformula.estimation.distributed.partitions import Partitions
+from ordformula.estimation.distributed.questions import Partial
+from ordformula.estimation.distributed.supply import LazyDataset, StreamedDataset, Totals, with_clusters
+from ordformula.estimation.distributed.survey import Key, Survey, Surveyor, categories_of
+from ordformula.formula import Dataset, Request
+from ordformula.formula.frames import Frame
+from ordformula.formula.labels import label_warnings
+from ordformula.formula.reading import learn
+from ordformula.formula.request import Plan, make_plan
+from ordformula.formula.response import Levels, code_against
+from ordformula.formula.table import Coded
+from ordformula.numerics.arrays import Ints
+
+MOST_CELLS = 50_000
+MOST_WLS_CELLS = 1_000_000
+_SAMPLE_ROWS = 60_000
+_SAMPLE_VALUES = 2_000_000
+
+
+def read_partitions(request: Request, data: Any, needs_cells: bool) -> Dataset:
+    """The dataset's rows are all the cells where those are few, and otherwise a sample."""
+    plan = _make_plan(request, data)
+    names = {*plan.variables, *plan.outcome.variables, *plan.roles.columns}
+    partitions = Partitions.of(data, names)
+    quota = min(_SAMPLE_ROWS, _SAMPLE_VALUES // len(names)) // len(partitions) + 1
+    lenient = replace(plan, roles=replace(plan.roles, missing="drop"))
+    surveyor = Surveyor(lenient, _expressions(plan), quota, MOST_WLS_CELLS if needs_cells else MOST_CELLS)
+    survey = partitions.total(surveyor)
+    if survey is None:
+        raise OrdformulaError("There are no rows to fit: the data is empty.")
+    plan.roles.check_gaps(survey.gaps)
+    surveyor, cells = replace(surveyor, most_cells=0), survey.cells
+    if cells is not None:
+        counted = replace(plan, roles=replace(plan.roles, weights=cells.counts))
+        surveyor = replace(surveyor, plan=counted, quota=0)
+        surveyor, _ = _settle(surveyor, surveyor(cells.rows), lambda look: look(cells.rows))
+        return LazyDataset(**vars(_learn(plan, surveyor, survey, cells.rows, data)), partitions=partitions)
+    if needs_cells:
+        raise OrdformulaError(
+            f'method="wls" needs a table of counts, and this Dask frame has more than {MOST_WLS_CELLS:,} '
+            'different rows. Group the continuous predictors, or use method="ml".'
+        )
+    if any(survey.uneven & one.columns for one in surveyor.expressions.values() if not one.program.labelled):
+        # Such a term may use the categories' codes, which differed between the partitions.
+        surveyor = replace(surveyor, categories=categories_of(survey.sample))
+        survey = partitions.total(surveyor)
+    surveyor, survey = _settle(surveyor, survey, partitions.total)
+    return _streamed(_learn(plan, surveyor, survey, survey.examples(), data), survey, partitions)
+
+
+def _make_plan(request: Request, data: Any) -> Plan:
+    empty = getattr(data, "_meta", None)
+    if not isinstance(empty, pd.DataFrame):
+        raise OrdformulaError(f"The data must be a Dask DataFrame, not a Dask {type(data).__name__}.")
+    for keyword in ("weights", "sampling_weights", "cluster"):
+        if not isinstance(getattr(request, keyword), str | None):
+            raise OrdformulaError(
+                f"With a Dask frame, {keyword}= takes a column's name. Add the values with data.assign()."
+            )
+    plan = make_plan(request, Frame(empty))
+    if bars := plan.parts["location"].bars:
+        raise OrdformulaError(
+            f"The random term {bars[0].source} needs the rows in memory. Fit on data.compute(), or leave it "
+            "out and allow for the groups with cluster=."
+        )
+    replace(plan, roles=replace(plan.roles, missing="drop")).gather(Frame(empty))  # checks the columns
+    return plan
+
+
+def _expressions(plan: Plan) -> dict[Key, Partial]:
+    terms = {("term", source): bound.expression(plan.scope) for source, bound in plan.atoms.items()}
+    responses = {("response", label): source for label, source in plan.outcome.sources.items()}
+    found = {**terms, **responses}
+    return {key: Partial.of(one) for key, one in found.items() if not isinstance(one, str | None)}
+
+
+def _settle(surveyor: Surveyor, survey: Any, run: Callable[[Surveyor], Any]) -> tuple[Surveyor, Survey]:
+    """Answer the expressions' questions, all that are open at once, until no more rows are needed."""
+    while survey.questions:
+        answered = {key: surveyor.expressions[key].answered(one) for key, one in survey.questions.items()}
+        surveyor = replace(surveyor, expressions={**surveyor.expressions, **answered})
+        if surveyor.quota and survey.tally is not None:
+            trial = surveyor(survey.examples())
+            if not trial.questions and trial.witnesses.keys() <= survey.witnesses.keys():
+                break
+        survey = run(surveyor)
+    return surveyor, survey
+
+
+def _learn(plan: Plan, surveyor: Surveyor, survey: Survey, rows: pd.DataFrame, data: Any) -> Dataset:
+    known = surveyor.expressions
+    atoms = {key: replace(bound, prepared=known.get(("term", key))) for key, bound in plan.atoms.items()}
+    sources = {label: known.get(("response", label), one) for label, one in plan.outcome.sources.items()}
+    plan = replace(plan, atoms=atoms, outcome=replace(plan.outcome, sources=sources))
+    tally = survey.tally
+    if tally is not None and plan.request.levels is not None and not plan.outcome.is_counts:
+        _level_codes(plan.outcome.name, tally, plan.request.levels)  # refuses with the counts of all rows
+    batch = replace(surveyor.plan.gather(Frame(rows)), gaps=survey.gaps)
+    total = None if tally is None else tally["frequency"].sum()
+    return learn(plan, batch, data, survey.n_input, survey.n_input - survey.n_complete, total)
+
+
+def _level_codes(name: str, tally: pd.DataFrame, levels: Levels) -> Ints:
+    labels = Coded(np.arange(len(tally)), tuple(tally.index))
+    return code_against(name, labels, levels, None, tally["frequency"].to_numpy())
+
+
+def _streamed(sample: Dataset, survey: Survey, partitions: Partitions) -> StreamedDataset:
+    response, tally, clusters = sample.spec.response, survey.tally, survey.clusters
+    assert tally is not None
+    nobs = float(tally["frequency"].sum())
+    factor = nobs / tally["weight"].sum()
+    y = response.occurring(_level_codes(response.name, tally, response.levels))
+    totals = Totals(survey.n_rows, nobs, factor * np.bincount(y, tally["weight"]), factor, clusters)
+    if clusters is not None:
+        rows = replace(with_clusters(sample.rows, clusters), cluster_labels=tuple(clusters.tolist()))
+        name = sample.request.cluster
+        notes = [
+            note for note in sample.notes if note not in label_warnings(name, sample.rows.cluster_labels)
+        ]
+        notes += label_warnings(name, rows.cluster_labels)
+        sample = replace(sample, rows=rows, notes=tuple(dict.fromkeys(notes)))
+    return StreamedDataset(**vars(sample), partitions=partitions, totals=totals)
