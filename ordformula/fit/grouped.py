@@ -1,7 +1,52 @@
-"""A fit's members for grouped."""
+"""A fit's members for its random effects."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import pandas as pd
+
+from ordformula.document.base import Report, Section
 from ordformula.estimation.estimate import Estimate
+
+
+@dataclass(frozen=True, repr=False)
+class RandomTest(Report):
+    """The likelihood-ratio test of all the random terms.
+
+    Attributes:
+        statistic: Twice the gain in log-likelihood over the model without them.
+        df: The number of standard deviations and correlations estimated.
+        p_value: From a mixture of chi-squares, because a variance cannot be negative.
+    """
+
+    statistic: float
+    df: int
+    p_value: float
+
+    def sections(self) -> Sequence[Section]:
+        remark = "The p-value allows for variances of 0 lying on a boundary."
+        if self.df > 1:
+            remark += " With several parameters it is conservative."
+        table = pd.DataFrame(vars(self), index=["Random terms"])
+        return [Section("Likelihood ratio against the model without random terms", None, table, [remark])]
 
 
 class Grouped:
     _estimate: Estimate
+
+    def ranef(self) -> pd.DataFrame:
+        """The conditional modes of the random effects, indexed by the groups' labels.
+
+        Returns:
+            A row for each effect of each group, with the columns `group` (the grouping variable), `effect`
+            (`Intercept` or a slope), `estimate` and `std_error`. The errors treat the parameters as known.
+        """
+        from ordformula.estimation import mixed
+
+        return mixed.effects_table(self._estimate)
+
+    def test_random(self) -> RandomTest:
+        """Test the model against that without its random terms, allowing for the boundary at 0."""
+        from ordformula.estimation import mixed
+
+        return RandomTest(*mixed.variance_test(self._estimate))

@@ -1,0 +1,164 @@
+"""The marginal likelihood, as an objective for the solver."""
+
+import operator
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ordformula.design.parameters import Layout
+from ordformula.design.point import Point
+from ordformula.estimation.estimate import Estimate
+from ordformula.estimation.mixed import integral, limits
+from ordformula.estimation.mixed.batches import Batch, Conditional, make_batches
+from ordformula.estimation.mixed.finishing import finish
+from ordformula.estimation.mixed.identification import check_identified
+from ordformula.estimation.mixed.modes import Mode, find_mode
+from ordformula.estimation.mixed.structure import Structure, loading_at, structure_of
+from ordformula.estimation.problem import Problem
+from ordformula.models.base import LikelihoodModel
+from ordformula.numerics.arrays import Floats, Ints
+from ordformula.numerics.bordered import Bordered
+from ordformula.numerics.newton import INFEASIBLE, Derivatives
+from ordformula.progress import progress
+
+_FEWEST_FOR_INFORMATION = 5  # points; fewer cannot integrate the variance of the scores
+_STEP = 1e-5
+
+
+@dataclass(frozen=True, eq=False)
+class Marginal:
+    """Evaluation keeps nothing from one call to the next.
+
+    Attributes:
+        points: The quadrature points in each dimension; 1 is Laplace's method.
+        cells: The pairs of a row and a node to work on at once.
+        exact: Whether the information comes wholly from differences of the gradient.
+    """
+
+    model: LikelihoodModel
+    batches: list[Batch]
+    points: int
+    cells: int
+    exact: bool = False
+
+    def evaluate(self, points: Sequence[Point], information: bool = True) -> list[Derivatives]:
+        totals = None
+        for batch in self.batches:
+            results = self._integrate_all(batch, points, information)
+            if results is None:
+                return [INFEASIBLE] * len(points)
+            totals = results if totals is None else list(map(operator.add, totals, results))
+        assert totals is not None
+        return list(map(_in_parameters, points, totals))
+
+    def finish(self, estimate: Estimate) -> Estimate:
+        return finish(estimate)
+
+    def with_points(self, problem: Problem, points: int) -> "Marginal":
+        return _marginal(problem, points)
+
+    def conditional(self, batch: Batch, point: Point) -> Conditional:
+        entries = structure_of(point).entries
+        layout = _with_entries(point.layout, len(entries[0]))
+        return Conditional(batch, self.model, point, loading_at(point), entries, layout)
+
+    def _integrate_all(
+        self, batch: Batch, points: Sequence[Point], information: bool
+    ) -> list[Derivatives] | None:
+        first = self.conditional(batch, points[0])
+        if (mode := find_mode(first)) is None:
+            return None
+        analytic = self.points >= _FEWEST_FOR_INFORMATION and not self.exact
+        here = self._integrate(first, mode, information and analytic)
+        if information and not analytic:
+            here = replace(here, information=Bordered.from_dense(self._differenced(first, mode, here)))
+        results = [here, *(self._near(self.conditional(batch, point), mode) for point in points[1:])]
+        return results if all(result.is_finite() for result in results) else None
+
+    def _integrate(self, conditional: Conditional, mode: Mode, information: bool) -> Derivatives:
+        if self.points == 1:
+            return integral.laplace(conditional, mode)
+        return integral.quadrature(conditional, mode, self.points, self.cells, information)
+
+    def _near(self, conditional: Conditional, start: Mode) -> Derivatives:
+        if (mode := find_mode(conditional, start.effects)) is None:
+            return Derivatives(-np.inf, np.full(conditional.layout.n_inner, np.nan))
+        return self._integrate(conditional, mode, False)
+
+    def _differenced(self, conditional: Conditional, mode: Mode, here: Derivatives) -> Floats:
+        """Information whose columns for the loadings, or all if `exact`, are differences of the gradient."""
+        point, layout = conditional.point, conditional.layout
+        fixed, entries = _places(point.layout, len(conditional.entries[0]))
+        varied = np.arange(layout.n_inner) if self.exact else entries
+        columns = np.empty((layout.n_inner, len(varied)))
+        for column, position in enumerate(progress(varied, "Standard errors") if self.exact else varied):
+            move = np.zeros(layout.n_inner)
+            move[position] = _STEP * (point.distribution.spread if position < layout.location.stop else 1)
+            inner, loading = point.inner.copy(), conditional.loading.copy()
+            inner[: len(fixed)] += move[fixed]
+            loading[conditional.entries] += move[entries]
+            moved = replace(conditional, point=replace(point, inner=inner), loading=loading)
+            columns[:, column] = (here.gradient - self._near(moved, mode).gradient) / move[position]
+        if self.exact:
+            return (columns + columns.T) / 2
+        matrix = integral.joint_information(conditional, mode)
+        matrix[:, varied], matrix[varied] = columns, columns.T
+        return (matrix + matrix.T) / 2
+
+
+def objective(problem: Problem) -> Marginal:
+    """Refuse what cannot be fitted, and choose the points to begin with."""
+    problem.require_rows("A random term")
+    structure = problem.basis.variation
+    assert isinstance(structure, Structure)
+    points = limits.first_points(problem, structure)
+    check_identified(problem, structure)
+    return _marginal(problem, points)
+
+
+def _marginal(problem: Problem, points: int) -> Marginal:
+    structure, model = problem.basis.variation, problem.model
+    assert isinstance(structure, Structure)
+    assert isinstance(model, LikelihoodModel)
+    cells = limits.cells_at_once(problem)
+    batches = make_batches(problem, structure, max(1, cells // max(3, points ** structure.factors[0].width)))
+    if points < _FEWEST_FOR_INFORMATION:
+        limits.check_sizes(problem, structure, batches)
+    return Marginal(model, batches, points, cells)
+
+
+def _with_entries(layout: Layout, n_entries: int) -> Layout:
+    return replace(layout, location_columns=layout.location_columns + ("",) * n_entries, random_names=())
+
+
+def _places(layout: Layout, n_entries: int) -> tuple[Ints, Ints]:
+    """Those of the fixed parameters and of the loading's entries, in the layout that has the entries."""
+    entries = layout.location.stop + np.arange(n_entries)
+    return np.delete(np.arange(layout.random.start + n_entries), entries), entries
+
+
+def _in_parameters(point: Point, derivatives: Derivatives) -> Derivatives:
+    """The chain rule from the loading's entries to the random parameters."""
+    structure, random = structure_of(point), point.layout.random
+    inner, idle = point.inner[random], structure.idle
+    fixed, entries = _places(point.layout, len(structure.entries[0]))
+    slopes, by_entry = _jacobian(structure, inner), derivatives.gradient[entries]
+    # A parameter without effect is drawn to 0, or the maximum would be a ridge.
+    value = derivatives.value - 0.5 * float(inner[idle] @ inner[idle])
+    gradient = np.concatenate([derivatives.gradient[fixed], slopes @ by_entry - idle * inner])
+    if derivatives.information is None:
+        return Derivatives(value, gradient)
+    matrix = derivatives.information.corner
+    matrix = np.vstack([matrix[fixed], slopes @ matrix[entries]])
+    matrix = np.hstack([matrix[:, fixed], matrix[:, entries] @ slopes.T])
+    steps = _STEP * np.eye(len(inner))
+    bends = [_jacobian(structure, inner + step) - _jacobian(structure, inner - step) for step in steps]
+    matrix[random, random] += np.diag(idle) - np.array(bends) @ by_entry / (2 * _STEP)
+    return Derivatives(value, gradient, Bordered.from_dense(matrix))
+
+
+def _jacobian(structure: Structure, inner: Floats) -> Floats:
+    """A row for each parameter, by a complex step, which has no rounding error."""
+    steps = 1e-30j * np.eye(len(inner))
+    return np.array([structure.loading(inner + step)[structure.entries].imag for step in steps]) * 1e30

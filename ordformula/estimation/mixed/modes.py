@@ -1,0 +1,74 @@
+"""The most likely random effects given the responses, and the curvature there."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ordformula.estimation.mixed.batches import Conditional
+from ordformula.numerics.arrays import Floats
+from ordformula.numerics.elimination import Elimination
+
+_MOST_STEPS, _MOST_HALVINGS = 100, 30
+_LONGEST_STEP = 4.0
+_LAST_STEP = 3e-7  # Newton's method leaves an error of about its square
+_SURE_STEP = 1e-5  # so short that rounding could hide its gain
+
+
+@dataclass(frozen=True, eq=False)
+class Mode:
+    """`value` is the joint log density; `slope` and `bend` are the rows' derivatives in the location."""
+
+    effects: Floats
+    value: float
+    slope: Floats
+    bend: Floats
+    curvature: Elimination
+
+
+def find_mode(conditional: Conditional, start: Floats | None = None) -> Mode | None:
+    """Newton's method, damped separately for independent groups. None if some row has no probability."""
+    pattern, loads = conditional.batch.pattern, conditional.loads
+    n_parts = pattern.n_blocks if pattern.is_block_diagonal else 1
+
+    def climb_to(effects: Floats) -> tuple[Floats, Floats, Floats]:
+        value, slope, bend = conditional.in_location(effects)
+        total = np.bincount(pattern.blocks, value) if n_parts > 1 else value.sum()
+        return total - 0.5 * np.square(effects).reshape(n_parts, -1).sum(axis=1), slope, bend
+
+    effects = np.zeros(pattern.size) if start is None else start
+    heights, slope, bend = climb_to(effects)
+    length = np.inf
+    for count in range(_MOST_STEPS + 1):
+        if not np.isfinite(heights.sum() + slope.sum() + bend.sum()):
+            return None
+        curvature = _curvature(conditional, bend)
+        if curvature is None:
+            return None
+        if length < _LAST_STEP or count == _MOST_STEPS:
+            break
+        step = curvature.solve(pattern.scatter(loads, slope) - effects).reshape(n_parts, -1)
+        lengths = np.abs(step).max(axis=1)
+        if (length := lengths.max()) < _LAST_STEP**2:
+            break
+        fractions = _LONGEST_STEP / np.maximum(lengths, _LONGEST_STEP)
+        lowest = heights - 1e-13 * np.abs(heights)
+        for _ in range(_MOST_HALVINGS):
+            trial = effects + (fractions[:, None] * step).ravel()
+            heights, slope, bend = climb_to(trial)
+            fell = ~(heights >= lowest) & (fractions * lengths > _SURE_STEP)
+            if not fell.any():
+                break
+            fractions[fell] /= 2
+        effects = trial
+    assert curvature is not None
+    return Mode(effects, float(heights.sum()), slope, bend, curvature)
+
+
+def _curvature(conditional: Conditional, bend: Floats) -> Elimination | None:
+    """A density that is not log-concave can bend the wrong way; those rows are then left out."""
+    for weights in (bend, np.maximum(bend, 0)):
+        try:
+            return Elimination(conditional.batch.pattern, conditional.loads, weights)
+        except np.linalg.LinAlgError:
+            continue
+    return None

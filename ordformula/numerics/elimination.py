@@ -1,0 +1,181 @@
+"""Algebra on I + A' diag(w) A, where each row of A has a few entries: one block from each of some factors.
+
+The first factor's part of the matrix is block diagonal, and is eliminated. What remains falls apart into
+connected components, which are small for nested factors and one dense matrix for crossed ones.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import combinations_with_replacement
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from scipy.linalg import lapack
+
+from ordformula.numerics.arrays import Floats, Ints
+
+_STACKED_UP_TO = 32  # larger components repay a call of their own
+_CELLS_AT_ONCE = 2_000_000
+
+
+@dataclass(frozen=True, eq=False)
+class Pattern:
+    """`index` has a column for each row of A: the positions of its entries.
+
+    Its first `width` rows belong to the first factor, whose `n_blocks` blocks lead the `size` positions.
+    """
+
+    index: Ints
+    width: int
+    n_blocks: int
+    size: int
+
+    @property
+    def n_leading(self) -> int:
+        return self.width * self.n_blocks
+
+    @property
+    def is_block_diagonal(self) -> bool:
+        return self.n_leading == self.size
+
+    @cached_property
+    def blocks(self) -> Ints:
+        """Each row's block of the first factor."""
+        return self.index[0] if self.width == 1 else self.index[0] // self.width
+
+    @cached_property
+    def components(self) -> Ints:
+        """A label for each position, the same for those that rows connect."""
+        from scipy.sparse.csgraph import connected_components
+
+        ends = np.tile(self.index[0], len(self.index)), self.index.ravel()
+        graph = sparse.coo_array((np.ones(self.index.size, bool), ends), (self.size, self.size))
+        return connected_components(graph, directed=False)[1]
+
+    @cached_property
+    def members(self) -> list[Ints]:
+        """The remaining positions, counted from 0: for each size of component, a row for each component."""
+        labels = self.components[self.n_leading :]
+        order = np.argsort(labels, kind="stable")
+        sizes = np.bincount(labels)[labels[order]]
+        return [order[sizes == size].reshape(-1, size) for size in np.unique(sizes)]
+
+    @cached_property
+    def places(self) -> Ints:
+        """Each remaining position's place within its component."""
+        places = np.empty(self.size - self.n_leading, np.intp)
+        for members in self.members:
+            places[members] = np.arange(members.shape[1])
+        return places
+
+    @property
+    def dense_shape(self) -> tuple[int, int]:
+        """Of the array that holds the remaining components: their positions, by the largest's size."""
+        return (0, 0) if self.is_block_diagonal else (len(self.places), self.members[-1].shape[1])
+
+    def gather(self, entries: Floats, vector: Floats) -> Floats:
+        """A times a vector."""
+        return np.einsum("an,an->n", entries, vector.take(self.index))
+
+    def scatter(self, entries: Floats, weights: Floats) -> Floats:
+        """A' times a vector."""
+        return np.bincount(self.index.ravel(), (entries * weights).ravel(), self.size)
+
+    def matrix(self, entries: Floats) -> Any:
+        """A itself."""
+        ends = np.arange(0, entries.size + 1, len(entries))
+        return sparse.csr_array((entries.T.ravel(), self.index.T.ravel(), ends), (len(ends) - 1, self.size))
+
+
+class Elimination:
+    """The factorisation. It raises LinAlgError if the matrix is not positive definite.
+
+    Attributes:
+        roots: For each block B of the first factor, the upper triangular C with C C' = inverse(B).
+    """
+
+    def __init__(self, pattern: Pattern, entries: Floats, weights: Floats) -> None:
+        self.pattern, width = pattern, pattern.width
+        blocks = np.empty((pattern.n_blocks, width, width))
+        for one, other in combinations_with_replacement(range(width), 2):
+            sums = np.bincount(pattern.blocks, weights * entries[one] * entries[other], len(blocks))
+            blocks[:, one, other] = blocks[:, other, one] = sums + (one == other)
+        self.roots, self.log_determinant = _inverse_roots(blocks)
+        self._inverses = np.einsum("gac,gbc->gab", self.roots, self.roots)
+        if not pattern.is_block_diagonal:
+            self._eliminate(entries, weights)
+
+    def _eliminate(self, entries: Floats, weights: Floats) -> None:
+        pattern, split, steps = self.pattern, self.pattern.n_leading, np.arange(self.pattern.n_blocks + 1)
+        border = (pattern.matrix(entries * weights).T @ pattern.matrix(entries)[:, split:]).tocsr()
+        self._reach = sparse.bsr_array((self._inverses, steps[:-1], steps)).tocsr() @ border[:split]
+        complement = (border[split:] - border[:split].T @ self._reach).tocoo()
+        self._rest = np.zeros(pattern.dense_shape)  # the complement, then its inverse, by place
+        self._rest[complement.row, pattern.places[complement.col]] = complement.data
+        self._rest[np.arange(len(self._rest)), pattern.places] += 1
+        for members in pattern.members:
+            size = members.shape[1]
+            self._rest[members, :size], log_determinant = _invert(self._rest[members, :size])
+            self.log_determinant += log_determinant
+
+    def solve(self, right: Floats) -> Floats:
+        """The inverse times a vector or a matrix."""
+        pattern, columns = self.pattern, right.reshape(len(right), -1)
+        head = columns[: pattern.n_leading]
+        result = np.einsum("gab,gbc->gac", self._inverses, head.reshape(pattern.n_blocks, pattern.width, -1))
+        if pattern.is_block_diagonal:
+            return result.reshape(right.shape)
+        tail = columns[pattern.n_leading :] - self._reach.T @ head
+        for members in pattern.members:
+            tail[members] = self._rest[members, : members.shape[1]] @ tail[members]
+        return np.vstack([result.reshape(head.shape) - self._reach @ tail, tail]).reshape(right.shape)
+
+    def inverse_among(self, index: Ints) -> Floats:
+        """For each column of an index like the pattern's, the inverse's entries among its positions."""
+        pattern, width = self.pattern, self.pattern.width
+        blocks = index[0] // width
+        if pattern.is_block_diagonal:
+            return self._inverses[blocks].transpose(1, 2, 0)
+        result, inverses = np.empty((len(index), *index.shape)), self._inverses.copy()
+        rest = index[width:] - pattern.n_leading
+        places = pattern.places[rest]
+        result[width:, width:] = self._rest[rest[:, None], places]
+        step = max(1, _CELLS_AT_ONCE // (width * self._rest.shape[1]))
+        for start in range(0, pattern.n_blocks, step):
+            reach = self._reach[start * width : min(start + step, pattern.n_blocks) * width].tocoo()
+            carried = (reach @ self._rest).reshape(-1, width, self._rest.shape[1])
+            block, within = np.divmod(reach.row, width)
+            products = reach.data[:, None] * carried[block, :, pattern.places[reach.col]]
+            np.add.at(inverses, (start + block, within), products)
+            rows = np.flatnonzero((blocks >= start) & (blocks < start + step))
+            cross = -carried[blocks[rows] - start, :, places[:, rows]]
+            result[width:, :width, rows] = cross.transpose(0, 2, 1)
+        result[:width, width:] = result[width:, :width].transpose(1, 0, 2)
+        result[:width, :width] = inverses[blocks].transpose(1, 2, 0)
+        labels = pattern.components[index]
+        return result * (labels[:, None] == labels)
+
+
+def _inverse_roots(matrices: Floats) -> tuple[Floats, float]:
+    """The transposed inverses of the Cholesky factors, and the sum of the log determinants."""
+    if matrices.shape[1] == 1 and matrices.min() > 0:  # LAPACK's cost for each matrix would dominate
+        return 1 / np.sqrt(matrices), float(np.log(matrices).sum())
+    lower = np.linalg.cholesky(matrices)
+    return np.linalg.inv(lower).mT, 2 * float(np.log(np.einsum("gaa->ga", lower)).sum())
+
+
+def _invert(matrices: Floats) -> tuple[Floats, float]:
+    """The inverses, which may overwrite the matrices, and the sum of the log determinants."""
+    if matrices.shape[1] <= _STACKED_UP_TO:
+        roots, total = _inverse_roots(matrices)
+        return roots @ roots.mT, total
+    total = 0.0
+    for matrix in matrices:
+        root, failed = lapack.dpotrf(matrix.T, overwrite_a=True)
+        if failed:
+            raise np.linalg.LinAlgError
+        total += 2 * float(np.log(root.diagonal()).sum())
+        upper = lapack.dpotri(root, overwrite_c=True)[0]
+        matrix[:] = upper + np.triu(upper, 1).T
+    return matrices, total
