@@ -1,7 +1,75 @@
-"""A fit's members for reporting."""
+"""A fit as a report, a table or a picture."""
+
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
 
 from ordformula.estimation.estimate import Estimate
 
+if TYPE_CHECKING:
+    from ordformula.report.summary import Summary
+
 
 class Reporting:
+    """The report layer is imported late: a program that only fits never needs it."""
+
     _estimate: Estimate
+
+    def summary(self, level: float = 0.95) -> "Summary":
+        """The full report: the model, the data, the estimates, the tests of fit, and every warning.
+
+        It prints as text in a terminal and as HTML in a notebook, and has `to_latex()`, `to_markdown()`,
+        `to_html()` and `to_text()`.
+
+        Args:
+            level: The confidence level of its intervals.
+        """
+        from ordformula.report.summary import summarise
+
+        return summarise(self._estimate, level)
+
+    def tidy(self, exponentiate: bool = False, level: float = 0.95) -> pd.DataFrame:
+        """A row for each parameter, with its Wald test and interval; the column `kind` says what it is.
+
+        Args:
+            exponentiate: Turn effects into the ratios that they stand for: odds ratios, hazard ratios,
+                relative risk ratios, and spread ratios for scale effects. A hazard ratio is exp(-effect).
+                Their standard errors follow by the delta method, and the tests stay those of the effects.
+                Other parameters stay as they are. A family with no such ratio, like the probit, is refused.
+            level: The confidence level of the intervals.
+        """
+        from ordformula.report.parameters import tidy
+
+        return tidy(self._estimate, exponentiate, level)
+
+    def plot(self, kind: str = "probabilities", ax: Any = None, **options: Any) -> Any:
+        """Draw a picture and return its matplotlib axes. It needs the extra `plot`.
+
+        Args:
+            kind: One of these, each with its options:
+
+                - `"probabilities"` (`variable`, `at`, `given`, `level`): each level against a predictor.
+                - `"latent"` (`variable`, `at`, `given`): the latent densities, cut by the thresholds.
+                - `"observed"`: a table's observed shares against the fitted ones.
+                - `"profile"` (`name`): the profile likelihood, by default of the shape.
+                - `"forest"` (`names`, `exponentiate`, `level`): the effects with their intervals.
+                - `"residuals"` (`variable`, `type`, `seed`): residuals against a predictor.
+                - `"qq"` (`seed`): surrogate residuals against the family's quantiles.
+                - `"families"` (`families`): the AIC of this model under each family.
+            ax: The axes to draw on; by default those of a new figure.
+            **options: `variable` is the first predictor unless named, `at` lists its values, and `given` is
+                a dict of values for the other predictors, which are otherwise typical ones.
+        """
+        from ordformula.report import plots
+
+        return plots.plot(self._estimate, kind, ax, options)
+
+    def __repr__(self) -> str:
+        from ordformula.report.summary import brief
+
+        return repr(brief(self._estimate))
+
+    def _repr_html_(self) -> str:
+        from ordformula.report.summary import brief
+
+        return brief(self._estimate).to_html()

@@ -1,0 +1,87 @@
+"""The parameter table, with what each row is and what its exponential means."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from ordformula import families
+from ordformula.errors import OrdformulaError
+from ordformula.estimation.estimate import Estimate
+from ordformula.estimation.problem import Problem
+from ordformula.inference.intervals import wald_table
+
+EFFECTS = ("effect", "nominal effect", "scale effect")
+
+
+class Ratio(NamedTuple):
+    """What exp(sign * effect) is."""
+
+    name: str
+    sign: int = 1
+
+
+_RATIOS = {
+    ("logistic", "cumulative"): Ratio("odds ratio"),
+    ("logistic", "adjacent"): Ratio("odds ratio"),
+    ("logistic", "continuation"): Ratio("odds ratio"),
+    ("logistic", "multinomial"): Ratio("relative risk ratio"),
+    # A positive effect means higher levels, and so a lower hazard of stopping at any one.
+    ("cloglog", "cumulative"): Ratio("hazard ratio", -1),
+    ("cloglog", "continuation"): Ratio("hazard ratio", -1),
+    ("loglog", "cumulative"): Ratio("reverse hazard ratio"),
+}
+
+
+def parameter_kinds(problem: Problem) -> np.ndarray:
+    """What each shown parameter is."""
+    layout = problem.layout
+    kinds = np.empty(layout.size, object)
+    kinds[layout.thresholds] = "intercept" if layout.regression else "threshold"
+    kinds[layout.nominal] = "effect" if layout.regression else "nominal effect"
+    kinds[layout.location] = "effect"
+    kinds[layout.scale] = "scale effect"
+    kinds[layout.random] = "random effect"
+    kinds[layout.powers] = "power"
+    kinds[layout.shapes] = "shape"
+    return kinds[~problem.hidden]
+
+
+def tidy(estimate: Estimate, exponentiate: bool = False, level: float = 0.95) -> pd.DataFrame:
+    table = wald_table(estimate, level).assign(kind=parameter_kinds(estimate.problem))
+    if not exponentiate:
+        return table
+    kinds = table["kind"].to_numpy(copy=True)
+    if (is_effect := np.isin(kinds, ("effect", "nominal effect"))).any() or "scale effect" not in kinds:
+        _exponentiate(table, is_effect, _effect_ratio(estimate))
+    _exponentiate(table, kinds == "scale effect", Ratio("spread ratio"))
+    return table
+
+
+def _effect_ratio(estimate: Estimate) -> Ratio:
+    problem, fitted = estimate.problem, estimate.point.distribution
+    model, points = problem.options.model, np.array([-2.0, -0.5, 0.3, 1.5])
+    for (family, of_model), ratio in _RATIOS.items():
+        # Compared by value: a held shape, a limit or a reversal can be one of these under another name.
+        if of_model == model and np.allclose(
+            fitted.tails(points).lower, families.get(family).cdf(points), rtol=1e-12, atol=0
+        ):
+            conditions = " within a group" if problem.spec.random else ""
+            conditions += " at spread 1" if problem.layout.scale_columns else ""
+            return ratio._replace(name=ratio.name + conditions)
+    usable = [f"family={family!r} ({ratio.name}s)" for (family, of), ratio in _RATIOS.items() if of == model]
+    cause = f"family {problem.options.family.name!r} and " if usable else ""
+    raise OrdformulaError(
+        f"The exponential of an effect means nothing with {cause}model={model!r}. Leave out exponentiate=, "
+        f"or use effects() for changes in probability{', or fit ' if usable else ''}{' or '.join(usable)}."
+    )
+
+
+@np.errstate(all="ignore")
+def _exponentiate(table: pd.DataFrame, rows: np.ndarray, ratio: Ratio) -> None:
+    values = np.exp(ratio.sign * table.loc[rows, ["estimate", "conf_low", "conf_high"]].to_numpy())
+    table.loc[rows, "estimate"] = values[:, 0]
+    table.loc[rows, ["conf_low", "conf_high"]] = values[:, 1:][:, :: ratio.sign]
+    table.loc[rows, "std_error"] *= values[:, 0]
+    table.loc[rows, "statistic"] *= ratio.sign
+    table.loc[rows, "kind"] = ratio.name

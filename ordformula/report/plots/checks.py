@@ -1,0 +1,131 @@
+"""The data against the fit: shares, and residuals."""
+
+from typing import Any
+
+import numpy as np
+
+from ordformula.errors import OrdformulaError
+from ordformula.estimation.estimate import Estimate
+from ordformula.formula.table import as_coded
+from ordformula.inference.checks.gof import goodness_of_fit
+from ordformula.inference.checks.residuals import residuals
+from ordformula.numerics.arrays import Floats, Ints
+from ordformula.prediction.critical import critical_value
+from ordformula.report.plots import style
+from ordformula.report.plots.response import choose_variable
+
+_MOST_POINTS = 3_000
+_BINS = 10
+
+
+def plot_observed(estimate: Estimate, ax: Any) -> Any:
+    problem, response = estimate.problem, estimate.problem.spec.response
+    style.require_few_levels(problem, "observed")
+    goodness = goodness_of_fit(estimate)
+    observed, fitted = (
+        table.to_numpy(float)[:, response.occurs] for table in (goodness.observed, goodness.fitted)
+    )
+    sizes = observed.sum(axis=1)
+    if np.median(sizes) < 2:
+        raise OrdformulaError(
+            "Most populations are single rows, so their observed shares are 0 or 1. Use plot('residuals')."
+        )
+    ax, areas = style.axes(ax), 10 + 50 * sizes / sizes.max()
+    handles = []
+    for number, (x, y) in enumerate(zip(fitted.T / sizes, observed.T / sizes, strict=True)):
+        look = style.series(number)
+        handles.append(
+            ax.scatter(x, y, areas, marker=look["marker"], facecolors="none", edgecolors=look["color"])
+        )
+    ax.axline((fitted[0, 0] / sizes[0],) * 2, slope=1, color=style.GREY, linewidth=1, zorder=0)
+    ax.set(xlabel="Fitted share", ylabel="Observed share")
+    style.caption(ax, "A point for each population and level; larger for a larger population")
+    style.legend(ax, handles, response.labels, response.name)
+    return ax
+
+
+def plot_residuals(estimate: Estimate, ax: Any, variable: Any = None, type: Any = None, seed: Any = 0) -> Any:
+    problem, rows = estimate.problem, estimate.problem.dataset.rows
+    name, is_factor = choose_variable(estimate, variable)
+    values, is_ordered = _of_observations(estimate, type, seed), problem.dataset.request.ordered
+    weight = np.ones(len(values)) if rows.frequency is None else rows.frequency
+    if is_factor:
+        column = as_coded(rows.table[name])
+        x, bins = column.codes.astype(float), column.codes.astype(np.intp)
+    else:
+        x = np.asarray(rows.table[name], float)
+        bins = _bins(x, weight)
+
+    ax, shown = style.axes(ax), _sample(len(x))
+    jitter = np.random.default_rng(0).uniform(-0.2, 0.2, len(shown)) if is_factor else 0
+    areas = 9 if rows.frequency is None else 6 + 90 * weight[shown] / weight.max()
+    ax.scatter(x[shown] + jitter, values[shown], areas, color=style.GREY, alpha=0.4, linewidths=0)
+    words = [f"{len(shown):,} of {len(x):,} rows shown"] if len(shown) < len(x) else []
+    if is_ordered:  # otherwise the residuals have no sign
+        is_independent = not (problem.spec.random or problem.is_robust or rows.cluster is not None)
+        # A surrogate is one draw for a whole cell, so its count says nothing of the mean's error.
+        has_errors = is_independent and (type != "surrogate" or rows.frequency is None)
+        _draw_means(
+            ax, x, values, weight if rows.sampling is None else weight * rows.sampling, bins, has_errors
+        )
+        words.append("squares: means" + ", with 95% intervals" * has_errors)
+    if is_factor and len(column.levels) <= style.MOST_ROWS:
+        style.label_columns(ax, column.levels)
+    kind = type or ("probability" if is_ordered else "pearson")
+    ax.set(
+        xlabel=style.text(name),
+        ylabel=f"{kind.replace('probability', 'probability-scale').capitalize()} residual",
+    )
+    style.caption(ax, *words)
+    return ax
+
+
+def plot_quantiles(estimate: Estimate, ax: Any, seed: Any = 0) -> Any:
+    if (
+        estimate.problem.dataset.rows.frequency is not None
+        or estimate.problem.dataset.rows.sampling is not None
+    ):
+        raise OrdformulaError(
+            "plot('qq') needs a row for each observation, with no weights. Use plot('observed') for a table."
+        )
+    values = _of_observations(estimate, "surrogate", seed)
+    values = np.sort(values[np.isfinite(values)])
+    ranks = np.unique(np.linspace(0, len(values) - 1, _MOST_POINTS).round().astype(int))
+    latent = estimate.point.distribution
+    ax = style.axes(ax)
+    ax.axline((latent.centre,) * 2, slope=1, color=style.GREY, linewidth=1)
+    ax.plot(latent.quantile((ranks + 0.5) / len(values)), values[ranks], ".", color=style.ACCENT)
+    ax.set(xlabel=f"Quantile of {style.text(latent.family.name)}", ylabel="Surrogate residual")
+    return ax
+
+
+def _of_observations(estimate: Estimate, type: Any, seed: Any) -> Floats:
+    """The residuals, in the order of the fitted rows."""
+    rows, occurs = estimate.problem.dataset.rows, estimate.problem.spec.response.occurs
+    values = residuals(estimate, type, seed).to_numpy()
+    return values[rows.source] if values.ndim == 1 else values[:, occurs][rows.source, rows.y]
+
+
+def _sample(n_rows: int) -> Ints:
+    return np.random.default_rng(0).choice(n_rows, min(n_rows, _MOST_POINTS), replace=False)
+
+
+def _bins(x: Floats, weight: Floats) -> Ints:
+    distinct, codes = np.unique(x, return_inverse=True)
+    if len(distinct) <= _BINS:
+        return codes
+    edges = np.quantile(x, np.arange(1, _BINS) / _BINS, weights=weight, method="inverted_cdf")
+    return np.searchsorted(edges, x)
+
+
+def _draw_means(ax: Any, x: Floats, values: Floats, weight: Floats, bins: Ints, has_errors: bool) -> None:
+    known = np.isfinite(values)
+    x, values, weight, bins = x[known], values[known], weight[known], bins[known]
+    sizes = np.bincount(bins, weight)
+    middles, means = (np.bincount(bins, weight * part) / sizes for part in (x, values))
+    ax.axhline(np.average(values, weights=weight), color="black", linewidth=0.8)
+    ax.plot(middles, means, "s", color=style.ACCENT)
+    if has_errors:
+        variances = np.bincount(bins, weight * np.square(values - means[bins])) / (sizes - 1)
+        reach = critical_value(0.95) * np.sqrt(variances / sizes)
+        ax.vlines(middles, means - reach, means + reach, color=style.ACCENT)

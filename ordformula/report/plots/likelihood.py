@@ -1,0 +1,51 @@
+"""What the likelihood says of one parameter, and of the choice of family."""
+
+from typing import Any
+
+import numpy as np
+
+from ordformula.errors import OrdformulaError
+from ordformula.estimation.estimate import Estimate
+from ordformula.inference.profile import Profile, profile
+from ordformula.prediction.critical import critical_value
+from ordformula.report.plots import style
+
+_RATIO_FOR_LOG_AXIS = 30
+
+
+def plot_parameter_profile(estimate: Estimate, ax: Any, name: Any = None) -> Any:
+    problem = estimate.problem
+    shapes = problem.index[problem.layout.shapes][~problem.hidden[problem.layout.shapes]]
+    if name is None and shapes.empty:
+        raise OrdformulaError("This fit has no estimated shape. Name a parameter: plot('profile', name=...).")
+    return plot_profile(profile(estimate, shapes[0] if name is None else name), ax)
+
+
+@np.errstate(all="ignore")
+def plot_profile(profile: Profile, ax: Any = None) -> Any:
+    """The deviance against the parameter, with the line that bounds the 95% interval."""
+    from scipy.interpolate import PchipInterpolator
+
+    table = profile.table[np.isfinite(profile.table["value"])].drop_duplicates("value")
+    values, deviances = table["value"].to_numpy(), table["deviance"].to_numpy()
+    if len(values) < 2:
+        raise OrdformulaError(f"The profile of {profile.name!r} has no curve to draw. See its table.")
+    is_log = values[0] > 0 and values[-1] > _RATIO_FOR_LOG_AXIS * values[0]
+    knots = np.log(values) if is_log else values
+    # The signed root is nearly straight, so a few points give a true curve.
+    roots = np.sign(values - profile.estimate) * np.sqrt(np.maximum(deviances, 0))
+    x = np.linspace(knots[0], knots[-1], 300)
+
+    ax, cut = style.axes(ax), critical_value(0.95) ** 2
+    ax.plot(np.exp(x) if is_log else x, PchipInterpolator(knots, roots)(x) ** 2, color=style.ACCENT)
+    ax.axhline(cut, color=style.GREY, linestyle="--", linewidth=1)
+    limits = [end for end in (profile.conf_low, profile.conf_high) if values[0] < end < values[-1]]
+    ax.vlines(limits, 0, cut, color=style.GREY, linestyle=":", linewidth=1)
+    if np.isfinite(profile.estimate) and (profile.estimate > 0 or not is_log):
+        ax.plot([profile.estimate], [0], "o", color=style.ACCENT, clip_on=False, zorder=3)
+    ax.set(xlabel=style.text(profile.name), ylabel="Rise in deviance", ylim=(0, None))
+    interval = f"95% interval {profile.conf_low:.3g} to {profile.conf_high:.3g} (below the dashes)"
+    style.caption(ax, f"Estimate {profile.estimate:.3g}", interval)
+    if is_log:
+        style.use_plain_log_axis(ax)
+    return ax

@@ -1,0 +1,42 @@
+"""The forest plot."""
+
+from typing import Any
+
+import numpy as np
+
+from ordformula.errors import OrdformulaError, unknown
+from ordformula.estimation.estimate import Estimate
+from ordformula.report.parameters import EFFECTS, parameter_kinds, tidy
+from ordformula.report.plots import style
+
+
+def plot_forest(
+    estimate: Estimate, ax: Any, names: Any = None, exponentiate: bool = False, level: float = 0.95
+) -> Any:
+    table = tidy(estimate, exponentiate, level)
+    effects = table[np.isin(parameter_kinds(estimate.problem), EFFECTS)]
+    if names is not None:
+        names = list(names) if np.ndim(names) else [names]
+        for name in names:
+            if name not in effects.index:
+                raise unknown("effect", name, effects.index)
+        effects = effects.loc[names]
+    if not 0 < len(effects) <= style.MOST_ROWS:
+        raise OrdformulaError(
+            f"A forest plot takes 1 to {style.MOST_ROWS} effects, not {len(effects):,}. "
+            + ("Choose some with names=[...]." if len(effects) else "Add a predictor.")
+        )
+
+    ax, values = style.axes(ax, style.height_for(len(effects))), effects["estimate"].to_numpy()
+    is_drawn = np.isfinite(np.log(values) if exponentiate else values)
+    rows, drawn = np.flatnonzero(is_drawn), effects[is_drawn]
+    ax.axvline(float(exponentiate), color=style.GREY, linestyle="--", linewidth=1)
+    ax.hlines(rows, drawn["conf_low"], drawn["conf_high"], color=style.ACCENT)
+    ax.plot(drawn["estimate"], rows, "s", color=style.ACCENT)
+    labels = zip(effects.index, values, is_drawn, strict=True)
+    style.label_rows(ax, [name if shown else f"{name} ({value:g})" for name, value, shown in labels])
+    what = " or ".join(effects["kind"].unique()).capitalize() if exponentiate else "Estimate"
+    ax.set_xlabel(f"{what}, with {100 * level:g}% Wald interval")
+    if exponentiate:
+        style.use_plain_log_axis(ax)
+    return ax

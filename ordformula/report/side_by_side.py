@@ -1,0 +1,106 @@
+"""Several fits in one table."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import pandas as pd
+
+from ordformula.document import Report, Section, format_number
+from ordformula.errors import OrdformulaError, listing
+from ordformula.estimation.estimate import Estimate
+from ordformula.report import description
+from ordformula.report.parameters import parameter_kinds, tidy
+
+_ORDER = (
+    "intercept",
+    "effect",
+    "power",
+    "nominal effect",
+    "scale effect",
+    "random effect",
+    "shape",
+    "threshold",
+)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class SideBySide(Report):
+    """Several fits in one table.
+
+    Attributes:
+        table: The printed cells, as text: a row for each parameter and measure, a column for each fit.
+    """
+
+    table: pd.DataFrame
+    _n_measures: int
+    _remarks: tuple[str, ...]
+
+    def sections(self) -> Sequence[Section]:
+        return [Section(table=self.table, remarks=self._remarks, footer=self._n_measures)]
+
+
+def compare(estimates: Sequence[Estimate], names: Sequence[str], exponentiate: bool) -> SideBySide:
+    if len(names) != len(estimates) or len(set(names)) != len(names):
+        raise OrdformulaError(
+            f"names= takes a different name for each of the {len(estimates)} fits, not {listing(names)}."
+        )
+    tables = [_shown(estimate, exponentiate) for estimate in estimates]
+    ranks = pd.concat([table["rank"] for table in tables]).sort_values(kind="stable")
+    cells = [pd.Series(_cells(table, exponentiate), table.index, object) for table in tables]
+    parameters = pd.DataFrame(dict(zip(names, cells, strict=True)), ranks.index.unique())
+    described = [_measures(*pair, exponentiate) for pair in zip(estimates, tables, strict=True)]
+    measures = pd.DataFrame(described, names).T
+    measures = measures.drop(
+        index=[name for name in _ONLY_IF_THEY_DIFFER if measures.loc[name].nunique() == 1]
+    )
+
+    remarks = [f"In parentheses: {'95% Wald intervals' if exponentiate else 'standard errors'}."]
+    if len({description.family(estimate) for estimate in estimates}) > 1 and not exponentiate:
+        remarks.append("Effects are in the units of each family's own latent scale.")
+    if len({estimate.problem.nobs for estimate in estimates}) > 1:
+        remarks.append("The numbers of observations differ, so the measures of fit do not compare.")
+    for name, estimate in zip(names, estimates, strict=True):
+        remarks += [f"{name}: {note.text}" for note in estimate.notes if note.is_warning]
+    return SideBySide(pd.concat([parameters, measures]).fillna(""), len(measures), tuple(remarks))
+
+
+_ONLY_IF_THEY_DIFFER = ("Response", "Model", "Method")
+
+
+def _shown(estimate: Estimate, exponentiate: bool) -> pd.DataFrame:
+    """With ratios, or with a continuous response, the thresholds are left out."""
+    problem = estimate.problem
+    kinds, table = parameter_kinds(problem), tidy(estimate, exponentiate)
+    table["rank"] = pd.Index(_ORDER).get_indexer(kinds)
+    table["is_held"] = table.index.isin(problem.index[list(problem.held)])
+    table["is_ratio"] = table["kind"] != kinds
+    if exponentiate or problem.layout.n_cuts >= description.MOST_LEVELS_SHOWN:
+        return table[(kinds != "threshold") & ((kinds != "intercept") | (not exponentiate))]
+    return table
+
+
+def _cells(table: pd.DataFrame, exponentiate: bool) -> list[str]:
+    cells = []
+    for row in table.itertuples():
+        numbers = (row.conf_low, row.conf_high) if exponentiate else (row.std_error,)
+        doubt = "fixed" if row.is_held else ", ".join(format_number(n, 3) for n in numbers if pd.notna(n))
+        cells.append(format_number(row.estimate, 3) + (f" ({doubt})" if doubt else ""))
+    return cells
+
+
+def _measures(estimate: Estimate, table: pd.DataFrame, exponentiate: bool) -> dict[str, str]:
+    problem, options = estimate.problem, estimate.problem.options
+    measures = {
+        "Response": problem.spec.response.name,
+        "Model": options.model,
+        "Method": options.method.upper(),
+    }
+    if not problem.layout.regression:
+        given = estimate.values[problem.layout.shapes][problem.hidden[problem.layout.shapes]]
+        measures["Family"] = options.family.name + "".join(f" ({value:g})" for value in given)
+    if exponentiate:
+        measures["Effects as"] = ", ".join(table.loc[table["is_ratio"], "kind"].unique())
+    if problem.is_robust:
+        measures["Standard errors"] = "sandwich"
+    measures["Observations"] = f"{problem.nobs:,.0f}"
+    return measures | {label: f"{value:.2f}" for label, value in description.statistics(estimate).items()}
