@@ -1,3 +1,55 @@
 """Comparing fits."""
 
-anova = compare_families = None
+from collections.abc import Sequence
+from dataclasses import fields
+from typing import Any
+
+import pandas as pd
+
+from ordformula.errors import OrdformulaError, unknown
+from ordformula.estimation.options import Options
+from ordformula.families import LatentFamily, get
+from ordformula.fit.fit import Fit, caller_names
+from ordformula.formula import Request
+from ordformula.inference.families import compare
+from ordformula.inference.nested import compare_nested
+
+
+def anova(*fits: Fit) -> pd.DataFrame:
+    """Test nested fits by likelihood ratio.
+
+    The table has the smallest fit first, and tests each against the one above. Its index is the fit's place
+    among the arguments. Where a variance or a shape is tested at the end of its range, the p-value allows
+    for that.
+
+    Raises:
+        OrdformulaError: If the fits are not nested, are not on the same rows, or have no true likelihood.
+    """
+    if len(fits) < 2 or not all(isinstance(fit, Fit) for fit in fits):
+        raise OrdformulaError(
+            "anova() takes two or more fits: anova(fit1, fit2). For the terms of one, use fit.anova()."
+        )
+    return compare_nested([fit._estimate for fit in fits])
+
+
+def compare_families(
+    formula: str, data: Any, families: Sequence[str | LatentFamily] | None = None, **options: Any
+) -> pd.DataFrame:
+    """Fit one model under several latent distributions.
+
+    Args:
+        formula: As for `ordfit`.
+        data: As for `ordfit`.
+        families: Names or family objects. By default, every registered family.
+        **options: Other arguments of `ordfit`. `shape=` holds the shape of the families that have one.
+
+    Returns:
+        A table indexed by family, best AIC first (for WLS, least residual chi-square), with `shape`,
+        `loglik`, `aic`, `deviance`, `df`, `p_value` and `note`. Warnings and failures go in the note.
+    """
+    of_options = {field.name for field in fields(Options)} - {"family"}
+    of_request = {field.name for field in fields(Request)} - {"formula", "context", "ordered"}
+    if strangers := sorted(options.keys() - of_options - of_request):
+        raise unknown("argument", strangers[0], ["families", *sorted(of_options | of_request)])
+    chosen = Options(get("logistic"), **{name: options.pop(name) for name in of_options & options.keys()})
+    return compare(Request(formula, **options, context=caller_names()), chosen, data, families)

@@ -8,6 +8,7 @@ import pandas as pd
 from ordformula.estimation.estimate import Estimate
 from ordformula.inference import profile
 from ordformula.inference.anova import term_tests
+from ordformula.inference.groups import Groups, merge_levels
 from ordformula.inference.intervals import confint
 from ordformula.inference.special_cases import special_cases
 from ordformula.inference.wald import WaldTest, wald
@@ -69,3 +70,14 @@ class Inference:
         The p-value of a limit is halved, since it lies on the boundary. None if there is no such test.
         """
         return special_cases(self._estimate)
+
+    def groups(self, variable: str, alpha: float = 0.05) -> Groups:
+        """Merge a factor's levels into groups that do not differ, and give `.groups` and the merge `.path`.
+
+        The data choose the groups, so later tests that use them are optimistic.
+
+        Args:
+            variable: A factor that is in the model as a main effect.
+            alpha: Merging stops before the merged model is first rejected at this level.
+        """
+        return merge_levels(self._estimate, variable, alpha)

@@ -27,7 +27,7 @@ class Profile(Report):
     Attributes:
         name: The parameter.
         estimate: Its estimate.
-        table: `value`, rising, and `deviance`: twice the fall in log-likelihood with the parameter held there.
+        table: `value`, rising, and `deviance`: twice the fall in log-likelihood at that value.
         conf_low: The lower 95% limit.
         conf_high: The upper 95% limit.
     """

@@ -9,6 +9,7 @@ from scipy.special import chdtrc
 from ordformula.errors import OrdformulaError
 from ordformula.estimation.estimate import Estimate
 from ordformula.estimation.optimum import Optimum, maximise
+from ordformula.estimation.other_peaks import is_concave
 from ordformula.estimation.problem import Problem
 
 _NO_GAIN = 1e-7  # in log-likelihood
@@ -53,7 +54,8 @@ def reduced(estimate: Estimate, held: Mapping[int, float], problem: Problem | No
     fit: Callable[..., Optimum] = estimate.refit if problem is None else partial(maximise, problem)
     if not starts:
         # A search also releases what only the estimate holds, such as a variance of zero.
-        return fit(held, search=coordinates.held.keys() != estimate.problem.held.keys())
+        is_plain = coordinates.held.keys() == estimate.problem.held.keys()
+        return fit(held, search=not (is_plain and is_concave(estimate.problem, estimate.point)))
     base, idle = fit({**held, **starts}, search=False), {}
     for position, start in starts.items():
         shape = coordinates.outer[position]
@@ -62,4 +64,4 @@ def reduced(estimate: Estimate, held: Mapping[int, float], problem: Problem | No
         gain = fit({**held, **starts, position: other}, search=False).value - base.value
         if abs(gain) < _NO_GAIN / 10 + 1e-13 * abs(base.value):
             idle[position] = start
-    return base if idle == starts else fit({**held, **idle}, search=True)
+    return fit({**held, **idle}, search=True)

@@ -28,7 +28,7 @@ def reaches_limit(estimate: Estimate, position: int, end: float) -> bool:
 
 @np.errstate(all="ignore")
 def special_cases(estimate: Estimate) -> pd.DataFrame | None:
-    """A likelihood-ratio test of each case, by name; None if no shape is estimated or no such test is valid."""
+    """A likelihood-ratio test of each case, by name; None without an estimated shape or a likelihood."""
     optimum, layout = estimate.optimum, estimate.problem.layout
     if not has_likelihood(estimate):
         return None

@@ -1,0 +1,129 @@
+"""Whether one model's linear predictors are all among another's.
+
+They form affine spaces, so it is enough to take one arbitrary point of the smaller model and to reproduce
+it in the larger by least squares. Names and codings then play no part.
+"""
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import islice, product
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from ordformula.design.coordinates import POWER, Coordinates
+from ordformula.design.point import Point
+from ordformula.design.rows import Rows
+from ordformula.estimation.choices import MOST_UNBANDED_LEVELS
+from ordformula.estimation.optimum import cold_start
+from ordformula.estimation.problem import Problem
+from ordformula.formula import Table
+from ordformula.inference.spans import gram, solve_gram, with_intercept
+from ordformula.numerics.arrays import Floats, Ints
+
+_MISFIT = 1e-6  # on the latent scale, where the arbitrary effects are about 0.3
+_USUAL_POWERS = (1.0, 0.0, 0.5, -1.0, -0.5, 1 / 3)
+_MOST_POWER_TRIALS = 200
+
+
+def contains(large: Problem, small: Problem, tables: tuple[Table, Table], same_link: bool) -> bool:
+    """`tables` hold the same rows, for the large and the small model.
+
+    With `same_link`, equal cuts give equal probabilities. Without it the probabilities are compared, which
+    finds that `y ~ 1` lies within every family, and adjacent logits within the multinomial.
+    """
+    if not same_link and (small.model.n_levels > MOST_UNBANDED_LEVELS or small.spec.random):
+        return False
+    outer, inner = _coordinates(large), _coordinates(small)
+    point, rows = _arbitrary_point(small, inner), small.design(tables[1])
+    chosen = _distinct_cuts(large, small) if same_link else np.arange(small.layout.n_cuts)
+    cuts, origin = point.cuts(rows, chosen), np.zeros(large.layout.size)
+    for position, shape in outer.outer.items():
+        origin[position] = shape.to_working(shape.start)
+    z, spread = cuts.z, np.full(len(rows), inner.growth(point))
+    if cuts.precision is not None:
+        spread = spread / cuts.precision
+    if not same_link:
+        shares = small.model.probabilities(z, point.distribution)
+        z = large.model.link(shares, outer.point(origin).distribution)
+    rows = large.design(tables[0])
+    if not (np.isfinite(z).all() and _has_spread(large, outer, origin, rows, np.log(spread))):
+        return False
+    for powers in _powers(large, small, point):
+        origin[large.layout.powers] = [POWER.to_working(power) for power in powers]
+        if _has_cuts(large, outer, outer.point(origin), rows, chosen, z * spread):
+            return True
+    return False
+
+
+def _coordinates(problem: Problem) -> Coordinates:
+    return Coordinates(problem.layout, problem.basis, problem.options.family, problem.held)
+
+
+def _arbitrary_point(problem: Problem, coordinates: Coordinates) -> Point:
+    size, rng = problem.layout.size, np.random.default_rng(0)
+    n_columns = size - problem.layout.n_thresholds + 1
+    jolt = rng.choice([-1, 1], size) * rng.uniform(0.2, 0.4, size) / np.sqrt(n_columns)
+    return coordinates.point(cold_start(problem, coordinates) + jolt * ~problem.aliased)
+
+
+def _distinct_cuts(*problems: Problem) -> Ints:
+    """Cuts that no structure or held value sets apart are alike, so two stand for them all."""
+    n_cuts = problems[0].layout.n_cuts
+    if any(problem.layout.structure is not None for problem in problems):
+        return np.arange(n_cuts)
+    held = [at % n_cuts for problem in problems for at in problem.held if at < problem.layout.nominal.stop]
+    return np.union1d(held, np.setdiff1d(np.arange(n_cuts), held)[:2]).astype(int)
+
+
+def _powers(large: Problem, small: Problem, point: Point) -> Iterator[tuple[float, ...]]:
+    """The exponents at which power(x) might give the smaller model's terms."""
+    written = [float(number) for number in re.findall(r"(?<![\w.])\d*\.?\d+", small.spec.formula)]
+    guesses = dict.fromkeys([*_USUAL_POWERS, *written, *(-number for number in written)])
+    own = dict(zip(small.spec.powers, point.powers, strict=True))
+    each = [[own[name]] if name in own else list(guesses) for name in large.spec.powers]
+    return islice(product(*each), _MOST_POWER_TRIALS)
+
+
+def _has_spread(problem: Problem, coordinates: Coordinates, x: Floats, rows: Rows, wanted: Floats) -> bool:
+    """Unless the latent scale has a unit of its own, the spreads need only be in proportion."""
+    layout, cuts = problem.layout, coordinates.point(x).cuts(rows, slice(1))
+    free = np.append(not coordinates.anchored, (coordinates.free & ~problem.aliased)[layout.scale])
+    if cuts.precision is not None:
+        wanted = wanted + np.log(cuts.precision)
+    picks = sparse.eye_array(len(free), format="csr")[:, free]
+    return _is_reproduced(with_intercept(len(rows), [cuts.scale]), [picks], wanted[None])
+
+
+def _has_cuts(
+    problem: Problem, coordinates: Coordinates, point: Point, rows: Rows, chosen: Ints, wanted: Floats
+) -> bool:
+    layout, n_thresholds = problem.layout, problem.layout.n_thresholds
+    cuts = point.cuts(replace(rows, scale=None), chosen)
+    free = coordinates.free & ~problem.aliased & coordinates.in_linear_part
+    if layout.structure is None:
+        by_cut = np.arange(layout.nominal.stop) % n_thresholds
+        free[: layout.nominal.stop] &= np.isin(by_cut, chosen)
+    moves = sparse.eye_array(layout.size, format="csc")[:, free].toarray()
+    moves = sparse.csr_array(coordinates.inner_moves(point, moves)[: layout.location.stop])
+    structure = sparse.eye_array(n_thresholds) if layout.structure is None else layout.structure
+    signs = sparse.diags_array(np.append(1.0, -np.ones(len(layout.nominal_columns))))
+    maps = []
+    for cut in chosen:
+        own = sparse.kron(signs, sparse.csr_array(structure)[[cut]]) @ moves[: layout.nominal.stop]
+        maps.append(sparse.vstack([own, -moves[layout.location]], format="csr"))
+    return _is_reproduced(with_intercept(len(rows), [cuts.nominal, cuts.location]), maps, wanted - cuts.z)
+
+
+def _is_reproduced(columns: Any, maps: list[Any], wanted: Floats) -> bool:
+    """Whether one vector, through each cut's map and then the columns, gives that cut's row of `wanted`."""
+    if maps[0].shape[1]:
+        products = gram(columns)
+        normal: Any = sum(one.T @ (one.T @ products).T for one in maps)
+        for _ in range(2):  # the second round restores the digits that normal equations lose
+            right: Any = sum(one.T @ (columns.T @ row) for one, row in zip(maps, wanted, strict=True))
+            solution = solve_gram(normal, right)
+            wanted = wanted - np.array([columns @ (one @ solution) for one in maps])
+    return bool(np.abs(wanted).max() < _MISFIT)

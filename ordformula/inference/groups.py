@@ -1,0 +1,195 @@
+"""Merges a factor's levels into groups within which the response does not differ."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from ordformula.document.base import Report, Section
+from ordformula.errors import OrdformulaError, unknown
+from ordformula.estimation.build import build
+from ordformula.estimation.estimate import Estimate
+from ordformula.estimation.problem import Problem
+from ordformula.formula import Table
+from ordformula.formula.factors import Factor
+from ordformula.inference.ratio import has_likelihood, ratio_statistic, reduced
+from ordformula.numerics.arrays import Floats, Ints
+from ordformula.prediction.critical import p_value
+from ordformula.progress import progress
+
+MOST_LEVELS, MOST_EFFECTS = 100, 1_000
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Groups(Report):
+    """A factor's levels, merged.
+
+    Attributes:
+        variable: The factor.
+        groups: The levels of each group, at the last step before the path's test first rejects.
+        path: A row for each merge, by the number of groups left: the two groups `merged`, and the test of
+            all the merges so far against the fit.
+        test: `"lr"` or `"wald"`.
+        alpha: The level of that test.
+    """
+
+    variable: str
+    groups: list[list[Any]]
+    path: pd.DataFrame
+    test: str
+    alpha: float
+
+    def sections(self) -> Sequence[Section]:
+        facts = {f"Group {number}": _spell(group) for number, group in enumerate(self.groups, 1)}
+        remarks = [
+            f"Each row is a {'likelihood-ratio' if self.test == 'lr' else 'Wald'} test against the fit with "
+            f"every level apart. Merging stops before the first p-value under {self.alpha:g}.",
+            "The data chose these groups, so later tests and intervals that use them are optimistic.",
+        ]
+        return [Section(f"Groups of {self.variable}", facts), Section("Merge path", None, self.path, remarks)]
+
+
+@np.errstate(all="ignore")
+def merge_levels(estimate: Estimate, variable: str, alpha: float = 0.05) -> Groups:
+    """Join the two closest groups, by their Wald distance, until one is left."""
+    if not (isinstance(alpha, Real) and 0 < alpha < 1):
+        raise OrdformulaError(f"alpha= takes a significance level between 0 and 1, not {alpha!r}.")
+    problem = estimate.problem
+    factor, terms = _find_factor(problem, variable)
+    variable, levels, table = factor.variables[0], factor.levels or (), problem.rows.table
+    by_ratio = has_likelihood(estimate) and not problem.is_distributed
+    is_regular = np.isfinite(estimate.errors[_estimated(estimate, terms)]).all()
+    if not (by_ratio or is_regular):
+        raise OrdformulaError(
+            f"An effect of {variable!r} has no finite estimate, so Wald tests cannot merge its levels. Merge "
+            "the sparse ones yourself first."
+        )
+    codes = factor.values(table)[0].astype(np.intp)
+    examples = np.unique(codes, return_index=True)[1]
+    effects = _Effects(estimate, _with_rows(table.take(0 * examples), variable, table, examples), terms)
+
+    def refitted(leaders: Ints) -> tuple[float, int]:
+        """The levels that lose their rows become aliased, which counts the degrees of freedom."""
+        rows = replace(problem.rows, table=_with_rows(table, variable, table, examples[leaders[codes]]))
+        merged = build(replace(problem.dataset, rows=rows), problem.options, problem.spec)
+        smaller = reduced(estimate, {}, merged)
+        df = estimate.n_estimated - int(smaller.estimated.sum())
+        return ratio_statistic(estimate.optimum.value, smaller.value), df
+
+    def members(leaders: Ints, leader: int) -> list[Any]:
+        return [levels[at] for at in np.flatnonzero(leaders == leader)]
+
+    leaders = chosen = np.arange(len(levels))
+    steps, rejected = [], False
+    for _ in progress(range(len(levels) - 1), "Merging levels"):
+        alive = np.unique(leaders)
+        # Wald's distance fails for an infinite effect, so then each group's nearest neighbour is refitted.
+        pairs = [effects.closest(alive)] if is_regular else effects.neighbours(alive)
+        merges = {(first, second): np.where(leaders == second, first, leaders) for first, second in pairs}
+        tests = {pair: refitted(merged) for pair, merged in merges.items()} if by_ratio else {}
+        pair = min(tests, key=tests.__getitem__, default=pairs[0])
+        test = tests.get(pair, effects.join(*pair) if is_regular else (np.nan, 0))
+        chance = p_value(*test, estimate.residual_df)
+        steps.append((" + ".join(_spell(members(leaders, one)) for one in pair), *test, chance))
+        leaders, rejected = merges[pair], rejected or chance < alpha
+        chosen = chosen if rejected else leaders
+    index = pd.RangeIndex(len(levels) - 1, 0, -1, name="groups")
+    path = pd.DataFrame(steps, index, ["merged", "statistic", "df", "p_value"])
+    groups = [members(chosen, leader) for leader in np.unique(chosen)]
+    return Groups(variable, groups, path, "lr" if by_ratio else "wald", float(alpha))
+
+
+def _spell(levels: list[Any]) -> str:
+    return ", ".join(map(str, levels))
+
+
+def _with_rows(table: Table, variable: str, source: Table, positions: Ints) -> Table:
+    return table.assign(variable, source[variable][positions])
+
+
+def _estimated(estimate: Estimate, terms: dict[str, list[int]]) -> list[int]:
+    return [at for positions in terms.values() for at in positions if estimate.optimum.estimated[at]]
+
+
+def _find_factor(problem: Problem, variable: str) -> tuple[Factor, dict[str, list[int]]]:
+    """The factor, and its parameters in each block. It may be named by its column or its term."""
+    spec = problem.spec
+    factors = [one for one in spec.all_factors() if one.levels is not None and len(one.variables) == 1]
+    factor = next((one for one in factors if variable in (one.variables[0], one.atom.name)), None)
+    if factor is None:
+        if variable in spec.variables:
+            raise OrdformulaError(f"{variable!r} is not a factor in this fit. Write it as C({variable}).")
+        raise unknown("factor", variable, dict.fromkeys(one.variables[0] for one in factors))
+    name, column = factor.atom.name, factor.variables[0]
+    terms = {key: at for key, at in problem.terms().items() if name in getattr(spec, key[0]).factors[key[1]]}
+    elsewhere = any(column in one.variables and one.atom.name != name for one in spec.all_factors())
+    elsewhere |= any(column in (*term.variables, *term.slopes.variables) for term in spec.random)
+    crossed = any(len(getattr(spec, part).factors[term]) > 1 for part, term in terms)
+    if elsewhere or crossed or any(problem.held.keys() & set(at) for at in terms.values()):
+        raise OrdformulaError(
+            f"groups() needs {column!r} as a main effect alone: in no interaction, other term or fix=. "
+            "Refit without those, or cross the factors in one column and group that."
+        )
+    n_levels = len(factor.levels or ())
+    if n_levels > MOST_LEVELS or sum(map(len, terms.values())) > MOST_EFFECTS:
+        raise OrdformulaError(
+            f"{column!r} has {n_levels:,} levels, and groups() is limited to {MOST_LEVELS} levels and "
+            f"{MOST_EFFECTS:,} effects. Merge some first, or fit it as a random effect: (1 | {column})."
+        )
+    return factor, {"nominal" if problem.model.regression else part: at for (part, _), at in terms.items()}
+
+
+class _Effects:
+    """Each level's effects and their covariance, given the merges so far.
+
+    They are on the solver's latent scale, whose unit does not depend on an estimated shape.
+    """
+
+    def __init__(self, estimate: Estimate, table: Table, terms: dict[str, list[int]]) -> None:
+        layout, rows, pieces = estimate.problem.layout, estimate.problem.design(table), []
+        for part in terms:
+            columns = sparse.csr_array(getattr(rows, part).matrix(np.ones(table.n_rows))).toarray()
+            positions = np.reshape(layout.positions(part, range(columns.shape[1])), (columns.shape[1], -1))
+            for at in positions.T:
+                pieces.append((columns - columns[0], at))
+        point, root = estimate.point, estimate.inner_covariance.root
+        self.means = np.stack([columns @ point.inner[at] for columns, at in pieces], axis=1)
+        roots = np.stack([columns @ root[at] for columns, at in pieces], axis=1)
+        self.covariance = np.tensordot(roots, roots, (2, 2))
+        self.floor = 1e-10 * np.abs(self.covariance).max()
+        self.statistic, self.df = 0.0, 0
+
+    def closest(self, alive: Ints) -> tuple[int, int]:
+        first, second = (alive[side] for side in np.triu_indices(len(alive), 1))
+        gaps = self.means[first] - self.means[second]
+        best = np.einsum("pi,pij,pj->p", gaps, self._precision(first, second)[0], gaps).argmin()
+        return int(first[best]), int(second[best])
+
+    def neighbours(self, alive: Ints) -> list[tuple[int, int]]:
+        """Each group with its nearest. Beyond 20 on the latent scale, all effects are alike."""
+        means = np.clip(self.means[alive] - np.median(self.means, axis=0), -20, 20)
+        distances = np.linalg.norm(means[:, None] - means, axis=2) + np.diag(np.full(len(alive), np.inf))
+        pairs = np.sort([alive, alive[distances.argmin(axis=1)]], axis=0)
+        return sorted(set(zip(*pairs.tolist(), strict=True)))
+
+    def join(self, first: int, second: int) -> tuple[float, int]:
+        """Condition on two groups being equal, and give the Wald test of all the merges."""
+        (precision,), (rank,) = self._precision(np.array([first]), np.array([second]))
+        gap = self.means[first] - self.means[second]
+        cross = self.covariance[:, :, first] - self.covariance[:, :, second]
+        self.means = self.means - cross @ precision @ gap
+        self.covariance = self.covariance - np.tensordot(cross @ precision, cross, (2, 2))
+        self.statistic, self.df = self.statistic + float(gap @ precision @ gap), self.df + int(rank)
+        return self.statistic, self.df
+
+    def _precision(self, first: Ints, second: Ints) -> tuple[Floats, Ints]:
+        """The generalised inverse of each difference's covariance, and its rank."""
+        matrix = self.covariance
+        variances = matrix[first, :, first] + matrix[second, :, second]
+        values, vectors = np.linalg.eigh(variances - matrix[first, :, second] - matrix[second, :, first])
+        kept = values > self.floor
+        return (vectors * np.where(kept, 1 / values, 0)[:, None]) @ vectors.mT, kept.sum(axis=1)

@@ -1,0 +1,187 @@
+"""Likelihood-ratio tests between fits, once they are known to be nested and on the same rows."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import pairwise
+
+import numpy as np
+import pandas as pd
+
+from ordformula.errors import OrdformulaError
+from ordformula.estimation.build import build
+from ordformula.estimation.estimate import Estimate
+from ordformula.estimation.estimate import estimate as make_estimate
+from ordformula.estimation.problem import Problem
+from ordformula.families import LatentFamily, get
+from ordformula.formula import Observations, RandomTerm, Table
+from ordformula.inference.containment import contains
+from ordformula.inference.ranges import is_sd
+from ordformula.inference.ratio import ratio_p_value, ratio_statistic, require_likelihood
+from ordformula.inference.special_cases import named_values, reaches_limit
+
+_SHORTFALL = 1e-2  # in log-likelihood: more than quadrature or a bound of the search explains
+
+# Each shape's value, or None if it is estimated, by its position in the fit.
+Shapes = dict[int, float | None]
+
+
+@np.errstate(all="ignore")
+def compare_nested(estimates: Sequence[Estimate]) -> pd.DataFrame:
+    """A row for each fit, the smallest first, tested against the one above. The index counts from 1."""
+    for estimate in estimates:
+        require_likelihood(estimate, "A likelihood-ratio test of two fits", "Use wald() on the larger fit.")
+    ordered = sorted(enumerate(estimates, 1), key=lambda pair: pair[1].n_estimated)
+    tests = [(np.nan, np.nan, np.nan, "")]
+    tests += [
+        _test(small, large, f"Fits {one} and {other}") for (one, small), (other, large) in pairwise(ordered)
+    ]
+    rows = [
+        (
+            _describe(fit.problem),
+            fit.n_estimated,
+            fit.optimum.value,
+            2 * (fit.n_estimated - fit.optimum.value),
+            *test,
+        )
+        for (_, fit), test in zip(ordered, tests, strict=True)
+    ]
+    columns = ["model", "parameters", "loglik", "aic", "statistic", "df", "p_value", "note"]
+    table = pd.DataFrame(rows, pd.Index([number for number, _ in ordered], name="fit"), columns)
+    return table if table["note"].any() else table.drop(columns="note")
+
+
+def _describe(problem: Problem) -> str:
+    options, request = problem.options, problem.dataset.request
+    defaults = {"model": "cumulative", "thresholds": "flexible", "shape": None, "fix": None}
+    parts = [problem.spec.formula, *([] if problem.model.regression else [options.family.name])]
+    parts += [f"{name} {getattr(request, name)}" for name in ("scale", "nominal") if getattr(request, name)]
+    chosen = {name: str(getattr(options, name)) for name in defaults}
+    return "; ".join(
+        parts + [f"{name} {text}" for name, text in chosen.items() if text != str(defaults[name])]
+    )
+
+
+def _test(small: Estimate, large: Estimate, pair: str) -> tuple[float, float, float, str]:
+    tables = _common_rows(large.problem, small.problem, pair)
+    limits = _family_limits(large, small)
+    same_link = limits is not None and large.problem.model == small.problem.model
+    variances = _added_variances(large, small)
+    if variances is None or not contains(large.problem, small.problem, tables, same_link):
+        raise OrdformulaError(
+            f"{pair} are not nested: neither is the other with restrictions on its terms, thresholds, family "
+            "or random effects. Compare their aic, or fit a model that contains both."
+        )
+    notes, one, other = [], small.problem, large.problem
+    if one.spec.random and (points := _quadrature(other)) != _quadrature(one):
+        small = make_estimate(build(one.dataset, replace(one.options, quadrature=points), one.spec))
+        notes.append("the smaller model was refitted with this fit's quadrature")
+    if large.optimum.value < small.optimum.value - _SHORTFALL:
+        raise OrdformulaError(
+            f"{pair} are nested, but the larger has the lower likelihood, so it did not reach its maximum. "
+            "See its summary(), and simplify it or hold its shape."
+        )
+    df, on_boundary = large.n_estimated - small.n_estimated, bool(variances or (same_link and limits))
+    if on_boundary:
+        notes.append("p allows for the boundary")
+    statistic = ratio_statistic(large.optimum.value, small.optimum.value)
+    return statistic, df, ratio_p_value(statistic, df, on_boundary), "; ".join(notes)
+
+
+def _quadrature(problem: Problem) -> int | None:
+    """Several random terms are fitted by Laplace's method, which is one point."""
+    return 1 if len(problem.spec.random) > 1 else problem.options.quadrature
+
+
+def _common_rows(large: Problem, small: Problem, pair: str) -> tuple[Table, Table]:
+    """The same observations as a table for each model."""
+    one, other, remedy = large.dataset.rows, small.dataset.rows, "Fit both to the same complete rows."
+    if large.nobs != small.nobs:
+        raise OrdformulaError(
+            f"{pair} are not on the same rows: they have {small.nobs:,.0f} and {large.nobs:,.0f} "
+            f"observations. {remedy} Use data.dropna() on the columns of the larger model."
+        )
+    if not np.array_equal(large.counts, small.counts):
+        raise OrdformulaError(
+            f"{pair} do not have the same response, with levels in the same order. {remedy}"
+        )
+    is_lazy = large.dataset.is_lazy or small.dataset.is_lazy
+    aligned = all(np.array_equal(getattr(one, key), getattr(other, key)) for key in ("y", "source"))
+    if aligned and not is_lazy and np.array_equal(_frequency(one), _frequency(other)):
+        return one.table, other.table
+    # In another order or layout, the larger model's table serves both if it has the same cells.
+    names = [*small.spec.variables, *(name for term in small.spec.random for name in term.variables)]
+    sampled = large.is_distributed or small.is_distributed
+    if {*names} <= one.table.keys() and (sampled or _cells(one, names) == _cells(other, names)):
+        return one.table, one.table
+    raise OrdformulaError(
+        f"{pair} are not on the same rows, or are not nested: the smaller's data is not among the larger's. "
+        f"{remedy}"
+    )
+
+
+def _frequency(rows: Observations) -> np.ndarray:
+    return np.ones(len(rows.y)) if rows.frequency is None else rows.frequency
+
+
+def _cells(rows: Observations, names: list[str]) -> dict:
+    frame = rows.table.to_frame()
+    keys = [rows.y, *(frame[name] for name in dict.fromkeys(names))]
+    return pd.Series(_frequency(rows)).groupby(keys, observed=True).sum().to_dict()
+
+
+def _forms(family: LatentFamily, shapes: Shapes, may_hold: bool) -> Iterator[tuple[str, Shapes, Shapes]]:
+    """The family and each named one within it: its name, its shapes, and the limits taken to get there."""
+    yield family.name, shapes, {}
+    for shape, (position, given) in zip(family.shapes, shapes.items(), strict=True):
+        for value, name in named_values(shape).items():
+            if given == value or (given is None and may_hold):
+                taken = {position: value} if given is None and value in shape.domain else {}
+                others = {at: other for at, other in shapes.items() if at != position}
+                for found, left, limits in _forms(get(name), others, may_hold):
+                    yield found, left, {**taken, **limits}
+
+
+def _family_limits(large: Estimate, small: Estimate) -> int | None:
+    """How many shapes must go to a limit for the larger family to be the smaller; None if it cannot be."""
+
+    def forms(problem: Problem, may_hold: bool) -> Iterator[tuple[str, Shapes, Shapes]]:
+        positions = range(problem.layout.shapes.start, problem.layout.size)
+        return _forms(problem.options.family, {at: problem.held.get(at) for at in positions}, may_hold)
+
+    # A limit may shift or stretch the latent scale, which only some models can take up.
+    coordinates, layout = small.optimum.coordinates, small.problem.layout
+    adapts = coordinates.free[layout.thresholds].all() and not (coordinates.anchored or layout.scale_columns)
+    # The last of the smaller family's forms is the plainest, and so shows a shape that is held at a limit.
+    for wanted, values, _ in reversed(list(forms(small.problem, False))):
+        for name, shapes, limits in forms(large.problem, True):
+            pairs = zip(shapes.values(), values.values(), strict=True)
+            if name != wanted or any(given not in (None, value) for given, value in pairs):
+                continue
+            if adapts or all(reaches_limit(large, at, end or 0.0) for at, end in limits.items()):
+                return len(limits)
+    return None
+
+
+def _added_variances(large: Estimate, small: Estimate) -> int | None:
+    """How many more variances the larger fit estimates; None if it lacks some of the smaller's."""
+
+    def effects(term: RandomTerm) -> set[tuple[frozenset[str], str]]:
+        return {
+            (frozenset(term.variables), name) for name in [*term.slopes.names, *[""] * term.has_intercept]
+        }
+
+    def held(problem: Problem) -> dict[str, float]:
+        random = range(problem.layout.random.start, problem.layout.random.stop)
+        return {problem.layout.names[at]: value for at, value in problem.held.items() if at in random}
+
+    def count(fit: Estimate) -> int:
+        random = range(fit.problem.layout.random.start, fit.problem.layout.random.stop)
+        return sum(is_sd(fit, at) and fit.problem.held.get(at) != 0 for at in random)
+
+    outer, inner = large.problem, small.problem
+    if not all(any(effects(a) <= effects(b) for b in outer.spec.random) for a in inner.spec.random):
+        return None
+    values = {name: held(inner).get(name) for name in inner.layout.random_names}
+    if any(values.get(name, 0.0) != value for name, value in held(outer).items()):
+        return None
+    return count(large) - count(small)
