@@ -1,7 +1,8 @@
 """Centring and scaling of the columns, so that units and origins never reach the solver."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 from scipy import sparse
@@ -27,7 +28,7 @@ class ColumnBasis:
 
     @classmethod
     def learn(cls, columns: Columns) -> "ColumnBasis":
-        """Any centre gives the same fit. A sample's median is quick, and an outlier cannot move it."""
+        """Any centre gives the same fit. A sample's quantiles are quick, and an outlier cannot move them."""
         positions = np.array(columns.positions, int)
         dense, rest = positions[: len(columns.dense)], positions[len(columns.dense) :]
         centre, spread = np.zeros(len(positions)), np.ones(len(positions))
@@ -35,7 +36,9 @@ class ColumnBasis:
             stride = max(1, columns.n_rows // _SAMPLE)
             sample = np.sort([column[::stride] for column in columns.dense], axis=1)
             centre[dense] = middle = sample[:, sample.shape[1] // 2]
-            spread[dense] = np.abs(sample - middle[:, None]).sum(axis=1) / sample.shape[1]
+            distances = np.sort(np.abs(sample - middle[:, None]), axis=1)
+            typical = distances[:, distances.shape[1] * 2 // 3]
+            spread[dense] = np.where(typical > 1e-13 * np.abs(middle), typical, distances[:, -1])
             for flat in np.flatnonzero(spread[dense] <= 1e-13 * np.abs(middle)):
                 spread[dense[flat]] = np.abs(columns.dense[flat] - middle[flat]).max()
         if columns.sparse is not None:
@@ -100,6 +103,12 @@ class Variation(Protocol):
 
     def inner(self, index: int, value: float) -> float:
         """The inner parameter that holds one natural parameter at a value."""
+
+    def holding(self, held: Mapping[int, float]) -> "Variation":
+        """The variation in whose inner parameters these natural ones can be held."""
+
+    def adopt(self, other: Any, inner: Floats) -> Floats:
+        """This variation's inner parameters from another's."""
 
 
 @dataclass(frozen=True)

@@ -6,9 +6,9 @@ as 1 / shape, a curved ridge that defeats Newton's method.
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy.special import exprel
@@ -25,7 +25,18 @@ from ordformula.numerics.newton import Derivatives
 # Of central differences in a power or a shape, whose derivatives have no closed form.
 OUTER_STEP = 1e-3
 
-POWER = Shape("power", start=1.0, bounds=(-10.0, 10.0), domain=(-math.inf, math.inf))
+
+class _Power(Shape):
+    """A likelihood turns about three times as fast in a power as in a log shape."""
+
+    def to_working(self, value: float) -> float:
+        return 3 * super().to_working(value)
+
+    def from_working(self, working: float) -> float:
+        return super().from_working(working / 3)
+
+
+POWER = _Power("power", start=1.0, bounds=(-10.0, 10.0), domain=(-math.inf, math.inf))
 
 
 class _Held(NamedTuple):
@@ -46,6 +57,14 @@ class Coordinates:
     held: Mapping[int, float]
     _distributions: dict[tuple[float, ...], Distribution] = field(default_factory=dict, init=False)
     _constraints: dict[tuple[float, ...], _Held] = field(default_factory=dict, init=False)
+
+    @classmethod
+    def holding(cls, layout: Layout, basis: Basis, family: LatentFamily, held: Mapping[int, float]) -> Self:
+        if basis.variation is not None:
+            random = range(layout.size)[layout.random]
+            own = {position - random.start: value for position, value in held.items() if position in random}
+            basis = replace(basis, variation=basis.variation.holding(own))
+        return cls(layout, basis, family, held)
 
     @cached_property
     def outer(self) -> dict[int, Shape]:
@@ -107,6 +126,8 @@ class Coordinates:
     def locate(self, point: Point, x: Floats) -> Floats:
         """x with its inner entries set to give this point, which may come from other coordinates."""
         inner, x = point.inner.copy(), x.copy()
+        if (variation := self.basis.variation) is not None:
+            inner[self.layout.random] = variation.adopt(point.basis.variation, inner[self.layout.random])
         if point.scale_centred == self.anchored:
             growth = np.exp(self._log_growth(inner[self.layout.scale]))
             inner[self.in_latent_units] *= growth if self.anchored else 1 / growth

@@ -1,6 +1,5 @@
 """Builds a Problem from a dataset and the options."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
@@ -72,7 +71,6 @@ def build(
     dataset: Dataset,
     options: Options,
     spec: Spec | None = None,
-    make_supply: Callable[[Dataset, Spec, Model], Supply] = LocalSupply.of,
 ) -> Problem:
     """`spec` may recode the dataset's own formulas."""
     spec = spec or dataset.spec
@@ -83,7 +81,9 @@ def build(
     layout = lay_out(options, spec, model, variation)
     held, given = held_values(options, layout)
 
-    supply = make_supply(dataset, spec, model)
+    supply: Supply = (
+        dataset.supply(spec, model) if hasattr(dataset, "supply") else LocalSupply.of(dataset, spec, model)
+    )
     basis = _learn_basis(supply.encoded, spec, variation)
     source, pilot = supply.sources(layout, basis)
     aliased, hidden, notes = np.zeros(layout.size, bool), np.zeros(layout.size, bool), dataset.notes

@@ -11,6 +11,7 @@ from functools import partial
 import numpy as np
 
 from ordformula.design.chain import Sums, Terms, accumulate
+from ordformula.design.coordinates import Coordinates
 from ordformula.design.point import Point
 from ordformula.design.rows import Chunk
 from ordformula.design.source import Source
@@ -26,6 +27,13 @@ _TOUCHING = 1e-4
 
 def can_cross(problem: Problem) -> bool:
     return problem.model.windowed and bool(problem.layout.nominal_columns) and problem.layout.n_cuts > 1
+
+
+def crosses(problem: Problem, coordinates: Coordinates, ascent: Ascent) -> bool:
+    """Whether a likelihood was climbed to where it is no longer one."""
+    if not can_cross(problem) or problem.likelihood is None:
+        return False
+    return bool(touching(problem.source, coordinates.point(ascent.x), 0).any())
 
 
 def touching(source: Source, point: Point, gap: float = _TOUCHING) -> Floats:

@@ -6,7 +6,7 @@ import numpy as np
 
 from ordformula.errors import Note, listing
 from ordformula.estimation.crossing import crossing_note
-from ordformula.estimation.optimum import Optimum
+from ordformula.estimation.optimum import WEAK, Optimum
 from ordformula.numerics.arrays import Bools, Floats
 from ordformula.numerics.bordered import Factored
 from ordformula.numerics.rank import pivot_rows
@@ -41,7 +41,11 @@ def diagnose(optimum: Optimum) -> Verdict:
         limits = optimum.separation.limits.copy()
     if optimum.touching is not None:
         notes.append(crossing_note(optimum.problem, optimum.touching))
-    flat = _flat_moves(optimum) if ascent.drifting or not ascent.converged else None
+    is_linear = (
+        not regular[layout.scale].any() and not regular[layout.n_inner :].any()
+    )  # aliasing covers those
+    suspect = ascent.drifting or not ascent.converged or (not is_linear and ascent.factored.weakest < WEAK)
+    flat = _flat_moves(optimum) if suspect else None
     if flat is not None:
         regular = regular.copy()
         regular[pivot_rows(flat)] = False
@@ -53,7 +57,14 @@ def diagnose(optimum: Optimum) -> Verdict:
         converged = False
     if limits.any():
         notes.append(_limits_note(optimum, limits))
-    if not ascent.converged and flat is None:
+    if not 1e-100 < coordinates.growth(optimum.point) < 1e100:
+        text = (
+            "The thresholds and effects refer to a row whose scale terms are 0, which is so far from the data "
+            "that they cannot be represented. The scale effects, likelihood and predictions hold. Centre the "
+            "scale's variables, as in scale='~ center(year)'."
+        )
+        notes.append(Note(text, is_warning=True))
+    if not (ascent.converged if flat is None else limits.any()):
         text = (
             f"The fit did not converge: after {ascent.iterations} steps it could still gain about "
             f"{ascent.decrement / 2:.2g}. Do not rely on it. Simplify the model, or hold the shape fixed."
@@ -65,12 +76,16 @@ def diagnose(optimum: Optimum) -> Verdict:
 def _flat_moves(optimum: Optimum) -> Floats | None:
     """Columns of moves in x along which the objective no longer changes."""
     ascent = optimum.ascent
-    values, vectors = np.linalg.eigh(ascent.factored.complement)
-    flat = np.abs(values) < max(_FLAT, 1e-15 * np.abs(values).max(initial=0))
+    matrix = ascent.factored.complement
+    unit = (
+        np.maximum(1e-5 * np.abs(matrix.diagonal()), 1) ** -0.5
+    )  # large entries carry large rounding errors
+    values, vectors = np.linalg.eigh(matrix * unit * unit[:, None])
+    flat = np.abs(values) < _FLAT
     if not flat.any():
         return None
     moves = np.zeros((len(ascent.x), flat.sum()))
-    moves[ascent.moving] = ascent.factored.with_band(vectors[:, flat])
+    moves[ascent.moving] = ascent.factored.with_band(unit[:, None] * vectors[:, flat])
     return moves
 
 

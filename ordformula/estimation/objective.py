@@ -73,7 +73,7 @@ def differentiate(objective: Objective, coordinates: Coordinates, free: Bools, x
     steps += [steps[first] + steps[second] for first, second in pairs]
     points = [coordinates.point(x), *(coordinates.point(x + sign * s) for s in steps for sign in (1, -1))]
     results = objective.evaluate(points)
-    if not all(np.isfinite(result.value) for result in results):
+    if not all(-1e50 < result.value < np.inf for result in results):  # models floor log(0) at -1e100
         return INFEASIBLE
     here, *around = map(coordinates.pull, points, results)
     if size == n_inner:

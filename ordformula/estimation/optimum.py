@@ -17,6 +17,7 @@ from ordformula.numerics.arrays import Bools, Floats
 from ordformula.numerics.newton import Ascent
 
 _SCOUTING_ROWS = 5_000
+WEAK = 1e-3  # information so small that a parameter may not be identified
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,7 +67,7 @@ def maximise(
     `near` gives starts to try first, each a point with its x. Without `search`, powers and shapes climb from
     there and no other peak is sought.
     """
-    coordinates = Coordinates(
+    coordinates = Coordinates.holding(
         problem.layout, problem.basis, problem.options.family, {**problem.held, **(held or {})}
     )
     estimated = coordinates.free & ~problem.aliased
@@ -78,16 +79,21 @@ def maximise(
 
     ascent = climber.climb(starts, free) if starts and not search else None
     separation, in_order = None, False
-    if ascent is None or ascent.drifting or not ascent.converged or _crosses(problem, coordinates, ascent):
+    if (
+        ascent is None
+        or ascent.drifting
+        or not ascent.converged
+        or crossing.crosses(problem, coordinates, ascent)
+    ):
         warm = [ascent.x] if ascent and ascent.converged else []
         first, ascent, separation, in_order = _climb_fixed_part(problem, climber, warm, free)
         if separation:
             free, cold = free & ~separation.pinned, partial(_with_outer, separation.x, n_inner)
         if in_order:
             climber = replace(climber, objective=replace(first.objective, objective=problem.objective))  # type: ignore[type-var]
-        if problem.basis.variation is not None:
+        if coordinates.basis.variation is not None:
             x = ascent.x.copy()
-            x[problem.layout.random] = problem.basis.variation.start
+            x[problem.layout.random] = coordinates.basis.variation.start
             ascent = _required(climber.climb([x], free & (np.arange(len(x)) < n_inner)))
         if search:
             strict = not held and separation is None
@@ -96,9 +102,13 @@ def maximise(
             ascent = climber.climb([ascent.x], free) or ascent
         if explore and not other_peaks.is_concave(problem, coordinates.point(ascent.x)):
             ascent = other_peaks.highest_peak(problem, climber, ascent, free, cold(ascent.x))
-        if not in_order and _crosses(problem, coordinates, ascent):
+        if not in_order and crossing.crosses(problem, coordinates, ascent):
             climber, found = crossing.climb_in_order(climber, problem.source, [cold(ascent.x)], free)
             ascent, in_order = _required(found), True
+    if explore and problem.layout.scale_columns and ascent.factored.weakest < WEAK:
+        ascent = (
+            climber.climb([ascent.x], free, 1e-20, iterations=5) or ascent
+        )  # a ridge is flat only on its crest
     if search:
         climber, ascent, free = shape_search.to_limits(climber, ascent, free)
 
@@ -130,7 +140,7 @@ def _climb_fixed_part(
         sampled = trial.climb([cold], free, 0.1, iterations=12)
         starts = [sampled.x] if sampled and sampled.converged else []
     ascent = _required(climber.climb([*starts, cold], free, iterations=60))
-    in_order = _crosses(problem, coordinates, ascent)
+    in_order = crossing.crosses(problem, coordinates, ascent)
     if in_order:
         climber, found = crossing.climb_in_order(climber, problem.source, [cold], free)
         ascent = _required(found)
@@ -153,8 +163,8 @@ def cold_start(problem: Problem, coordinates: Coordinates, outer: Floats | None 
     x = np.zeros(layout.size)
     for position, shape in coordinates.outer.items():
         x[position] = shape.to_working(shape.start) if outer is None else outer[position]
-    if outer is not None and problem.basis.variation is not None:
-        x[layout.random] = problem.basis.variation.start
+    if outer is not None and coordinates.basis.variation is not None:
+        x[layout.random] = coordinates.basis.variation.start
     point = coordinates.point(x)
     shares = problem.counts[:, None] / problem.counts.sum()
     cuts = problem.model.link(shares, point.distribution)[:, 0]
@@ -177,12 +187,6 @@ def _scout(problem: Problem, climber: Climber) -> Climber:
     if pilot is None or pilot.n_rows < _SCOUTING_ROWS or not isinstance(objective, Likelihood):
         return climber
     return replace(climber, objective=replace(objective, source=pilot))
-
-
-def _crosses(problem: Problem, coordinates: Coordinates, ascent: Ascent) -> bool:
-    if not crossing.can_cross(problem) or problem.likelihood is None:
-        return False
-    return bool(crossing.touching(problem.source, coordinates.point(ascent.x), 0).any())
 
 
 def _required(ascent: Ascent | None) -> Ascent:

@@ -12,12 +12,13 @@ import numpy as np
 from ordformula.design.point import Point
 from ordformula.design.rows import Chunk
 from ordformula.design.source import InMemory
+from ordformula.estimation.crossing import crosses
 from ordformula.estimation.objective import Climber, Likelihood
 from ordformula.estimation.problem import Problem
 from ordformula.numerics.arrays import Bools, Floats
 from ordformula.numerics.newton import Ascent
 
-_OUTLYING = 6.0  # mean absolute deviations from the median
+_OUTLYING = 4.0  # in the inner columns, whose unit is about a standard deviation
 _FEW_ROWS = 2_000  # with more, single rows seldom make a peak
 _GRID = np.linspace(-12, 12, 25)
 
@@ -38,7 +39,7 @@ def highest_peak(problem: Problem, climber: Climber, best: Ascent, free: Bools, 
     inner = free & (np.arange(len(free)) < problem.layout.n_inner)
     for start in _starts(problem, climber, best.x, inner, cold):
         rival = climber.climb([start], inner, 1e-6, iterations=40)
-        if rival and rival.value > best.value + 1e-5:
+        if rival and rival.value > best.value + 1e-5 and not crosses(problem, climber.coordinates, rival):
             best = climber.climb([rival.x], free) or best
     return best
 

@@ -7,11 +7,11 @@ import numpy as np
 
 from ordformula.design.coordinates import Coordinates
 from ordformula.errors import OrdformulaError
-from ordformula.estimation.objective import Climber
+from ordformula.estimation.objective import Climber, differentiate
 from ordformula.numerics.arrays import Bools, Floats
 from ordformula.numerics.newton import Ascent
 
-_OFFSETS = (0.9, 2.0, 3.5, 5.5, 8.0, np.inf)  # from the start, on the working scale
+_OFFSETS = (0.9, 1.8, 2.8, 4.0, 5.5, 8.0, np.inf)  # from the start, on the working scale
 _HOPELESS = 15.0  # a fall in log-likelihood beyond which no other peak is sought
 _LEVEL = 1e-7  # a difference in log-likelihood too small to prefer the inside to a bound
 
@@ -44,7 +44,10 @@ def search(
             and _is_flat(profiles[0], peaks[0])
         ):
             raise not_identified(coordinates, position)
-        peaks = sorted((peak for profile in profiles for peak in _peaks(profile)), key=lambda a: -a.value)[:3]
+        peaks = sorted(
+            (peak for profile in profiles for peak in _peaks(scout, profile, position, inner)),
+            key=lambda a: -a.value,
+        )[:3]
     climbs = [climber.climb([peak.x, cold(peak.x)], free) for peak in peaks]
     best = max(filter(None, climbs), key=lambda a: a.value + _LEVEL * a.converged, default=base)
     for position in varied:
@@ -92,13 +95,25 @@ def _scan(
     return sides[-1][:0:-1] + sides[1]
 
 
-def _peaks(profile: list[Ascent]) -> list[Ascent]:
-    """On a level stretch that reaches a bound, the bound."""
+def _peaks(climber: Climber, profile: list[Ascent], position: int, inner: Bools) -> list[Ascent]:
+    """The points higher than their neighbours, or that slope up towards a lower one.
+
+    Of a level stretch that reaches a bound, the bound.
+    """
     heights = np.array([ascent.value for ascent in profile])
     heights[[0, -1]] += _LEVEL
     padded = np.concatenate([[-np.inf], heights, [-np.inf]])
-    is_peak = (heights >= padded[:-2]) & (heights >= padded[2:]) & (heights > heights.max() - _HOPELESS / 3)
-    return [ascent for ascent, peak in zip(profile, is_peak, strict=True) if peak]
+    free, peaks = inner | (np.arange(len(inner)) == position), []
+    for index in np.flatnonzero(heights > heights.max() - _HOPELESS / 5):
+        lower = padded[index : index + 3 : 2] <= heights[index]
+        if lower.any() and not lower.all() and heights[index] > heights.max() - 1:
+            slope = differentiate(climber.objective, climber.coordinates, free, profile[index].x).gradient
+            uphill = int(slope[position] > 0) if len(slope) and abs(slope[position]) > 1e-4 else None
+            if uphill is not None and lower[uphill] and np.isfinite(padded[index + 2 * uphill]):
+                peaks.append(profile[index])
+        elif lower.all():
+            peaks.append(profile[index])
+    return peaks
 
 
 def _toward_bound(
@@ -123,7 +138,7 @@ def to_limits(climber: Climber, ascent: Ascent, free: Bools) -> tuple[Climber, A
             continue
         held = {**coordinates.held, position: shape.domain[ends.index(True)]}
         limit = replace(climber, coordinates=replace(coordinates, held=held))
-        if not _same_model(coordinates, limit.coordinates, ascent.x):
+        if not same_model(coordinates, limit.coordinates, ascent.x):
             continue
         others = free & limit.coordinates.free
         there = limit.climb([ascent.x], others)
@@ -132,7 +147,7 @@ def to_limits(climber: Climber, ascent: Ascent, free: Bools) -> tuple[Climber, A
     return climber, ascent, free
 
 
-def _same_model(near: Coordinates, limit: Coordinates, x: Floats) -> bool:
+def same_model(near: Coordinates, limit: Coordinates, x: Floats) -> bool:
     """A limit is reached after standardising, which scale terms, offsets and held values can forbid."""
     before, after, layout = near.point(x).distribution, limit.point(x).distribution, near.layout
     shifted = abs(before.centre / before.spread - after.centre / after.spread) > 0.01

@@ -160,6 +160,13 @@ class Factored:
         if values[0] < -1e-4:
             self.downhill = self.with_band(self._repaired_root[:, 0])
 
+    @property
+    def weakest(self) -> float:
+        """The border's smallest pivot: near 0 if the matrix is nearly singular."""
+        if not self.definite:
+            return 0.0
+        return float(self._cholesky.diagonal().min()) ** 2 if self.complement.size else np.inf
+
     def with_band(self, tail: Floats) -> Floats:
         """Complete moves of the border by the band's best reply to them."""
         return tail if self.band is None else np.concatenate([-self.reach @ tail, tail])

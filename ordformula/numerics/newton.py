@@ -81,7 +81,7 @@ def ascend(
         previous, iterations = decrement, iterations + 1
 
     converged = factored.definite and (settled or decrement < _NEGLIGIBLE_GAIN)
-    drifting = length > 1e-3 or (decrement > 0.05 * previous and length > 1e-7)
+    drifting = length > 1e-3 or decrement > max(0.05 * previous, 1e-18)
     value = here.value
     if converged and settled and length < 0.02:
         # The last step is so short that the quadratic model is exact: take it without another pass.

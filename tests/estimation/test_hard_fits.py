@@ -171,3 +171,17 @@ def test_a_limit_that_is_no_family_gives_the_fit_at_the_bound():
     fit = warned("bound of its search, 0.001", "y ~ x", data, "rev_genlogistic")
     assert fit.shape == approx(0.001) and np.isnan(fit.se["shape"])
     assert fit.loglik == approx(fit.update(shape=0.001).loglik, abs=1e-6)
+
+
+@pytest.mark.parametrize("method", ["ml", "wls"])
+def test_a_scale_effect_that_is_not_identified_is_named(method):
+    data = datasets.load("depression")
+    fit = warned(
+        "determined for.*scale: diagnosis", "y ~ diagnosis", data, scale="~ diagnosis", method=method
+    )
+    assert not fit.converged and np.isnan(fit.params.iloc[-1])
+
+
+def test_a_scale_origin_that_overflows_is_explained(ratings):
+    fit = warned("Centre the scale's", "y ~ x", ratings.assign(w=ratings.w + 1e6), scale="~ w")
+    assert fit.params["scale: w"] == approx(ordfit("y ~ x", ratings, scale="~ w").params["scale: w"])
