@@ -228,6 +228,9 @@ class _Rewriter(ast.NodeTransformer):
         return _ask("logical", "and" if isinstance(node.op, ast.And) else "or", *map(self.visit, node.values))
 
     def visit_Compare(self, node: ast.Compare) -> ast.AST:
+        if len(node.ops) == 1 and isinstance(node.ops[0], ast.Eq | ast.NotEq):
+            sides = self.visit(node.left), self.visit(node.comparators[0])
+            return _ask("compare", isinstance(node.ops[0], ast.Eq), *sides)
         if len(node.ops) > 1 or not isinstance(node.ops[0], ast.In | ast.NotIn):
             return self.generic_visit(node)
         before = self.n_reads

@@ -45,9 +45,10 @@ class Dataset:
 
     def inputs(self) -> NewRows:
         """All the input rows, for prediction. An unfitted one is incomplete if a term has no value there."""
+        frame = Frame(self.data)
         if self.rows.table.n_rows == self.n_input and not self.spec.outcome.is_counts:
-            return NewRows(self.rows.table, np.ones(self.n_input, dtype=bool), Frame(self.data).index)
-        rows, suspects = self.spec.hold(Frame(self.data), allows_unseen=True)
+            return NewRows(self.rows.table, np.ones(self.n_input, dtype=bool), frame.index)
+        rows, suspects = self.spec.hold(frame, allows_unseen=True)
         table, complete, fitted = rows.table, rows.complete, self.rows.table
         if fitted.stored:
             sources, first = np.unique(self.rows.source, return_index=True)

@@ -14,7 +14,15 @@ from ordformula.errors import OrdformulaError, listing
 from ordformula.formula.bases import LEARNERS, Memory
 from ordformula.formula.compiler import RUNNER, Program, compile_expression
 from ordformula.formula.frames import read_column
-from ordformula.formula.functions import FACTOR_MAKERS, ROW_WISE, Marked, to_series
+from ordformula.formula.functions import (
+    FACTOR_MAKERS,
+    NAMES,
+    ROW_WISE,
+    Marked,
+    comparable,
+    levels_found,
+    to_series,
+)
 from ordformula.formula.labels import refuse_numbers_as_text
 from ordformula.formula.limits import MAX_REPEATED_ROWS
 from ordformula.formula.scope import Scope
@@ -23,6 +31,8 @@ from ordformula.numerics.arrays import Floats, Ints
 
 _LEARNERS = {id(function) for function in LEARNERS.values()}
 _TRUSTED = _LEARNERS | {id(function) for function in (ROW_WISE | FACTOR_MAKERS).values()}
+_KNOWN = {id(function) for function in NAMES.values()}
+_LABELLERS = (FACTOR_MAKERS["factor"], FACTOR_MAKERS["ordered"])
 
 
 @dataclass(frozen=True)
@@ -78,6 +88,14 @@ class Evaluation:
             values = tuple(map(self.number, values))  # On booleans a ufunc would work in float16.
         elif id(function) not in _TRUSTED:
             self.is_trusted &= isinstance(function, type) and issubclass(function, Contrasts)
+        if "na.rm" in options and id(function) in _KNOWN:
+            del options["na.rm"]  # Incomplete rows are gone already.
+        if "labels" in options and len(values) == 1 and site and function in _LABELLERS:
+            # Labels go with the training rows' levels, of which later rows may have only some.
+            state = self.states.setdefault(site, {})
+            if not state:
+                state["levels"] = levels_found(values[0])
+            options = {**state, **options}
         is_foreign = getattr(function, "__is_stateful_transform__", False)
         if id(function) in _LEARNERS or is_foreign:
             state = {} if site is None else self.states.setdefault(site, {})
@@ -133,7 +151,14 @@ class Evaluation:
         if pd.api.types.is_scalar(value):
             return value in members
         self.is_trusted &= not isinstance(members, pd.Series)
-        return pd.Series(value).isin(members if pd.api.types.is_list_like(members) else [members])
+        value, members = pd.Series(value), members if pd.api.types.is_list_like(members) else [members]
+        if not isinstance(members, pd.Series):
+            members = [comparable(value, member) for member in members]
+        return value.isin(members)
+
+    def compare(self, for_equality: bool, left: Any, right: Any) -> Any:
+        left, right = comparable(right, left), comparable(left, right)
+        return left == right if for_equality else left != right
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,6 +1,7 @@
 """The factors of terms, in formulaic's sense: a column or an expression, numeric or categorical."""
 
 import datetime
+import re
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 from typing import Any
@@ -223,7 +224,7 @@ def _learn_levels(atom: Atom, value: Value, n_observations: float) -> tuple[Any,
                 f"{atom.name!r} holds dates or times. Convert it to a number, such as days since the start, "
                 f"or write C({atom.source}) for a factor."
             )
-        if isinstance(levels[0], str):
+        if isinstance(levels[0], str) and not (atom.calls("as.character") or atom.calls("interaction")):
             refuse_numbers_as_text(atom.name, levels, coded.codes)
     if not isinstance(value.columns[0], Coded):
         check_finite(atom.name, value.columns[0])
@@ -235,6 +236,11 @@ def _learn_levels(atom: Atom, value: Value, n_observations: float) -> tuple[Any,
         raise OrdformulaError(
             f"The factor {atom.name!r} has {len(levels):,} levels in {n_observations:,.0f} rows, so it "
             "looks like an identifier. Leave it out, or use it as a number if it is one."
+        )
+    if re.search(rf"contr\.treatment\({len(levels)}\)", atom.name):
+        raise OrdformulaError(
+            f"In {atom.name!r}, R would read {len(levels)} as the number of levels, and formulaic as the "
+            f"reference. Leave it out, or write contr.treatment(base={len(levels)}) for that reference."
         )
     if value.mark is None or value.mark.reference is None:
         return levels

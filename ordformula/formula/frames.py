@@ -88,6 +88,10 @@ def _as_table(data: Any) -> Any:
         raise OrdformulaError(
             f"The data's columns must be one-dimensional and equally long: {error}."
         ) from None
+    if kind[0] == "dask":
+        raise OrdformulaError(
+            "This needs the rows in memory, not a Dask frame. Use data.compute(), or a sample."
+        )
     remedy = " Call .collect() on it first." if kind == ("polars", "LazyFrame") else ""
     raise OrdformulaError(
         f"The data must be a pandas, Polars or Arrow table or a dict of columns, not {kind[1]}.{remedy}"

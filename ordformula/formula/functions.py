@@ -1,5 +1,6 @@
 """The names that a formula knows without the caller's help."""
 
+import math
 from dataclasses import dataclass, replace
 from functools import reduce
 from typing import Any
@@ -7,12 +8,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from formulaic.transforms import TRANSFORMS, contrasts
+from scipy import special
 
 from ordformula.errors import listing
 from ordformula.formula.bases import LEARNERS, as_numeric
 from ordformula.formula.frames import read_column
-from ordformula.formula.labels import match
+from ordformula.formula.labels import as_number, as_text, match
+from ordformula.formula.limits import MAX_COLUMNS
 from ordformula.formula.table import Coded, Column, as_coded, labels_at, recode, translate
+
+QUARTILES = (0, 0.25, 0.5, 0.75, 1)
 
 
 @dataclass(frozen=True)
@@ -97,20 +102,72 @@ def _log(x: Any, base: float | None = None) -> Any:
 
 
 def _cut(x: Any, breaks: Any, labels: Any = None, right: bool = True, **options: Any) -> Any:
-    return pd.cut(
-        x, breaks, labels=labels, right=right, **{k.replace(".", "_"): v for k, v in options.items()}
-    )
+    options = {name.replace(".", "_"): value for name, value in options.items()}
+    bins = pd.cut(x, breaks, labels=labels, right=right, **options)
+    return bins + 1 if labels is False else bins
+
+
+def _combine(*values: Any) -> list[Any]:
+    return [one for value in values for one in (value if pd.api.types.is_list_like(value) else [value])]
+
+
+def _sequence(start: float, to: float, by: float | None = None) -> Any:
+    by = by or (1 if to >= start else -1)
+    n_steps = math.floor((to - start) / by + 1e-10)
+    if not 0 <= n_steps <= MAX_COLUMNS:
+        raise ValueError(f"a sequence must lead from its start to its end in at most {MAX_COLUMNS:,} steps")
+    # Rounding must not carry the last value past the end.
+    return np.clip(start + by * np.arange(n_steps + 1), min(start, to), max(start, to))
+
+
+def _as_character(x: Any) -> Any:
+    coded = as_coded(read_column(x, "The argument"))
+    return np.array([*map(as_text, coded.levels), None], dtype=object)[coded.codes]
+
+
+def _interaction(*columns: Any) -> Any:
+    return reduce(lambda left, right: left + "." + right, map(_as_character, columns))
+
+
+def _quantile(x: Any, probs: Any = QUARTILES) -> Any:
+    return np.quantile(x, probs)
+
+
+def levels_found(x: Any) -> tuple[Any, ...]:
+    """The levels that factor(x) would have."""
+    return as_coded(_marked(x).column).compact().levels
+
+
+def comparable(column: Any, constant: Any) -> Any:
+    """A constant in a column's own type, since in R the label "1" equals the number 1."""
+    if not isinstance(column, pd.Series) or isinstance(constant, bool):
+        return constant
+    labels = column.cat.categories if isinstance(column.dtype, pd.CategoricalDtype) else column
+    if isinstance(constant, str) and labels.dtype.kind in "iuf":
+        number = as_number(constant)
+        return constant if number is None else number
+    is_text = isinstance(constant, int | float | np.number) and pd.api.types.is_string_dtype(labels)
+    return as_text(constant) if is_text else constant
 
 
 FACTOR_MAKERS = {"C": coded_as, "factor": factor, "as.factor": factor, "relevel": relevel}
 FACTOR_MAKERS |= {"ordered": ordered, "as.ordered": ordered}
 
-_UFUNCS = "log2 log10 log1p exp exp2 expm1 sqrt abs sign floor sin cos tan tanh".split()  # noqa: SIM905
+_UFUNCS = ("log2", "log10", "log1p", "exp", "exp2", "expm1", "sqrt", "abs", "sign", "floor", "trunc")
+_ANGLES = ("sin", "cos", "tan", "tanh", "asin", "acos", "atan", "asinh")
 ROW_WISE: dict[str, Any] = {
-    **{name: getattr(np, name) for name in _UFUNCS},
+    **{name: getattr(np, name) for name in _UFUNCS + _ANGLES},
     **{name: TRANSFORMS[name] for name in ("Treatment", "Sum", "Poly", "Helmert", "Diff")},
     "I": lambda x: x,
-    "c": lambda *values: list(values),
+    "c": _combine,
+    "seq": _sequence,
+    "plogis": special.expit,
+    "qlogis": special.logit,
+    "pnorm": special.ndtr,
+    "qnorm": special.ndtri,
+    "is.na": pd.isna,
+    "as.character": _as_character,
+    "interaction": _interaction,
     "log": _log,
     "exp10": lambda x: 10.0**x,
     "ceiling": np.ceil,
@@ -127,8 +184,9 @@ NAMES: dict[str, Any] = {
     **LEARNERS,
     **FACTOR_MAKERS,
     **ROW_WISE,
-    **{"mean": np.mean, "median": np.median, "quantile": np.quantile, "sum": np.sum},
+    **{"mean": np.mean, "median": np.median, "quantile": _quantile, "sum": np.sum},
     **{"min": lambda *values: min(map(np.min, values)), "max": lambda *values: max(map(np.max, values))},
-    **{"sd": lambda x: np.std(x, ddof=1), "cut": _cut, "np": np, "pd": pd},
+    **{"sd": lambda x: np.std(x, ddof=1), "var": lambda x: np.var(x, ddof=1)},
+    **{"cut": _cut, "np": np, "pd": pd},
     **{"TRUE": True, "FALSE": False, "T": True, "F": False, "NULL": None, "Inf": np.inf, "pi": np.pi},
 }

@@ -1,5 +1,6 @@
 """What the user asked for, and the same with its names found among the data's columns."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -14,6 +15,8 @@ from ordformula.formula.response import Outcome, bind_response, declared_levels,
 from ordformula.formula.scope import Scope, capture
 from ordformula.formula.syntax import Atom, Parsed, parse
 from ordformula.formula.weights import snapshot_argument
+
+_HANDLES_MISSING = re.compile(r"\b(is\.na|(is|not)(na|null)|isnan|fillna|[bf]fill|nan_to_num)\s*\(")
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,7 +72,15 @@ class Plan:
     def gather(self, frame: Frame) -> Batch:
         """A frame's complete rows."""
         names = {**self.variables, **dict.fromkeys(self.outcome.variables)}
-        return gather(frame, names, self.roles, self.predictors)
+        batch = gather(frame, names, self.roles, self.predictors)
+        for bound in self.atoms.values() if batch.gaps else ():
+            lacking = [name for name in bound.variables if name in batch.gaps]
+            if lacking and _HANDLES_MISSING.search(bound.source or ""):
+                raise OrdformulaError(
+                    f"The term {bound.atom.name!r} would never see the missing values of {lacking[0]!r}: "
+                    "incomplete rows are dropped first. To keep them, compute it as a column of the data."
+                )
+        return batch
 
 
 def make_plan(request: Request, frame: Frame) -> Plan:

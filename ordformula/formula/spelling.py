@@ -25,6 +25,8 @@ _RESERVED = (
     r"|(?:class|def|del|from|global|import|pass|raise|return|try|while|with|yield|break|continue)\b)"
 )
 _PIECE = re.compile(rf"{_QUOTED}|{_RESERVED}|%in%|%%|%/%|\*\*|!=|&&?|\|\|?|[!^\n]")
+# R's 1:3 as an argument or after %in%, where Python has no use for a colon.
+_RANGE = re.compile(rf"{_QUOTED}|\[[^]]*]|{{[^}}]*}}|([=(,]|%in%)\s*(-?\d+)\s*:\s*(-?\d+)(?=\s*[,)&|])")
 _ARITHMETIC = {"^": "**", "%%": "%", "%/%": "//", "%in%": " in ", "\n": " "}
 # R's logical operators bind more loosely than comparisons, as Python's words do.
 _LOGIC = {"&": " and ", "&&": " and ", "|": " or ", "||": " or ", "!": " not "}
@@ -99,6 +101,8 @@ def to_python(source: str, logic: bool = True) -> Python:
         return alias
 
     inner = source[1:-1] if source.startswith("{") else source
+    if logic:
+        inner = _RANGE.sub(lambda at: f"{at[1]}seq({at[2]}, {at[3]})" if at[1] else at[0], inner)
     return Python(_PIECE.sub(rewrite, inner).strip(), aliases)
 
 

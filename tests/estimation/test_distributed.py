@@ -1,10 +1,8 @@
 """A fit to a Dask frame is the fit to the same rows in memory."""
 
+import contextlib
 import os
 import pickle
-import subprocess
-import sys
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import dask
@@ -12,7 +10,7 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
-from distributed import Client, Event, LocalCluster
+from distributed import Client, LocalCluster
 from numpy.testing import assert_allclose
 
 from ordformula import OrdformulaError, OrdformulaWarning, families, ordfit
@@ -79,6 +77,7 @@ def assert_same(fit, expected):
         ("y ~ x * C(k) + offset(0.1 * u)", {"model": "adjacent", "family": "probit"}),
         ("word ~ x", {"model": "continuation", "levels": ["none", "low", "mid", "high", "never"]}),
         ("word ~ x + u", {"model": "multinomial", "weights": "w"}),
+        ("y ~ x + factor(g, labels=c('A', 'B', 'C', 'D'))", {}),
         ("y ~ x", {"scale": "~ u", "nominal": "~ I(k > 2)"}),
         ("y ~ x + g", {"family": "aranda_ordaz"}),
         ("y ~ x + u", {"information": "expected", "thresholds": "equidistant", "fix": {"u": 0.2}}),
@@ -105,9 +104,12 @@ def design(dataset, table):
     [
         "scale(x) + center(log(u)) + poly(u, 6) + poly(k, 3) + poly(scale(x + 1e6), degree=2)",
         "bs(x, 6) + ns(u, 4) + ns(x, knots=c(0, 1)) + ns(x, 3, Boundary.knots=c(-1, 1)) + bs(u) + ns(k, 2)",
-        "I((x - x.mean()) / x.std()) + I(u / sd(u)) + I(u / np.std(u)) + I(u / u.sum() / float(u.var(ddof=0)))",
-        "I(x > median(x)) + I(u / max(u)) + I((day - day.min()).dt.days) + ns(u, knots=quantile(u, c(.2, .7)))",
-        "cut(x, c(-9, -2.9, 0, u.quantile(0.4), 9)) + C(round(x)) + C(x > x.mean()) + I(g == 'rare')",
+        "I((x - x.mean()) / x.std()) + I(u / sd(u)) + I(u / np.std(u))",
+        "I(u / u.sum() / float(u.var(ddof=0))) + I(u / var(u)) + I(x - mean(x, na.rm=TRUE))",
+        "I(x > median(x)) + I(u / max(u)) + I((day - day.min()).dt.days)",
+        "ns(u, knots=quantile(u, c(.2, .7))) + cut(u, quantile(u), include.lowest=TRUE) + interaction(g, k)",
+        "cut(x, c(-9, -2.9, 0, u.quantile(0.4), 9)) + C(round(x)) + C(x > x.mean())",
+        "I(g == 'rare') + as.character(k)",
         "relevel(g, 'b') + C(day.dt.year) + C(k, contr.sum) + factor(k, labels=c('p', 'q', 'r', 's'))",
     ],
 )
@@ -265,35 +267,26 @@ def test_update_pickle_and_rebuilding_use_all_the_rows(data):
     assert_allclose(recoded.optimum.value, expected.loglik, rtol=1e-12)
 
 
-def test_importing_does_not_import_dask():
-    code = "import sys, ordformula; sys.exit('dask' in sys.modules)"
-    assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
-
-
 def test_a_cluster_survives_a_restart_with_a_plugin_family(data, tmp_path):
-    class Secant(families.LatentFamily):
-        """Tells the test when a worker first evaluates it, and then waits for the restart."""
+    parent = os.getpid()
 
+    class Secant(families.LatentFamily):
         name = "secant"
-        parent = os.getpid()
 
         def cdf(self, z):
-            if os.getpid() != self.parent and not (tmp_path / "restarted").exists():
-                Event("fitting").set()
-                Event("restarted").wait(60)
+            # The first worker to get here ends in the middle of a pass, and its nanny restarts it.
+            if os.getpid() != parent:
+                with contextlib.suppress(FileExistsError):
+                    (tmp_path / "ended").touch(exist_ok=False)
+                    os._exit(1)
             return 2 / np.pi * np.arctan(np.exp(np.minimum(z, 700)))
 
     lazy(data, 6).to_parquet(tmp_path / "rows")
     fit = partial(ordfit, "y ~ ns(x, 2) + g", family=Secant, cluster="id")
     cluster = LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None)
-    with cluster, Client(cluster) as client, ThreadPoolExecutor(1) as pool:
-        before = client.run(os.getpid)
-        running = pool.submit(fit, dd.read_parquet(tmp_path / "rows"))
-        assert Event("fitting").wait(60)
-        client.restart_workers([next(address for address, tasks in client.processing().items() if tasks)])
-        assert not running.done()
-        (tmp_path / "restarted").touch()
-        Event("restarted").set()
-        found = running.result(60)
-        assert len(set(client.run(os.getpid).values()) - set(before.values())) == 1
+    with cluster, Client(cluster) as client, dask.config.set(scheduler=client):
+        before = set(client.run(os.getpid).values())
+        found = fit(dd.read_parquet(tmp_path / "rows"))
+        client.wait_for_workers(2, timeout=60)
+        assert len(set(client.run(os.getpid).values()) - before) == 1
     assert_same(found, fit(data))

@@ -4,14 +4,10 @@ from typing import Any
 
 from ordformula.estimation.build import build
 from ordformula.estimation.distributed.reading import read_partitions
-from ordformula.estimation.distributed.supply import StreamedDataset
 from ordformula.estimation.options import Options
 from ordformula.estimation.problem import Problem
 from ordformula.formula import Request
 
 
 def build_distributed(request: Request, options: Options, data: Any) -> Problem:
-    dataset = read_partitions(request, data, needs_cells=options.method == "wls")
-    if isinstance(dataset, StreamedDataset):
-        return build(dataset, options, make_supply=StreamedDataset.supply)
-    return build(dataset, options)
+    return build(read_partitions(request, data, needs_cells=options.method == "wls"), options)

@@ -1,4 +1,4 @@
-"""Small stand-ins for a partition's values, from which a basis or a summary of all the rows follows exactly."""
+"""Small stand-ins for a partition's values, which give a basis or a summary of all the rows exactly."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field

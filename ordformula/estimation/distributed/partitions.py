@@ -58,7 +58,7 @@ def _restore(pickled: bytes) -> Partitions:
 
 
 def _apply(shared: list[Callable[[pd.DataFrame], Any]], partition: pd.DataFrame, number: int) -> Any:
-    """A refusal is returned, since Dask would log a raised one as a failure, and pick among them by chance."""
+    """A refusal is returned: Dask would log a raised one as a failure, and pick among several by chance."""
     try:
         with np.errstate(all="ignore"):
             return shared[0](partition) if len(partition) else None

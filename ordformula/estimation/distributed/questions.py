@@ -11,13 +11,17 @@ from ordformula.errors import OrdformulaError
 from ordformula.estimation.distributed.digests import Bucketed, TooCoarse, buckets, gauss_rule
 from ordformula.formula.bases import LEARNERS, MAX_DEGREE, Memory, basis_numbers, pop_bounds
 from ordformula.formula.expressions import Evaluation, Expression, Value
-from ordformula.formula.functions import NAMES
+from ordformula.formula.functions import NAMES, QUARTILES
 from ordformula.formula.table import Table, is_finite
 from ordformula.numerics.arrays import Floats
 
 
 def _variance(x: Floats, ddof: float = 0, *, memory: Memory) -> float:
     return memory.total((x - memory.total(x) / memory.count(x)) ** 2) / (memory.count(x) - ddof)
+
+
+def _deviation(x: Floats, ddof: float = 0, *, memory: Memory) -> float:
+    return np.sqrt(_variance(x, ddof, memory=memory))
 
 
 def _quantile(x: Floats, q: Any = 0.5, *, memory: Memory) -> Any:
@@ -30,14 +34,15 @@ _SUMMARIES: dict[str, Callable[..., Any]] = {
     "sum": lambda x, *, memory: memory.total(x),
     "mean": lambda x, *, memory: memory.total(x) / memory.count(x),
     "var": _variance,
-    "std": lambda x, ddof=0, *, memory: np.sqrt(_variance(x, ddof, memory=memory)),
+    "std": _deviation,
     "median": _quantile,
     "quantile": _quantile,
     "min": lambda x, *, memory: x.min(),
     "max": lambda x, *, memory: x.max(),
 }
 _KINDS = {id(getattr(np, name)): name for name in _SUMMARIES}
-_KINDS |= {id(NAMES[name]): name for name in (*LEARNERS, "min", "max")} | {id(NAMES["sd"]): "std"}
+_KINDS |= {id(NAMES[name]): name for name in (*LEARNERS, "min", "max", "var", "quantile")}
+_KINDS[id(NAMES["sd"])] = "std"
 _EXTREMES, _RANKED = ("min", "max"), ("bs", "ns", "median", "quantile")
 
 
@@ -136,10 +141,14 @@ class _Asking(Evaluation):
         arguments = (owner, *values) if is_method else values
         if site in self.expression.answers:
             return self.expression.answers[site]
-        is_of_rows = any(np.shape(one)[:1] == (self.table.n_rows,) for one in arguments[:1] if _is_array(one))
+        options.pop("na.rm", None)
+        is_of_rows = bool(arguments) and getattr(arguments[0], "shape", ())[:1] == (self.table.n_rows,)
         if kind and site is not None and not self.states.get(site) and (is_of_rows or kind in LEARNERS):
-            if kind in ("std", "var") and (isinstance(owner, pd.Series) or function is NAMES["sd"]):
+            is_numpy = isinstance(owner, np.ndarray) or function is getattr(np, kind, None)
+            if kind in ("std", "var") and not is_numpy:
                 options = {"ddof": 1, **options}
+            if function is NAMES["quantile"] and len(arguments) == 1:
+                options["q"] = options.pop("probs", QUARTILES)
             raise Pending(self._question(site, kind, arguments, options))
         was_trusted = self.is_trusted
         result = super().call(site, function, *values, **options)
@@ -189,7 +198,3 @@ class _Asking(Evaluation):
             degree = next(iter(others), options.get("degree", 1)) if kind == "poly" else 1
             digest = gauss_rule(x, frequency, int(np.clip(degree, 1, MAX_DEGREE)) + 1)
         return Question(site, kind, tuple(others), options, [digest])
-
-
-def _is_array(value: Any) -> bool:
-    return isinstance(value, pd.Series | np.ndarray)

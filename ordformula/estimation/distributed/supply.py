@@ -16,7 +16,7 @@ from ordformula.errors import OrdformulaError
 from ordformula.estimation.distributed.partitions import Partitions
 from ordformula.estimation.distributed.survey import cluster_index
 from ordformula.estimation.problem import encode
-from ordformula.formula import Dataset, NewRows, Observations, Spec
+from ordformula.formula import Dataset, Observations, Spec
 from ordformula.models.base import Model
 from ordformula.numerics.arrays import Floats
 
@@ -57,11 +57,6 @@ class LazyDataset(Dataset):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.__dict__.update(state, data=state["partitions"].frame)
-
-    def inputs(self) -> NewRows:
-        raise OrdformulaError(
-            "A result for each row needs the rows in memory. Fit on data.compute(), or on a sample."
-        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -123,7 +118,7 @@ class _Reader:
         return n_rows, self.chunks(rows, encode(self.spec, self.model, rows.table)).total(function)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Streamed:
     """A source whose every total is a pass over the partitions."""
 
