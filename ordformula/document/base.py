@@ -39,7 +39,7 @@ class Report(ABC):
         return formats.as_markdown(self.sections())
 
     def to_latex(self) -> str:
-        """The report as a fragment of LaTeX, which needs the package booktabs."""
+        """The report as a fragment of LaTeX, which needs booktabs and, past 40 rows, longtable."""
         return formats.as_latex(self.sections())
 
 

@@ -57,8 +57,8 @@ def grid_of(section: Section) -> Grid | None:
     for name, column in table.items():
         header.append(_label(headings.get(name, name)))
         columns.append(_cells(name, column.tolist()))
-        is_words = any(isinstance(cell, str) and re.match(r"(?!inf|NaN)[^\W\d]", cell) for cell in column)
-        alignments.append("left" if is_words else "right")
+        has_numbers = any(re.match(r"[-<]?(\d|inf$|NaN$)", cell) for cell in columns[-1])
+        alignments.append("right" if has_numbers else "left")
     return Grid(header, list(map(list, zip(*columns, strict=True))), alignments)
 
 

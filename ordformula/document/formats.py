@@ -10,6 +10,7 @@ from ordformula.document.cells import Grid, grid_of, one_line
 from ordformula.document.section import Section
 
 _WIDTH = 100
+_MOST_ROWS_ON_PAGE = 40
 
 # No colour is named, so that the report suits a light page and a dark one.
 _STYLE = """<style>
@@ -21,7 +22,7 @@ div.ordformula dt, div.ordformula dd {margin: 0; padding: 0; width: auto; float:
 div.ordformula dt {opacity: .75}
 div.ordformula table {border-collapse: collapse; margin: .4em 0; font-variant-numeric: tabular-nums;
   color: inherit; border-top: 1.5px solid; border-bottom: 1.5px solid}
-div.ordformula th, div.ordformula td {padding: .2em .7em; text-align: left}
+div.ordformula th, div.ordformula td {padding: .2em .7em; text-align: left; white-space: nowrap}
 div.ordformula th {border-bottom: 1px solid}
 </style>"""
 
@@ -158,5 +159,9 @@ def _latex_table(grid: Grid, footer: int) -> str:
     header, *rows = (" & ".join(row) + r" \\" for row in (grid.header, *grid.rows))
     if footer:
         rows.insert(-footer, r"\midrule")
-    begin = rf"\noindent\begin{{tabular}}{{{''.join(side[0] for side in grid.alignments)}}}"
-    return "\n".join([begin, r"\toprule", header, r"\midrule", *rows, r"\bottomrule", r"\end{tabular}"])
+    head, sides = [r"\toprule", header, r"\midrule"], "".join(side[0] for side in grid.alignments)
+    if len(rows) > _MOST_ROWS_ON_PAGE:  # a tabular would run off the page
+        begin, end = [rf"\begin{{longtable}}[l]{{{sides}}}", *head, r"\endhead"], r"\end{longtable}"
+    else:
+        begin, end = [rf"\smallskip\noindent\begin{{tabular}}{{{sides}}}", *head], r"\end{tabular}"
+    return "\n".join([*begin, *rows, r"\bottomrule", end])

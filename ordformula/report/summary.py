@@ -36,7 +36,6 @@ _HEADINGS = {
     "std_error": "Std. error",
     "statistic": "Chi-square",
     "p_value": "p-value",
-    "note": "Note",
     "hypothesis": "Hypothesis",
     "observed": "Observed",
     "observed_std_error": "Std. error",
@@ -122,6 +121,13 @@ def _chi_square(statistic: float, df: float, p_value: float) -> str:
     return f"{text}, p {p_text.replace('<', '< ') if '<' in p_text else f'= {p_text}'}"
 
 
+def _tests(table: pd.DataFrame, *remarks: str) -> Section:
+    """A table of tests, with its notes below it."""
+    notes = [f"{term}: {note}." for term, note in table.get("note", pd.Series()).dropna().items() if note]
+    table = table.drop(columns="note", errors="ignore").rename_axis(None)
+    return Section(table=table, remarks=[*remarks, *notes], headings=_HEADINGS)
+
+
 def _can_refit_often(problem: Problem) -> bool:
     layout = problem.layout
     width = layout.size - layout.n_thresholds + 20 if layout.banded else layout.size
@@ -163,8 +169,9 @@ class _Writer:
         problem, estimate = self.problem, self.estimate
         facts = description.formulas(problem) | {"Equation": description.equation(problem)}
         if not problem.layout.regression:
-            formula = estimate.point.distribution.family.formula  # at a limit, the limiting family's
-            facts["Family"] = description.family(estimate) + (f": F(z) = {formula}" if formula else "")
+            facts["Family"] = description.family(estimate)
+            if formula := estimate.point.distribution.family.formula:  # at a limit, the limiting family's
+                facts["F(z)"] = formula
         facts["Response"] = f"{problem.spec.response.name}: {description.levels(problem)}"
         if problem.options.model == "mean":
             facts["Scores"] = ", ".join(f"{score:g}" for score in problem.scores[:MOST_LEVELS_SHOWN])
@@ -219,7 +226,7 @@ class _Writer:
         if (cases := special_cases(self.estimate)) is not None:
             at_end = cases.index[cases.pop("boundary")]
             remarks = [f"The test of {name} allows for its being a limit of the family." for name in at_end]
-            yield Section("Special cases, by likelihood ratio", None, cases, remarks, _HEADINGS)
+            yield replace(_tests(cases, *remarks), title="Special cases, by likelihood ratio")
 
     def random_effects(self) -> Iterator[Section]:
         from ordformula.estimation import mixed
@@ -247,7 +254,7 @@ class _Writer:
 
     def ratio_tests(self) -> Iterator[Section]:
         remark = "Each term is tested given those that do not contain it, with the shape estimated anew."
-        yield Section(table=term_tests(self.estimate, 2, "lr"), remarks=[remark], headings=_HEADINGS)
+        yield _tests(term_tests(self.estimate, 2, "lr"), remark)
 
     def wald_tests(self) -> Iterator[Section]:
         table = term_tests(self.estimate, 3, "wald")
@@ -256,7 +263,7 @@ class _Writer:
         rows = [*table.to_dict("records"), residual]
         table = pd.DataFrame(rows, [*table.index, "Residual"])
         remark = "Type 3: each term is tested given all the others, with factors coded to sum to zero."
-        yield Section(table=table, remarks=[remark], headings=_HEADINGS, footer=1)
+        yield replace(_tests(table, remark), footer=1)
 
     def functions(self) -> Iterator[Section]:
         yield Section(table=goodness_of_fit(self.estimate).functions, headings=_HEADINGS)

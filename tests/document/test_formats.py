@@ -112,3 +112,9 @@ def test_a_footer_stands_below_a_rule():
 
 def test_an_empty_table_is_left_out():
     assert str(Fixed(Section("Title", table=pd.DataFrame(columns=["n"])))) == "Title"
+
+
+def test_a_long_table_breaks_across_pages():
+    short, long = (Fixed(Section(table=pd.DataFrame({"n": range(n)}))).to_latex() for n in (40, 41))
+    assert "longtable" not in short
+    assert r"\begin{longtable}" in long

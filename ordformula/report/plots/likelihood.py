@@ -1,11 +1,13 @@
 """What the likelihood says of one parameter, and of the choice of family."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from ordformula.errors import OrdformulaError
 from ordformula.estimation.estimate import Estimate
+from ordformula.inference.families import compare
 from ordformula.inference.profile import Profile, profile
 from ordformula.prediction.critical import critical_value
 from ordformula.report.plots import style
@@ -48,4 +50,23 @@ def plot_profile(profile: Profile, ax: Any = None) -> Any:
     style.caption(ax, f"Estimate {profile.estimate:.3g}", interval)
     if is_log:
         style.use_plain_log_axis(ax)
+    return ax
+
+
+def plot_families(estimate: Estimate, ax: Any, families: Any = None) -> Any:
+    problem, dataset = estimate.problem, estimate.problem.dataset
+    table = compare(dataset.request, replace(problem.options, shape=None), dataset.data, families)
+    is_wls = problem.options.method == "wls"
+    measure = table["deviance"] if is_wls else table["aic"] - table["aic"].min()
+    labels = [
+        f"{name} (failed)" if np.isnan(value) else name if np.isnan(shape) else f"{name} ({shape:.3g})"
+        for name, shape, value in zip(table.index, table["shape"], measure, strict=True)
+    ]
+    ax, rows = style.axes(ax, style.height_for(len(table))), np.arange(len(table))
+    ax.hlines(rows, 0, measure, color=style.GREY, linewidth=1)
+    ax.plot(measure.to_numpy(), rows, "o", color=style.ACCENT)
+    style.label_rows(ax, labels)
+    ax.set_xlabel("Residual chi-square" if is_wls else "AIC above the best family's")
+    shapes = ["estimated shapes in parentheses"] if table["shape"].notna().any() else []
+    style.caption(ax, "Best first", *shapes, *["AIC is only a guide here"] * problem.is_robust)
     return ax

@@ -90,6 +90,6 @@ def require_few_levels(problem: Problem, kind: str) -> None:
     response = problem.spec.response
     if len(response.levels) > MOST_LEVELS:
         raise OrdformulaError(
-            f"plot({kind!r}) draws every level, and {response.name!r} has {len(response.levels):,}; the limit "
-            f"is {MOST_LEVELS}. Use plot('forest') or plot('residuals'), or draw predict(type='quantile')."
+            f"plot({kind!r}) draws every level, and {response.name!r} has {len(response.levels):,}; the "
+            f"limit is {MOST_LEVELS}. Use plot('forest') or plot('residuals'), or predict(type='quantile')."
         )
