@@ -6,7 +6,7 @@ import numpy as np
 
 from ordformula.errors import Note, listing
 from ordformula.estimation.crossing import crossing_note
-from ordformula.estimation.optimum import WEAK, Optimum
+from ordformula.estimation.optimum import WEAK, Optimum, maximise
 from ordformula.numerics.arrays import Bools, Floats
 from ordformula.numerics.bordered import Factored
 from ordformula.numerics.rank import pivot_rows
@@ -51,9 +51,9 @@ def diagnose(optimum: Optimum) -> Verdict:
         regular[pivot_rows(flat)] = False
         involved = _involved(optimum, flat, regular) & (limits == 0)
         limits[involved] = np.nan
-        spreads = np.flatnonzero(involved[layout.scale]) + layout.scale.start
-        far = spreads[np.abs(optimum.x[spreads]) > 1]
-        limits[far] = np.inf * np.sign(coordinates.natural(optimum.x)[far])
+        for position in np.flatnonzero(involved[layout.scale])[:10] + layout.scale.start:
+            if abs(optimum.x[position]) > 1 and _loses_at_zero(optimum, position):
+                limits[position] = np.inf * np.sign(coordinates.natural(optimum.x)[position])
         converged = False
     if limits.any():
         notes.append(_limits_note(optimum, limits))
@@ -71,6 +71,12 @@ def diagnose(optimum: Optimum) -> Verdict:
         )
         notes.append(Note(text, is_warning=True))
     return Verdict(converged, regular, limits, on_bound, tuple(notes))
+
+
+def _loses_at_zero(optimum: Optimum, position: int) -> bool:
+    """Tells a scale effect that runs away from one that makes no difference."""
+    held = {**optimum.coordinates.held, position: 0.0}
+    return maximise(optimum.problem, held, search=False).value < optimum.value - 1e-6
 
 
 def _flat_moves(optimum: Optimum) -> Floats | None:

@@ -1,0 +1,22 @@
+site_name: ordformula
+theme: readthedocs
+exclude_docs: |
+  __pycache__/
+validation:
+  anchors: warn
+  unrecognized_links: warn
+markdown_extensions: [admonition, tables]
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          options: {show_root_heading: true, show_source: false, show_bases: false}
+nav:
+  - index.md
+  - tutorial.md
+  - translation.md
+  - Fitting: [data.md, families.md, models.md, wls.md, repeated.md, random-effects.md, large-data.md]
+  - Using a fit: [inference.md, checking.md, prediction.md, reporting.md]
+  - Evidence: [paper.md, speed.md, validation.md]
+  - Reference: [api.md, plugins.md, datasets.md, limits.md, mathematics.md, architecture.md]

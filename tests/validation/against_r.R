@@ -1,0 +1,27 @@
+# Rscript against_r.R FOLDER: fits each line of FOLDER/calls.csv with clm and writes FOLDER/results.csv.
+suppressMessages(library(ordinal))
+folder <- commandArgs(trailingOnly = TRUE)[1]
+calls <- read.csv(file.path(folder, "calls.csv"), colClasses = "character")
+fit_one <- function(row) {
+  data <- read.csv(file.path(folder, paste0(calls$seed[row], ".csv")), stringsAsFactors = TRUE)
+  data$y <- ordered(data$y)
+  arguments <- list(as.formula(calls$formula[row]), data = data, link = calls$link[row])
+  for (part in c("scale", "nominal")) {
+    if (calls[[part]][row] != "") arguments[[part]] <- as.formula(calls[[part]][row])
+  }
+  warned <- FALSE
+  fit <- tryCatch(
+    withCallingHandlers(suppressMessages(do.call(clm, arguments)), warning = function(w) {
+      warned <<- TRUE
+      invokeRestart("muffleWarning")
+    }),
+    error = function(e) NULL
+  )
+  if (is.null(fit)) return(data.frame(loglik = NA, warned = FALSE, valid = FALSE, shape = NA))
+  shares <- tryCatch(predict(fit, data[names(data) != "y"])$fit, error = function(e) 0)
+  data.frame(
+    loglik = fit$logLik, warned = warned, valid = !any(shares < -1e-9, na.rm = TRUE),
+    shape = if (is.null(fit$lambda)) NA else unname(fit$lambda)
+  )
+}
+write.csv(do.call(rbind, lapply(seq_len(nrow(calls)), fit_one)), file.path(folder, "results.csv"))

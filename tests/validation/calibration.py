@@ -1,0 +1,147 @@
+"""Do 95% intervals miss, and 5% tests reject, 5% of the time?
+
+Each study simulates one data set from a known model and says which intervals missed and which tests rejected.
+"""
+
+import warnings
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit
+
+from ordformula import OrdformulaWarning, ordfit
+
+CUTS = np.array([-1.0, 0.2, 1.4])
+SLOPE = 0.7
+
+
+def answers(rng, location, noise=None):
+    return CUTS.searchsorted(location + (rng.logistic(size=len(location)) if noise is None else noise)) + 1
+
+
+def misses(row, truth):
+    return not row["conf_low"] <= truth <= row["conf_high"]
+
+
+def interval_misses(fit, name, truth, method=None):
+    return misses(fit.confint([name], method=method).iloc[0], truth)
+
+
+def plain(rng):
+    """200 rows"""
+    data = pd.DataFrame(
+        {"x": rng.normal(size=200), "g": rng.integers(2, size=200), "idle": rng.normal(size=200)}
+    )
+    location = SLOPE * data.x.to_numpy() + 0.5 * data.g.to_numpy()
+    fit = ordfit("y ~ x + g + idle", data.assign(y=answers(rng, location)))
+    second = fit.predict(pd.DataFrame({"x": [1], "g": [0], "idle": [0]}), interval=True).iloc[1]
+    lowest = expit(CUTS[0] - location)
+    grouped = fit.gof().grouped["p_value"]
+    return {
+        "Wald interval": interval_misses(fit, "x", SLOPE, "wald"),
+        "Profile interval": interval_misses(fit, "x", SLOPE),
+        "Likelihood-ratio test": fit.anova().loc["idle", "p_value"] < 0.05,
+        "Predicted probability": misses(second, np.diff(expit(CUTS - SLOPE))[0]),
+        "Marginal effect": misses(fit.effects("x").iloc[0], -SLOPE * np.mean(lowest * (1 - lowest))),
+        **{f"{name} test": p < 0.05 for name, p in grouped.items()},
+        **{
+            f"Parallel lines, {method}": fit.test_parallel(method).loc["overall", "p_value"] < 0.05
+            for method in ("brant", "score", "lr")
+        },
+    }
+
+
+def shape(rng):
+    """1,000 rows, `rev_genlogistic`"""
+    x = rng.normal(0, 2, 1000)
+    noise = np.log(np.expm1(rng.exponential(size=1000) / 0.7))
+    fit = ordfit("y ~ x", {"x": x, "y": answers(rng, SLOPE * x, noise)}, "rev_genlogistic")
+    first = fit.predict({"x": [1]}, interval=True).iloc[0]
+    return {
+        "Shape, profile interval": interval_misses(fit, "shape", 0.7),
+        "Effect, profile interval": interval_misses(fit, "x", SLOPE),
+        "Effect, Wald interval": interval_misses(fit, "x", SLOPE, "wald"),
+        "Predicted probability": misses(first, 1 - (1 + np.exp(CUTS[0] - SLOPE)) ** -0.7),
+    }
+
+
+def table(rng):
+    """6 populations of 150"""
+    x = np.repeat(np.linspace(-1, 1, 6), 150)
+    data = {"x": x, "y": answers(rng, SLOPE * x)}
+    wls = ordfit("y ~ x", data, method="wls")
+    return {
+        "G": ordfit("y ~ x", data).gof().p_value < 0.05,
+        "WLS interval": interval_misses(wls, "x", SLOPE),
+        "WLS residual chi-square": wls.gof().p_value < 0.05,
+    }
+
+
+def correlated(rng, subjects, occasions):
+    """Logistic margins, joined within a subject by a Gaussian copula."""
+    from scipy.special import logit, ndtr
+
+    subject = np.repeat(np.arange(subjects), occasions)
+    noise = logit(ndtr((rng.normal(size=subjects)[subject] + rng.normal(size=len(subject))) / np.sqrt(2)))
+    data = pd.DataFrame(
+        {"subject": subject, "g": subject % 2, "time": np.tile(np.arange(occasions), subjects)}
+    )
+    return data.assign(y=answers(rng, SLOPE * data.g.to_numpy(), noise))
+
+
+def marginal(rng):
+    """300 subjects, 3 occasions"""
+    fit = ordfit("y ~ g + time", correlated(rng, 300, 3), method="wls", cluster="subject")
+    return {
+        "Marginal WLS interval": interval_misses(fit, "g", SLOPE),
+        "Marginal WLS test": fit.wald("time = 0").p_value < 0.05,
+    }
+
+
+def clusters(rng):
+    """50 clusters of 6"""
+    fit = ordfit("y ~ g + time", correlated(rng, 50, 6), cluster="subject")
+    return {
+        "Cluster interval": interval_misses(fit, "g", SLOPE),
+        "Cluster test": fit.wald("time = 0").p_value < 0.05,
+    }
+
+
+def survey(rng):
+    """500 rows, sampled by response"""
+    x = rng.normal(size=1000)
+    data = pd.DataFrame({"x": x, "y": answers(rng, SLOPE * x)})
+    chance = np.array([0.9, 0.6, 0.3, 0.2])[data.y - 1]
+    sample = data.assign(w=1 / chance)[rng.random(1000) < chance]
+    return {"Survey interval": interval_misses(ordfit("y ~ x", sample, sampling_weights="w"), "x", SLOPE)}
+
+
+def mixed(rng):
+    """60 groups of 6"""
+    group, x = np.repeat(np.arange(60), 6), rng.normal(size=360)
+    y = answers(rng, SLOPE * x + rng.normal(size=60)[group])
+    fit = ordfit("y ~ x + (1 | g)", {"x": x, "g": group, "y": y})
+    return {
+        "Random effects, Wald interval": interval_misses(fit, "x", SLOPE, "wald"),
+        "Standard deviation, profile interval": interval_misses(fit, "sd: g", 1),
+    }
+
+
+STUDIES = (plain, shape, table, marginal, clusters, survey, mixed)
+
+
+def replicate(seed):
+    results = []
+    for number, study in enumerate(STUDIES):
+        with warnings.catch_warnings(action="ignore", category=OrdformulaWarning):
+            outcomes = study(np.random.default_rng([seed, number, 3]))
+        results += [
+            {"design": study.__doc__, "quantity": name, "rate": 100 * v} for name, v in outcomes.items()
+        ]
+    return results
+
+
+def report(results):
+    rates = pd.DataFrame(results).groupby(["design", "quantity"], sort=False).rate.mean()
+    print(rates.rename("misses or rejects (%)").reset_index().to_markdown(index=False, floatfmt=".1f"), "\n")
+    return bool(rates.between(3.5, 6.5).all())

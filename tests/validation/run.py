@@ -1,0 +1,49 @@
+"""The validation: python -m tests.validation.run [convergence | r | calibration] [--count N]
+
+Everything is seeded. It exits with 1 if it finds a fault. The part "r" needs Rscript with the package ordinal.
+"""
+
+import argparse
+import sys
+from concurrent.futures import ProcessPoolExecutor
+from itertools import chain
+
+from threadpoolctl import threadpool_limits
+
+from tests.validation import against_r, calibration, convergence
+
+
+def examine_all(seeds):
+    return list(map(convergence.examine, seeds))
+
+
+def replicate_all(seeds):
+    return list(chain.from_iterable(map(calibration.replicate, seeds)))
+
+
+PARTS = {
+    "convergence": (examine_all, convergence.report, 5000),
+    "r": (against_r.compare, against_r.report, 500),
+    "calibration": (replicate_all, calibration.report, 2000),
+}
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("part", nargs="?", choices=PARTS)
+    parser.add_argument("--count", type=int, help="problems or replications")
+    parser.add_argument("--first", type=int, default=0, help="the first seed")
+    parser.add_argument("--workers", type=int)
+    arguments = parser.parse_args()
+    passed = True
+    with ProcessPoolExecutor(arguments.workers, initializer=threadpool_limits, initargs=(1,)) as pool:
+        for part in [arguments.part] if arguments.part else PARTS:
+            work, report, count = PARTS[part]
+            seeds = range(arguments.first, arguments.first + (arguments.count or count))
+            batches = [seeds[start : start + 25] for start in range(0, len(seeds), 25)]
+            passed &= report(list(chain.from_iterable(pool.map(work, batches))))
+    return 0 if passed else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
