@@ -113,7 +113,6 @@ def _sum_coded(estimate: Estimate, test: str) -> Estimate:
             "Type 3 recodes the factors, which would change what fix= or an offset means here. Use type=2, "
             "or write the factors as C(g, contr.sum)."
         )
-    problem.require_rows("Recoding the factors for type 3")
     return make_estimate(build(problem.dataset, problem.options, replace(problem.spec, **changes)))
 
 

@@ -59,7 +59,7 @@ def contains(large: Problem, small: Problem, tables: tuple[Table, Table], same_l
 
 
 def _coordinates(problem: Problem) -> Coordinates:
-    return Coordinates(problem.layout, problem.basis, problem.options.family, problem.held)
+    return Coordinates.holding(problem.layout, problem.basis, problem.options.family, problem.held)
 
 
 def _arbitrary_point(problem: Problem, coordinates: Coordinates) -> Point:

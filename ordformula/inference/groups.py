@@ -68,6 +68,7 @@ def merge_levels(estimate: Estimate, variable: str, alpha: float = 0.05) -> Grou
             f"An effect of {variable!r} has no finite estimate, so Wald tests cannot merge its levels. Merge "
             "the sparse ones yourself first."
         )
+    options = replace(problem.options, quadrature=problem.objective.points if problem.spec.random else None)
     codes = factor.values(table)[0].astype(np.intp)
     examples = np.unique(codes, return_index=True)[1]
     effects = _Effects(estimate, _with_rows(table.take(0 * examples), variable, table, examples), terms)
@@ -75,7 +76,7 @@ def merge_levels(estimate: Estimate, variable: str, alpha: float = 0.05) -> Grou
     def refitted(leaders: Ints) -> tuple[float, int]:
         """The levels that lose their rows become aliased, which counts the degrees of freedom."""
         rows = replace(problem.rows, table=_with_rows(table, variable, table, examples[leaders[codes]]))
-        merged = build(replace(problem.dataset, rows=rows), problem.options, problem.spec)
+        merged = build(replace(problem.dataset, rows=rows), options, problem.spec)
         smaller = reduced(estimate, {}, merged)
         df = estimate.n_estimated - int(smaller.estimated.sum())
         return ratio_statistic(estimate.optimum.value, smaller.value), df

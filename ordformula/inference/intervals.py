@@ -11,6 +11,7 @@ from ordformula.errors import OrdformulaError, choose
 from ordformula.estimation.estimate import Estimate
 from ordformula.inference.hypotheses import shown_position
 from ordformula.inference.profile import profile_limits
+from ordformula.inference.profile_path import why_not_held
 from ordformula.inference.ranges import is_sd, range_of, working_error
 from ordformula.inference.ratio import has_likelihood, require_likelihood
 from ordformula.numerics.arrays import Floats
@@ -45,17 +46,17 @@ def confint(
     estimate: Estimate, names: Any = None, level: float = 0.95, method: str | None = None
 ) -> pd.DataFrame:
     """Profile limits where the likelihood is a true one, else Wald limits."""
+    is_default = method is None
     if method is None:
         method = "profile" if has_likelihood(estimate) else "wald"
     choose("method", method, ("profile", "wald"))
     positions = _positions(estimate, names, method)
-    if method == "wald":
-        limits = _wald_limits(estimate, level)[positions]
-    else:
+    limits = _wald_limits(estimate, level)[positions]
+    if method == "profile":
         require_likelihood(estimate, "A profile interval", 'Use method="wald".')
-        root = critical_value(level, np.inf)
-        each = [profile_limits(estimate, at, root) for at in progress(positions, "Profiling")]
-        limits = np.reshape(each, (-1, 2))
+        for row, position in progress(enumerate(positions), "Profiling", len(positions)):
+            if not (is_default and why_not_held(estimate, position)):
+                limits[row] = profile_limits(estimate, position, critical_value(level, np.inf))
     return pd.DataFrame(limits, estimate.problem.index[positions], ["conf_low", "conf_high"])
 
 

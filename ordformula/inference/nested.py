@@ -80,7 +80,8 @@ def _test(small: Estimate, large: Estimate, pair: str) -> tuple[float, float, fl
             f"{pair} are nested, but the larger has the lower likelihood, so it did not reach its maximum. "
             "See its summary(), and simplify it or hold its shape."
         )
-    df, on_boundary = large.n_estimated - small.n_estimated, bool(variances or (same_link and limits))
+    df = large.n_estimated - small.n_estimated
+    on_boundary = max(variances, 0) + (limits if limits and same_link else 0)
     if on_boundary:
         notes.append("p allows for the boundary")
     statistic = ratio_statistic(large.optimum.value, small.optimum.value)

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ordformula.errors import OrdformulaError
+from ordformula.errors import OrdformulaError, warn
 from ordformula.estimation.estimate import Estimate
 from ordformula.estimation.optimum import Optimum
 from ordformula.inference.ranges import is_sd, range_of, working_error
@@ -14,6 +14,17 @@ from ordformula.inference.ranges import is_sd, range_of, working_error
 _CLOSE_AT_ONCE, _CLOSE = 1e-2, 1e-3
 _FARTHEST = 1e5  # steps, beyond which a side counts as open
 _MOST_REFITS = 60
+
+
+def why_not_held(estimate: Estimate, position: int) -> OrdformulaError | None:
+    """The refusal to hold this parameter at any value, which some correlations of random effects meet."""
+    random, variation = estimate.problem.layout.random, estimate.problem.basis.variation
+    if variation is not None and random.start <= position < random.stop:
+        try:
+            variation.holding({position - random.start: 0.5})
+        except OrdformulaError as error:
+            return error
+    return None
 
 
 class ProfilePath:
@@ -27,6 +38,8 @@ class ProfilePath:
     """
 
     def __init__(self, estimate: Estimate, position: int) -> None:
+        if refusal := why_not_held(estimate, position):
+            raise refusal
         self.estimate, self.position = estimate, position
         self.value, error = float(estimate.values[position]), float(estimate.errors[position])
         self.shape = range_of(estimate, position)
@@ -71,14 +84,25 @@ class ProfilePath:
     def limits(self, target: float) -> tuple[float, float]:
         if math.isnan(self.value):
             return self.ends
-        found = []
-        for side, end in zip((-1, 1), self.ends, strict=True):
-            if self.value == end:
-                found.append(end)
-                continue
-            place, crosses = self.reach(side, target)
-            found.append(self.natural(place) if crosses and not self._stopped_by_shape(place) else end)
-        return found[0], found[1]
+        return self._limit(-1, target), self._limit(1, target)
+
+    def _limit(self, side: int, target: float) -> float:
+        end = self.ends[side > 0]
+        place, crosses = (end, False) if self.value == end else self.reach(side, target)
+        if not crosses:
+            return end
+        beyond = [at for at in self.fits if self.root(at) > target - _CLOSE_AT_ONCE]
+        fit = self.fits[min(beyond, key=lambda at: abs(at - place))]
+        if fit and self._stopped_by_shape(fit, place):
+            return end
+        if fit and not fit.ascent.converged and fit.ascent.decrement > _CLOSE:
+            name = self.estimate.problem.layout.names[self.position]
+            warn(
+                f"A profile limit of {name!r} is NaN: the fit with it held near {self.natural(place):.4g} "
+                'did not converge. Centre the predictors, hold the shape, or use method="wald".'
+            )
+            return math.nan
+        return float(self.natural(place))
 
     def reach(self, side: int, target: float) -> tuple[float, bool]:
         """Where the root meets the target on one side; or, with False, the farthest place tried."""
@@ -128,14 +152,12 @@ class ProfilePath:
             place = math.copysign(self.step * 2**doubling, self.value)
         return place
 
-    def _stopped_by_shape(self, place: float) -> bool:
+    def _stopped_by_shape(self, fit: Optimum, place: float) -> bool:
         """Whether the likelihood fell only because a shape met the bound of its search.
 
         On a flat ridge the latent scale can grow without end as the shape runs on, and the parameter with it.
         """
-        fitted = [at for at, fit in self.fits.items() if fit]
-        fit = self.fits[min(fitted, key=lambda at: abs(at - place))]
-        if self.shape or fit is None:
+        if self.shape:
             return False
         held = {at: value for at, value in fit.coordinates.held.items() if at != self.position}
         coordinates = replace(fit.coordinates, held=held)

@@ -10,8 +10,8 @@ _CORRELATION = Shape("correlation", start=0.0, bounds=(-0.999, 0.999), domain=(-
 
 
 def is_sd(estimate: Estimate, position: int) -> bool:
-    layout = estimate.problem.layout
-    return layout.random.start <= position < layout.random.stop and layout.names[position].startswith("sd")
+    random, in_latent_units = estimate.problem.layout.random, estimate.optimum.coordinates.in_latent_units
+    return bool(random.start <= position < random.stop and in_latent_units[position])
 
 
 def range_of(estimate: Estimate, position: int) -> Shape | None:

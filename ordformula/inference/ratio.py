@@ -1,5 +1,6 @@
 """What likelihood-ratio tests share: when they are valid, the smaller fit, and the p-value."""
 
+import math
 from collections.abc import Callable, Mapping
 from functools import partial
 
@@ -35,13 +36,19 @@ def ratio_statistic(larger: float, smaller: float) -> float:
     return 2 * (larger - smaller) if larger - smaller > _NO_GAIN else 0.0
 
 
-def ratio_p_value(statistic: float, df: int, on_boundary: bool = False) -> float:
-    """On a boundary, the law is an equal mixture of chi-squares on df - 1 and df (Self and Liang, 1987)."""
+def ratio_p_value(statistic: float, df: int, n_on_boundary: int = 0) -> float:
+    """With parameters tested on a boundary, the law is a mixture of chi-squares (Self and Liang, 1987).
+
+    Its weights are binomial if all the parameters are there. Otherwise they depend on the design, and halves
+    on df - 1 and df give the largest p-value that it can have.
+    """
     if df <= 0:
         return np.nan
-    if on_boundary and statistic > 0:
-        return float(chdtrc(df, statistic) + (chdtrc(df - 1, statistic) if df > 1 else 0)) / 2
-    return float(chdtrc(df, statistic))
+    if statistic == 0:
+        return 1.0
+    halved = df if n_on_boundary == df else min(n_on_boundary, 1)
+    weights = {df - lost: math.comb(halved, lost) / 2**halved for lost in range(halved + 1)}
+    return float(sum(weight * chdtrc(each, statistic) for each, weight in weights.items() if each))
 
 
 def reduced(estimate: Estimate, held: Mapping[int, float], problem: Problem | None = None) -> Optimum:
@@ -53,9 +60,9 @@ def reduced(estimate: Estimate, held: Mapping[int, float], problem: Problem | No
     starts = {at: shape.start for at, shape in coordinates.outer.items() if free[at] and at not in held}
     fit: Callable[..., Optimum] = estimate.refit if problem is None else partial(maximise, problem)
     if not starts:
-        # A search also releases what only the estimate holds, such as a variance of zero.
-        is_plain = coordinates.held.keys() == estimate.problem.held.keys()
-        return fit(held, search=not (is_plain and is_concave(estimate.problem, estimate.point)))
+        # A variance of zero is a poor start, and a likelihood that is not concave may have another peak.
+        is_plain = not estimate.verdict.on_bound.any() and is_concave(estimate.problem, estimate.point)
+        return fit(held, search=not is_plain)
     base, idle = fit({**held, **starts}, search=False), {}
     for position, start in starts.items():
         shape = coordinates.outer[position]

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from ordformula.estimation.estimate import Estimate
-from ordformula.estimation.shape_search import _same_model
+from ordformula.estimation.shape_search import same_model
 from ordformula.families.shape import Shape
 from ordformula.inference.ratio import has_likelihood, ratio_p_value, ratio_statistic, reduced
 from ordformula.progress import progress
@@ -23,7 +23,7 @@ def reaches_limit(estimate: Estimate, position: int, end: float) -> bool:
     near = replace(estimate.optimum.coordinates, held=estimate.problem.held)
     side, x = near.outer[position].domain.index(end), estimate.optimum.x.copy()
     x[position] = near.outer[position].to_working(near.outer[position].bounds[side])
-    return _same_model(near, replace(near, held={**near.held, position: end}), x)
+    return same_model(near, replace(near, held={**near.held, position: end}), x)
 
 
 @np.errstate(all="ignore")

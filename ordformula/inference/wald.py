@@ -86,7 +86,7 @@ def chi_square(difference: Floats, root: Floats, residual_df: float) -> float:
     lengths = np.linalg.norm(root, axis=1)
     if len(root) > min(root.shape[1], residual_df) or not (lengths > 0).all():
         return np.nan
-    triangle = np.linalg.qr(root.T / lengths, mode="r")
+    triangle: Any = np.linalg.qr(root.T / lengths, mode="r")
     if not np.abs(triangle.diagonal()).min() > _SINGULAR:
         return np.nan
     return float(np.sum(solve_triangular(triangle, difference / lengths, trans="T") ** 2))

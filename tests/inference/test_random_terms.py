@@ -1,0 +1,70 @@
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+from ordformula import OrdformulaError, anova, datasets, ordfit
+
+
+@pytest.fixture(scope="module")
+def data():
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"g": np.repeat(range(30), 10), "h": np.arange(300) % 7, "t": rng.normal(size=300)})
+    intercepts, slopes = rng.normal(size=(2, 30))[:, data.g]
+    latent = 2 * intercepts + data.t * (1 + slopes) + rng.normal(size=7)[data.h] + rng.logistic(size=300)
+    return data.assign(y=np.digitize(latent, [-1, 1]))
+
+
+def deviance_at(fit, name, value):
+    return 2 * (fit.loglik - fit.update(fix={name: value}).loglik)
+
+
+def test_profile_limits_of_deviations_and_correlations(data):
+    fit = ordfit("y ~ t + (1 + t | g)", data, quadrature=7)
+    names = fit.params.index[-2:]
+    for name, limits in fit.confint(names).iterrows():
+        assert [deviance_at(fit, name, limit) for limit in limits] == pytest.approx([3.8415] * 2, abs=2e-3)
+    deviation, correlation = fit.confint(names, 1 - 1e-12, "wald").to_numpy()
+    assert deviation.min() > 0
+    assert np.abs(correlation).max() < 1
+
+
+def test_a_variance_of_zero_is_freed_when_an_effect_is_held():
+    cells = pd.DataFrame(
+        {"id": np.repeat(range(10), 3), "y": [1, 2, 3] * 10, "n": [8, 4, 1] * 5 + [1, 4, 8] * 5}
+    )
+    fit = ordfit("y ~ x + (1 | id)", cells.assign(x=cells.id // 5), weights="n", quadrature=15)
+    assert fit.params["sd: id"] == 0
+    table = fit.confint(["x", "sd: id"], 0.9999)
+    assert table.conf_low["sd: id"] == 0
+    for name, limit in (("x", table.conf_low["x"]), *table.conf_high.items()):
+        assert deviance_at(fit, name, limit) == pytest.approx(stats.chi2.ppf(0.9999, 1), abs=2e-3)
+    assert fit.anova().statistic["x"] == pytest.approx(deviance_at(fit, "x", 0))
+
+
+def test_the_boundary_correction(data):
+    wine = datasets.load("wine")
+    plain = ordfit("rating ~ temp + contact", wine)
+    test = anova(plain, plain.update(". ~ . + (1 | judge)")).iloc[1]
+    assert test.p_value == pytest.approx(stats.chi2.sf(test.statistic, 1) / 2)
+    fits = [ordfit(f"y ~ t + {terms}", data) for terms in ("(1 | g)", "(1 + t || g)", "(1 + t | g)")]
+    slope, correlation = anova(*fits).iloc[1], anova(*fits).iloc[2]
+    assert slope.p_value / stats.chi2.sf(slope.statistic, 1) == pytest.approx(0.5)
+    assert correlation.p_value == pytest.approx(stats.chi2.sf(correlation.statistic, 1))
+
+
+def test_both_fits_use_one_quadrature(data):
+    single, crossed = ordfit("y ~ t + (1 | g)", data), ordfit("y ~ t + (1 | g) + (1 | h)", data)
+    expected = 2 * (crossed.loglik - single.update(quadrature=1).loglik)
+    assert anova(single, crossed).statistic[2] == pytest.approx(expected)
+    with pytest.raises(OrdformulaError, match="not nested"):
+        anova(ordfit("y ~ (1 | h)", data), single)
+
+
+@pytest.mark.filterwarnings("ignore:.*boundary:ordformula.OrdformulaWarning")
+def test_a_correlation_that_cannot_be_held_gets_wald_limits(data):
+    fit = ordfit("y ~ t + (1 + t + h | g)", data, quadrature=1)
+    name = fit.params.index[-1]
+    assert fit.confint(name).equals(fit.confint(name, method="wald"))
+    with pytest.raises(OrdformulaError, match="cannot be held or profiled"):
+        fit.confint(name, method="profile")
