@@ -171,8 +171,17 @@ def cold_start(problem: Problem, coordinates: Coordinates, outer: Floats | None 
     if layout.structure is not None:
         cuts = np.linalg.lstsq(layout.structure, cuts)[0]
     fixed = np.flatnonzero(~coordinates.free[layout.thresholds])
-    if len(fixed) and problem.model.windowed:  # keep the order around the held ones
-        cuts = cuts + np.interp(cuts, cuts[fixed], point.inner[fixed] - cuts[fixed])
+    if len(fixed):
+        # A predictor far from 0 acts as an intercept: a small effect of it makes up what a held threshold lacks.
+        effects = layout.location.start + np.flatnonzero(
+            (coordinates.free & ~problem.aliased)[layout.location]
+        )
+        reach = coordinates.inner_moves(point, (np.arange(len(x))[:, None] == effects) * 1.0)[fixed]
+        lack = cuts[fixed] - point.inner[fixed]
+        x[effects] = reach.T @ np.linalg.solve(reach @ reach.T + np.eye(len(fixed)), lack)
+        point = coordinates.point(x)
+        if problem.model.windowed:  # keep the order around the held ones
+            cuts = cuts + np.interp(cuts, cuts[fixed], point.inner[fixed] - cuts[fixed])
     x[layout.thresholds] = (cuts - point.distribution.centre) / point.distribution.spread
     return x
 

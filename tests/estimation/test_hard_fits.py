@@ -185,3 +185,10 @@ def test_a_scale_effect_that_is_not_identified_is_named(method):
 def test_a_scale_origin_that_overflows_is_explained(ratings):
     fit = warned("Centre the scale's", "y ~ x", ratings.assign(w=ratings.w + 1e6), scale="~ w")
     assert fit.params["scale: w"] == approx(ordfit("y ~ x", ratings, scale="~ w").params["scale: w"])
+
+
+@pytest.mark.parametrize("family", ["cloglog", "normal", "aranda_ordaz"])
+def test_a_held_threshold_far_from_the_margins(ratings, family):
+    free = ordfit("y ~ x + g", ratings.assign(x=ratings.x + 100), family)
+    held = free.update(fix={"1|2": free.params["1|2"]})
+    assert held.converged and held.loglik == approx(free.loglik, abs=1e-7)
