@@ -111,13 +111,25 @@ class Elimination:
         border = (pattern.matrix(entries * weights).T @ pattern.matrix(entries)[:, split:]).tocsr()
         self._reach = sparse.bsr_array((self._inverses, steps[:-1], steps)).tocsr() @ border[:split]
         complement = (border[split:] - border[:split].T @ self._reach).tocoo()
-        self._rest = np.zeros(pattern.dense_shape)  # the complement, then its inverse, by place
-        self._rest[complement.row, pattern.places[complement.col]] = complement.data
-        self._rest[np.arange(len(self._rest)), pattern.places] += 1
-        for members in pattern.members:
+        by_place = np.zeros(pattern.dense_shape)
+        by_place[complement.row, pattern.places[complement.col]] = complement.data
+        by_place[np.arange(len(by_place)), pattern.places] += 1
+        self._lowers = [np.linalg.cholesky(by_place[own, : own.shape[1]]) for own in pattern.members]
+        self.log_determinant += sum(map(_log_determinant, self._lowers))
+
+    @cached_property
+    def _rest(self) -> Floats:
+        """The inverse's entries between each remaining position and each place in its component."""
+        by_place = np.zeros(self.pattern.dense_shape)
+        for members, lowers in zip(self.pattern.members, self._lowers, strict=True):
             size = members.shape[1]
-            self._rest[members, :size], log_determinant = _invert(self._rest[members, :size])
-            self.log_determinant += log_determinant
+            if size <= _STACKED_UP_TO:
+                by_place[members, :size] = _solve(lowers, np.eye(size)[None])
+                continue
+            for own, lower in zip(members, lowers, strict=True):
+                upper = lapack.dpotri(lower.T)[0]
+                by_place[own, :size] = upper + np.triu(upper, 1).T
+        return by_place
 
     def solve(self, right: Floats) -> Floats:
         """The inverse times a vector or a matrix."""
@@ -127,8 +139,8 @@ class Elimination:
         if pattern.is_block_diagonal:
             return result.reshape(right.shape)
         tail = columns[pattern.n_leading :] - self._reach.T @ head
-        for members in pattern.members:
-            tail[members] = self._rest[members, : members.shape[1]] @ tail[members]
+        for members, lowers in zip(pattern.members, self._lowers, strict=True):
+            tail[members] = _solve(lowers, tail[members])
         return np.vstack([result.reshape(head.shape) - self._reach @ tail, tail]).reshape(right.shape)
 
     def inverse_among(self, index: Ints) -> Floats:
@@ -161,21 +173,16 @@ def _inverse_roots(matrices: Floats) -> tuple[Floats, float]:
     """The transposed inverses of the Cholesky factors, and the sum of the log determinants."""
     if matrices.shape[1] == 1 and matrices.min() > 0:  # LAPACK's cost for each matrix would dominate
         return 1 / np.sqrt(matrices), float(np.log(matrices).sum())
-    lower = np.linalg.cholesky(matrices)
-    return np.linalg.inv(lower).mT, 2 * float(np.log(np.einsum("gaa->ga", lower)).sum())
+    lowers = np.linalg.cholesky(matrices)
+    return np.linalg.inv(lowers).mT, _log_determinant(lowers)
 
 
-def _invert(matrices: Floats) -> tuple[Floats, float]:
-    """The inverses, which may overwrite the matrices, and the sum of the log determinants."""
-    if matrices.shape[1] <= _STACKED_UP_TO:
-        roots, total = _inverse_roots(matrices)
-        return roots @ roots.mT, total
-    total = 0.0
-    for matrix in matrices:
-        root, failed = lapack.dpotrf(matrix.T, overwrite_a=True)
-        if failed:
-            raise np.linalg.LinAlgError
-        total += 2 * float(np.log(root.diagonal()).sum())
-        upper = lapack.dpotri(root, overwrite_c=True)[0]
-        matrix[:] = upper + np.triu(upper, 1).T
-    return matrices, total
+def _log_determinant(lowers: Floats) -> float:
+    return 2 * float(np.log(np.einsum("gaa->ga", lowers)).sum())
+
+
+def _solve(lowers: Floats, rights: Floats) -> Floats:
+    """With a stack of Cholesky factors."""
+    if lowers.shape[1] <= _STACKED_UP_TO:
+        return np.linalg.solve(lowers.mT, np.linalg.solve(lowers, rights))
+    return np.array([lapack.dpotrs(lower.T, right)[0] for lower, right in zip(lowers, rights, strict=True)])

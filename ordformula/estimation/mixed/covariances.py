@@ -100,7 +100,7 @@ class Polar(Triangular):
     def _void(self) -> Bools:
         """The parameters that involve an effect whose standard deviation is held at 0."""
         absent = [index for index in range(self.width) if self.held.get(index) == 0]
-        return np.isin(self.cells, absent).any(axis=0)
+        return np.isin(self.cells[0], absent) | np.isin(self.cells[1], absent)
 
     @property
     def idle(self) -> Bools:
@@ -140,5 +140,5 @@ class Polar(Triangular):
 
 def _lower(loading: Floats) -> Floats:
     """The Cholesky factor of L L', also where that is singular."""
-    lower = np.linalg.qr(loading.T, mode="r").T
+    lower = np.transpose(np.linalg.qr(loading.T, mode="r"))
     return lower * np.where(lower.diagonal() < 0, -1, 1)

@@ -9,8 +9,8 @@ import numpy as np
 from ordformula.errors import Note, listing
 from ordformula.estimation.crossing import Ordered
 from ordformula.estimation.estimate import Estimate, conclude
-from ordformula.estimation.mixed.limits import most_points
-from ordformula.estimation.mixed.structure import structure_of
+from ordformula.estimation.mixed.limits import FEWEST_FOR_INFORMATION, most_points
+from ordformula.estimation.mixed.structure import loading_at, structure_of
 from ordformula.estimation.objective import differentiate
 from ordformula.estimation.optimum import Optimum, maximise
 from ordformula.numerics.arrays import Bools
@@ -20,17 +20,20 @@ from ordformula.numerics.bordered import Factored
 _VALUE_TOLERANCE, _MOVE_TOLERANCE = 2e-3, 2e-3
 _ALARMING = 25  # times those
 _TRUSTED_POINTS = 15  # from here the analytic information is that of the approximation too
+_CHEAP_TO_DIFFERENCE = 100  # parameters
 _NEAR_EDGE = 0.01
 _HUGE = 25.0  # a standard deviation, where the logistic distribution's is 1.8
 
 
 def finish(estimate: Estimate) -> Estimate:
-    problem, notes = estimate.problem, []
+    problem = estimate.problem
+    notes: list[Note] = []
     if problem.options.quadrature is None and problem.objective.points > 1:
         estimate, notes = _with_enough_points(estimate)
     optimum, on_edge = _onto_edges(estimate.optimum)
     points, asked = optimum.problem.objective.points, problem.options.quadrature is not None
-    if points == 1 or (asked and points < _TRUSTED_POINTS and problem.layout.n_inner <= 100) or points < 5:
+    is_rough = asked and points < _TRUSTED_POINTS and problem.layout.n_inner <= _CHEAP_TO_DIFFERENCE
+    if points < FEWEST_FOR_INFORMATION or is_rough:
         optimum = _with_exact_information(optimum)
     if optimum is not estimate.optimum:
         estimate = conclude(optimum)
@@ -40,16 +43,23 @@ def finish(estimate: Estimate) -> Estimate:
 def _with_enough_points(estimate: Estimate) -> tuple[Estimate, list[Note]]:
     """Fit with more points until still more would change nothing."""
     width = structure_of(estimate.point).factors[0].width
-    most, error = most_points(width), 0.0
-    while (points := estimate.problem.objective.points) < most:
+    most, error, search = most_points(width), 0.0, False
+    while (points := estimate.problem.objective.points) < most and not _is_runaway(estimate):
         more = min(most, points + (2 if width > 2 else 2 * (points // 3)))
         build = partial(estimate.problem.objective.with_points, points=more)
         finer = replace(estimate.problem, make_objective=build)
         error = _error(estimate, finer.objective)
         if error <= 1:
             break
-        estimate = conclude(maximise(finer, near=[(estimate.point, estimate.optimum.x)]))
-    if error <= _ALARMING:
+        optimum = estimate.optimum
+        moved = maximise(finer, optimum.coordinates.held, [(optimum.point, optimum.x)], search=False)
+        estimate = conclude(replace(moved, estimated=optimum.estimated))
+        search |= error > _ALARMING and bool(optimum.estimated[finer.layout.n_inner :].any())
+    if search:  # the peak in the powers and shapes was chosen with a poor rule
+        estimate = conclude(maximise(estimate.problem))
+        if error <= 1:
+            return _with_enough_points(estimate)
+    if error <= _ALARMING or _is_runaway(estimate):
         return estimate, []
     text = (
         f"The integral over the random effects had not settled at the limit of {points} quadrature points, "
@@ -57,6 +67,12 @@ def _with_enough_points(estimate: Estimate) -> tuple[Estimate, list[Note]]:
         "random term, or use cluster= in its place."
     )
     return estimate, [Note(text, is_warning=True)]
+
+
+def _is_runaway(estimate: Estimate) -> bool:
+    point = estimate.point
+    is_free = estimate.optimum.estimated[point.layout.random].any()
+    return bool(is_free and np.abs(loading_at(point)).max() > _HUGE * point.distribution.spread)
 
 
 def _error(estimate: Estimate, finer: Any) -> float:
@@ -129,7 +145,7 @@ def _marked(estimate: Estimate, on_edge: Bools, notes: list[Note]) -> Estimate:
             "chance would make them. The other estimates and errors are those of the model without that "
             "effect; confint() gives an upper limit."
         )
-        notes.append(Note(text, is_warning=True))
+        notes.append(Note(text))
     for _, place in structure.parts:
         if singular[place].any() and not zero[place].any():
             own = names[place][perfect[place]]
@@ -139,13 +155,14 @@ def _marked(estimate: Estimate, on_edge: Bools, notes: list[Note]) -> Estimate:
                 f"{listing(names[place][is_deviation[place]])}. Leave out a slope, or write the term with ||."
             )
             notes.append(Note(text, is_warning=True))
-    if np.abs(structure.loading(point.inner[random])).max() > _HUGE * point.distribution.spread:
+    if runaway := _is_runaway(estimate):
         text = (
             "The random effects are so large that they all but determine the responses, and their variance "
             "may have no finite estimate. Do not rely on this fit: simplify the random terms."
         )
-        notes += [Note(text, is_warning=True)] * bool(estimated.any())
+        notes.append(Note(text, is_warning=True))
     on_bound = estimate.verdict.on_bound.copy()
     on_bound[random] = zero | perfect
     verdict = replace(estimate.verdict, on_bound=on_bound, notes=estimate.verdict.notes + tuple(notes))
+    verdict = replace(verdict, converged=verdict.converged and not runaway)
     return replace(estimate, verdict=verdict, notes=estimate.notes + tuple(notes))

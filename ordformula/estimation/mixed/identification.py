@@ -5,7 +5,7 @@ from itertools import combinations_with_replacement
 import numpy as np
 
 from ordformula.errors import OrdformulaError, listing
-from ordformula.estimation.mixed.structure import Structure, Term
+from ordformula.estimation.mixed.structure import Structure, Term, user_columns
 from ordformula.estimation.problem import Problem
 from ordformula.formula.table import group_rows
 from ordformula.numerics.arrays import Floats, Ints
@@ -31,8 +31,8 @@ def check_identified(problem: Problem, structure: Structure) -> None:
                 f"Every group of {group!r} {cause}, so the variance between groups is not identified: it "
                 "cannot be told from that within them. Leave the term out, or use coarser groups."
             )
-        if group in with_intercept:
-            slopes = list(zip(term.effects, term.columns(rows.table), strict=True))
+        if group in with_intercept and term.source.slopes.names:
+            slopes = list(zip(term.effects, user_columns(term.source, rows.table), strict=True))
             for name, column in slopes[term.source.has_intercept :]:
                 if _is_constant(column, codes[term]):
                     raise OrdformulaError(
@@ -46,7 +46,7 @@ def check_identified(problem: Problem, structure: Structure) -> None:
 def _is_constant(values: Floats | Ints, groups: Ints) -> bool:
     some = np.empty(groups.max() + 1, values.dtype)
     some[groups] = values
-    return bool(np.abs(values - some[groups]).max() < 1e-12)
+    return bool(np.allclose(values, some[groups], rtol=1e-14, atol=0))
 
 
 def _check_distinct(problem: Problem, codes: dict[Term, Ints]) -> None:
@@ -61,7 +61,7 @@ def _check_distinct(problem: Problem, codes: dict[Term, Ints]) -> None:
     places = {term: np.flatnonzero([owner is term for owner in owners]) for term in codes}
     products = np.full((len(owners) + 1,) * 2, problem.nobs)
     for one, other in combinations_with_replacement(codes, 2):
-        cells = group_rows([codes[one], codes[other]], table.n_rows)[0]  # type: ignore[list-item]
+        cells = group_rows([codes[one], codes[other]], table.n_rows)[0]
         sums = np.array([[np.bincount(cells, a * b) for b in columns[other]] for a in weighted[one]])
         (a, b), (c, d) = one.covariance.cells[:, :, None], other.covariance.cells
         pairs = np.tensordot(sums, sums, (2, 2))

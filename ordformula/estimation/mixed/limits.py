@@ -5,6 +5,7 @@ from ordformula.estimation.mixed.batches import Batch
 from ordformula.estimation.mixed.structure import Structure
 from ordformula.estimation.problem import Problem
 
+FEWEST_FOR_INFORMATION = 5  # points; fewer cannot integrate the variance of the scores
 MOST_POINTS = 200
 MOST_NODES = 10_000
 MOST_CONNECTED = 6_000  # effects outside the largest factor that rows tie together

@@ -22,8 +22,7 @@ from ordformula.numerics.bordered import Bordered
 from ordformula.numerics.newton import INFEASIBLE, Derivatives
 from ordformula.progress import progress
 
-_FEWEST_FOR_INFORMATION = 5  # points; fewer cannot integrate the variance of the scores
-_STEP = 1e-5
+_STEP, _CENTRAL_STEP = 1e-5, 5e-5
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,7 +68,7 @@ class Marginal:
         first = self.conditional(batch, points[0])
         if (mode := find_mode(first)) is None:
             return None
-        analytic = self.points >= _FEWEST_FOR_INFORMATION and not self.exact
+        analytic = self.points >= limits.FEWEST_FOR_INFORMATION and not self.exact
         here = self._integrate(first, mode, information and analytic)
         if information and not analytic:
             here = replace(here, information=Bordered.from_dense(self._differenced(first, mode, here)))
@@ -90,20 +89,23 @@ class Marginal:
         """Information whose columns for the loadings, or all if `exact`, are differences of the gradient."""
         point, layout = conditional.point, conditional.layout
         fixed, entries = _places(point.layout, len(conditional.entries[0]))
-        varied = np.arange(layout.n_inner) if self.exact else entries
-        columns = np.empty((layout.n_inner, len(varied)))
-        for column, position in enumerate(progress(varied, "Standard errors") if self.exact else varied):
-            move = np.zeros(layout.n_inner)
-            move[position] = _STEP * (point.distribution.spread if position < layout.location.stop else 1)
+        units = np.where(np.arange(layout.n_inner) < layout.location.stop, point.distribution.spread, 1)
+
+        def fall(position: int, step: float) -> Floats:
+            move = step * units * (np.arange(layout.n_inner) == position)
             inner, loading = point.inner.copy(), conditional.loading.copy()
             inner[: len(fixed)] += move[fixed]
             loading[conditional.entries] += move[entries]
             moved = replace(conditional, point=replace(point, inner=inner), loading=loading)
-            columns[:, column] = (here.gradient - self._near(moved, mode).gradient) / move[position]
+            return (here.gradient - self._near(moved, mode).gradient) / move[position]
+
         if self.exact:
-            return (columns + columns.T) / 2
-        matrix = integral.joint_information(conditional, mode)
-        matrix[:, varied], matrix[varied] = columns, columns.T
+            positions = progress(range(layout.n_inner), "Standard errors")
+            matrix = np.array([fall(at, _CENTRAL_STEP) + fall(at, -_CENTRAL_STEP) for at in positions]) / 2
+        else:
+            matrix = integral.joint_information(conditional, mode)
+            matrix[entries] = [fall(at, _STEP) for at in entries]
+            matrix[:, entries] = matrix[entries].T
         return (matrix + matrix.T) / 2
 
 
@@ -123,7 +125,7 @@ def _marginal(problem: Problem, points: int) -> Marginal:
     assert isinstance(model, LikelihoodModel)
     cells = limits.cells_at_once(problem)
     batches = make_batches(problem, structure, max(1, cells // max(3, points ** structure.factors[0].width)))
-    if points < _FEWEST_FOR_INFORMATION:
+    if points < limits.FEWEST_FOR_INFORMATION:
         limits.check_sizes(problem, structure, batches)
     return Marginal(model, batches, points, cells)
 

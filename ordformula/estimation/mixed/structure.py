@@ -45,7 +45,7 @@ class Term:
         whitening = self.covariance.whitening.copy()
         if self.source.has_intercept:
             whitening[0, 1:] = 0  # subtracting the centre first keeps the digits
-        return whitening.T @ (_columns(self.source, table) - self.centre[:, None])
+        return whitening.T @ (user_columns(self.source, table) - self.centre[:, None])
 
 
 @dataclass(frozen=True, eq=False)
@@ -211,7 +211,7 @@ def _learn(term: RandomTerm, table: Table) -> Term:
         return Term(term, np.zeros(1), Triangular(np.ones((1, 1))))
     if term.slopes.power_factors:
         raise OrdformulaError("power() cannot be a random slope. Use a fixed transformation, such as log(x).")
-    columns = _columns(term, table)
+    columns = user_columns(term, table)
     centre = np.zeros(len(columns))
     if term.has_intercept:
         centre[1:] = columns[1:].mean(axis=1)
@@ -228,7 +228,8 @@ def _learn(term: RandomTerm, table: Table) -> Term:
     return Term(term, centre, Triangular(whitening))
 
 
-def _columns(term: RandomTerm, table: Table) -> Floats:
+def user_columns(term: RandomTerm, table: Table) -> Floats:
+    """A row for each effect, in the data's units."""
     slopes = term.slopes.encode(table)
     rows = [*slopes.dense, *(() if slopes.sparse is None else slopes.sparse.toarray().T)]
     ordered = [rows[at] for at in np.argsort(slopes.positions)]
