@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from ordformula.document.base import Report, Section
-from ordformula.errors import OrdformulaError, OrdformulaWarning, warn
+from ordformula.errors import OrdformulaError, OrdformulaWarning, listing, warn
 from ordformula.estimation.build import build
 from ordformula.estimation.estimate import Estimate, estimate
 from ordformula.estimation.problem import Problem, encode
@@ -76,11 +76,17 @@ class Bootstrap(Report):
             remarks.append(
                 f"{self.n_failed:,} of {total:,} resamples failed and are left out. Most often: {reason}"
             )
-        infinite = int(((self.status == _SEPARATED) | np.isinf(self.replicates).any(axis=1)).sum())
-        if infinite:
+        fitted = self.replicates.to_numpy()[(self.status != _FAILED).to_numpy()]
+        gaps = ~np.isfinite(fitted) & np.isfinite(self.estimate.to_numpy())
+        if gaps.any():
             remarks.append(
-                f"{infinite:,} of {total:,} resamples had an estimate that is not finite. Intervals count "
-                "infinite values, but standard errors cannot, and may be too small."
+                f"In {gaps.any(axis=1).sum():,} of {total:,} resamples a value was not finite, for "
+                f"{listing(self.estimate.index[gaps.any(axis=0)], 5)}. Intervals count infinite values, but "
+                "those standard errors cannot, and may be too small."
+            )
+        elif self.n_separated:
+            remarks.append(
+                f"In {self.n_separated:,} of {total:,} resamples a parameter had no finite estimate."
             )
         return remarks
 

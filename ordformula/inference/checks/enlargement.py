@@ -12,7 +12,7 @@ from scipy import linalg, sparse
 
 from ordformula.design.basis import ColumnBasis
 from ordformula.design.block import Block
-from ordformula.design.chain import row_gradients
+from ordformula.design.chain import Terms, accumulate, row_gradients
 from ordformula.design.coordinates import OUTER_STEP, Coordinates
 from ordformula.design.rows import Chunk
 from ordformula.design.source import InMemory
@@ -21,11 +21,10 @@ from ordformula.estimation.objective import Likelihood, differentiate
 from ordformula.estimation.optimum import Optimum, maximise
 from ordformula.estimation.problem import Problem
 from ordformula.numerics.arrays import Bools, Floats, Ints
-from ordformula.numerics.bordered import Factored
+from ordformula.numerics.bordered import Bordered, Factored
 
-# Of an added parameter's information, the least share that the others may leave it. Derivatives in a
-# shape are differences, and so less exact.
-_RANK_TOLERANCE, _RANK_TOLERANCE_WITH_SHAPE = 1e-9, 1e-5
+# Of an added parameter's information, the least share that the others may leave it.
+_RANK_TOLERANCE = 1e-9
 
 
 def chunks_of(problem: Problem) -> list[Chunk]:
@@ -81,14 +80,13 @@ class Score:
     information: Floats
     alone: Floats
     variance: Floats
-    tolerance: float
 
     def split(self, directions: Floats) -> tuple[Floats, Floats]:
         """Among some moves of the added parameters, those that change the model and those that do not."""
         size = np.sqrt(np.abs(np.einsum("ij,ij->j", directions, self.alone @ directions)))
         directions = directions / np.where(size > 0, size, 1)
         values, vectors = np.linalg.eigh(directions.T @ self.information @ directions)
-        new = np.abs(values) > self.tolerance
+        new = np.abs(values) > _RANK_TOLERANCE
         return directions @ vectors[:, new], directions @ vectors[:, ~new]
 
 
@@ -148,12 +146,8 @@ class Enlargement:
 
     def score(self, expected: bool) -> Score:
         problem, regular, added = self.problem, self.regular, self.added
-        likelihood = problem.objective
-        derivatives = differentiate(likelihood, self.coordinates, regular, self.x)
-        information = derivatives.information
-        if expected:
-            expectation = Likelihood(problem.source, likelihood.model, expected=True)
-            information = differentiate(expectation, self.coordinates, regular, self.x).information
+        derivatives = differentiate(problem.objective, self.coordinates, regular, self.x)
+        information = self._expected_information() if expected else derivatives.information
         assert information is not None
         moves = np.zeros((len(self.x), len(added)))
         moves[added, np.arange(len(added))] = 1
@@ -165,14 +159,39 @@ class Enlargement:
             if problem.is_robust
             else efficient
         )
-        has_shape = regular[problem.layout.n_inner :].any()
-        tolerance = _RANK_TOLERANCE_WITH_SHAPE if has_shape else _RANK_TOLERANCE
-        return Score(derivatives.gradient @ moves, efficient, columns[added], variance, tolerance)
+        return Score(derivatives.gradient @ moves, efficient, columns[added], variance)
 
     def refit(self) -> tuple[float, Optimum]:
         """The likelihood-ratio statistic, and the maximum that gave it."""
         optimum = maximise(self.problem, near=[(self.coordinates.point(self.x), self.x)], search=False)
         return max(2 * (optimum.value - self.baseline), 0.0), optimum
+
+    def _expected_information(self) -> Bordered:
+        """Made from first differences in powers and shapes: second ones would blur the rank."""
+        problem, coordinates = self.problem, self.coordinates
+        model, point = problem.objective.model, coordinates.point(self.x)
+        (inner,) = Likelihood(problem.source, model, expected=True).evaluate([point])
+        assert inner.information is not None
+        information = coordinates.pull_matrix(point, inner.information)
+        varied = np.flatnonzero(self.regular[problem.layout.n_inner :])
+        count = len(coordinates.outer)
+        cross, corner = np.zeros((problem.layout.n_inner, count)), np.zeros((count, count))
+        for chunk in chunks_of(problem) if len(varied) else ():
+            cuts, slopes = point.cuts(chunk), []
+            for outer in varied.tolist():
+                pair = coordinates.neighbours(self.x, problem.layout.n_inner + outer)
+                above, below = (model.probabilities(one.cuts(chunk).z, one.distribution) for one in pair)
+                slopes.append((above - below) / (2 * OUTER_STEP))
+            shares = model.probabilities(cuts.z, point.distribution)
+            scores = np.where(shares > 1e-30, slopes / shares, 0) * (
+                1 if chunk.weight is None else chunk.weight
+            )
+            corner[np.ix_(varied, varied)] += np.einsum("ajn,bjn->ab", scores, slopes)
+            for outer, score in zip(varied, scores, strict=True):
+                terms = Terms(shares[0], model.pull(cuts.z, point.distribution, score), None)
+                sums = accumulate(problem.layout, cuts, terms, None)
+                cross[:, outer] += coordinates.pull(point, sums.derivatives(problem.layout)).gradient
+        return information.extended(cross, corner)
 
     def _row_scores(self, chunk: Chunk, moves: Floats) -> Floats:
         """The slope of each row's log-likelihood along each move of x."""

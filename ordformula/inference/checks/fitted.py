@@ -11,6 +11,7 @@ from ordformula.errors import OrdformulaError
 from ordformula.estimation.estimate import Estimate
 from ordformula.estimation.problem import Problem, encode
 from ordformula.formula import Observations, Response, Table
+from ordformula.formula.frames import Frame
 from ordformula.models.base import below_and_above
 from ordformula.numerics.arrays import Floats, Ints
 from ordformula.prediction.distribution import level_probabilities
@@ -27,6 +28,14 @@ def require_probabilities(problem: Problem, feature: str) -> None:
             f'{feature} needs the probability of each level, and model="mean" gives only their mean score. '
             "See gof().functions, or fit another model."
         )
+
+
+def input_index(problem: Problem, feature: str) -> pd.Index:
+    if problem.dataset.is_lazy:
+        raise OrdformulaError(
+            f"{feature} gives a value for each input row, so it needs them in memory. Fit on data.compute()."
+        )
+    return Frame(problem.dataset.data).index.copy()
 
 
 def require_size(n_rows: float, n_columns: float, feature: str, remedy: str, most: int = MOST_CELLS) -> None:

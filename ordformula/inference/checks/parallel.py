@@ -19,6 +19,7 @@ from ordformula.prediction.critical import p_value
 from ordformula.progress import progress
 
 _MOST_PARAMETERS = 2_000
+_MOST_LEVELS_IN_ORDER = 20  # keeping more thresholds from crossing is very slow
 _OVERALL = "overall"
 
 Result = tuple[float, int]
@@ -107,6 +108,10 @@ def _require_parallel_effects(estimate: Estimate, method: str) -> None:
             layout.n_cuts >= MOST_UNBANDED_LEVELS or count * layout.n_cuts > _MOST_PARAMETERS,
             f"{count:,} effects at each of {layout.n_cuts:,} thresholds are too many: the limits are "
             f"{MOST_UNBANDED_LEVELS} levels and {_MOST_PARAMETERS:,} effects in all. Merge levels.",
+        ),
+        (
+            method == "lr" and problem.model.windowed and layout.n_cuts >= _MOST_LEVELS_IN_ORDER,
+            f'the likelihood ratio takes up to {_MOST_LEVELS_IN_ORDER} levels. Use method="score", or merge levels.',
         ),
         (
             not estimate.verdict.converged,

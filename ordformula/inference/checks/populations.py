@@ -36,7 +36,7 @@ class Populations:
         rows = problem.dataset.rows if problem.spec.outcome.is_counts else problem.rows
         codes, labels = replace(problem.dataset, rows=rows).populations()
         if len(labels) < len(codes):
-            cell, first = group_rows([codes, rows.y], len(codes))  # type: ignore[list-item]
+            cell, first = group_rows([codes, rows.y], len(codes))
             rows = replace(rows.take(first), frequency=np.bincount(cell, frequencies(rows)))
             codes = codes[first]
         return cls(estimate, rows, codes, labels)

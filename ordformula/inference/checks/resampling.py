@@ -71,7 +71,7 @@ def _draw_groups(dataset: Dataset, members: _Members, rng: np.random.Generator) 
     rows, copy = members.draw(dataset.rows, rng)
     spec, columns = dataset.spec, dict(rows.table.columns)
     for name in {name for term in spec.random for name in term.variables} - spec.required.keys():
-        codes, first = group_rows([copy, columns[name]], len(copy))  # type: ignore[list-item]
+        codes, first = group_rows([copy, columns[name]], len(copy))
         columns[name] = Coded(codes, tuple(range(len(first))))
     table = replace(rows.table, columns=columns)
     terms = tuple(_regrouped(term, table) for term in spec.random)

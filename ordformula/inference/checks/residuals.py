@@ -7,10 +7,10 @@ import pandas as pd
 
 from ordformula.errors import OrdformulaError, choose
 from ordformula.estimation.estimate import Estimate
-from ordformula.formula.frames import Frame
 from ordformula.inference.checks.fitted import (
     around_response,
     generator,
+    input_index,
     level_index,
     probability_blocks,
     require_probabilities,
@@ -30,7 +30,7 @@ def residuals(estimate: Estimate, type: str | None = None, seed: Any = None) -> 
     type = choose(
         "type of residual", default if type is None else type, ("probability", "pearson", "surrogate")
     )
-    rng = generator(seed)
+    rng, index = generator(seed), input_index(problem, "residuals()")
     require_probabilities(problem, "residuals()")
     if type != "pearson" and not is_ordered:
         raise OrdformulaError(
@@ -46,7 +46,7 @@ def residuals(estimate: Estimate, type: str | None = None, seed: Any = None) -> 
         else:
             values = below - above if is_ordered else np.sqrt((below + above) / own)
 
-    index, response = Frame(dataset.data).index.copy(), problem.spec.response
+    response = problem.spec.response
     if problem.spec.outcome.is_counts:
         cells = np.full((dataset.n_input, len(response.occurs)), np.nan)
         cells[rows.source, np.flatnonzero(response.occurs)[rows.y]] = values

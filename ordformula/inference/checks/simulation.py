@@ -15,6 +15,7 @@ from ordformula.formula.frames import Frame
 from ordformula.inference.checks.fitted import (
     frequencies,
     generator,
+    input_index,
     level_index,
     require_count,
     require_probabilities,
@@ -32,7 +33,7 @@ def simulate(estimate: Estimate, n: int, seed: Any) -> pd.DataFrame:
     dataset, rows, response = problem.dataset, problem.dataset.rows, problem.spec.response
     n, rng = require_count(n, 1), generator(seed)
     require_probabilities(problem, "simulate()")
-    index, remedy = Frame(dataset.data).index.copy(), "Ask for fewer simulations at a time."
+    index, remedy = input_index(problem, "simulate()"), "Ask for fewer simulations at a time."
     names = pd.Index([f"sim_{number}" for number in range(1, n + 1)], name="simulation")
     if not problem.layout.banded or problem.spec.outcome.is_counts:
         require_size(len(rows.y), problem.model.n_levels, "simulate()", "Merge levels of the response.")

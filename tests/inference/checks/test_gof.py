@@ -1,0 +1,116 @@
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+from ordformula import OrdformulaError, datasets, ordfit
+from ordformula.inference.checks.sparsity import rejection_rate
+
+
+def test_statistics_follow_from_the_two_tables():
+    result = ordfit("rating ~ temp + contact", datasets.load("wine")).gof()
+    observed, fitted = result.observed, result.fitted
+    assert observed.loc[("cold", "no")].tolist() == [4, 9, 5, 0, 0]
+    by_population = stats.power_divergence(observed, fitted, axis=1, lambda_="log-likelihood").statistic
+    np.testing.assert_allclose(result.components, by_population)
+    assert result.components.index.equals(observed.index)
+    assert result.statistic == pytest.approx(by_population.sum())
+    assert result.pearson == pytest.approx(stats.chisquare(observed, fitted, axis=1).statistic.sum())
+    assert result.p_value == pytest.approx(stats.chi2.sf(result.statistic, 10))
+    assert "expected counts are small" in str(result)
+
+
+@pytest.mark.parametrize(
+    ("name", "formula", "model"),
+    [("cancer", "y ~ C(occ)", "cumulative"), ("rats", "reaction ~ C(age) + C(dose)", "multinomial")],
+)
+def test_published_tables_keep_their_p_values(name, formula, model):
+    result = ordfit(formula, datasets.load(name), model=model).gof()
+    assert result.p_value == pytest.approx(stats.chi2.sf(result.statistic, result.df))
+
+
+def test_wide_table_and_absent_level(wide):
+    result = ordfit("cbind(low, none, mid, high) ~ x", wide.assign(none=0)).gof()
+    assert result.df == 3
+    assert result.observed["low"].tolist() == [30, 20, 0]
+    assert (result.fitted["none"] == 0).all()
+
+
+def test_saturated_model_has_no_p_value(table_x):
+    result = ordfit("y ~ 1", table_x, nominal="~ x", weights="count").gof()
+    assert (result.statistic, result.df) == (pytest.approx(0, abs=1e-9), 0)
+    assert np.isnan(result.p_value)
+
+
+def test_single_rows_get_grouped_tests(rows):
+    fit = ordfit("y ~ x + g", rows)
+    result, shares = fit.gof(), fit.predict()
+    assert np.isnan([result.p_value, result.pearson_p_value]).all()
+    assert "Lipsitz" in str(result)
+    tenth = pd.qcut(shares @ np.arange(4), 10, labels=False)
+    larger = ordfit("y ~ x + g + C(tenth)", rows.assign(tenth=tenth))
+    expected = shares.groupby(tenth).sum()
+    pearson = ((pd.crosstab(tenth, rows["y"]).to_numpy() - expected) ** 2 / expected).sum().sum()
+    np.testing.assert_allclose(result.grouped["statistic"], [2 * (larger.loglik - fit.loglik), pearson])
+    assert result.grouped["df"].tolist() == [9, 26]
+
+
+@pytest.mark.parametrize("model", ["cumulative", "adjacent", "multinomial"])
+def test_cells_equal_repeated_rows(rows, repeated, model):
+    cells = ordfit("y ~ x", rows, weights="count", model=model).gof()
+    long = ordfit("y ~ x", repeated, model=model).gof()
+    assert np.isnan(cells.p_value)
+    assert (cells.statistic, cells.pearson) == pytest.approx((long.statistic, long.pearson))
+    pd.testing.assert_frame_equal(cells.grouped, long.grouped)
+
+
+def test_groups_that_the_model_already_has_are_not_counted():
+    grouped = ordfit("y ~ C(occ)", datasets.load("cancer")).gof().grouped
+    assert grouped["df"].tolist() == [0, 9]
+
+
+def test_continuous_response(continuous):
+    fit = ordfit("y ~ x", continuous)
+    assert fit.gof().statistic == pytest.approx(-2 * fit.loglik)
+    assert fit.gof().grouped["p_value"].min() > 0.05
+    assert (
+        ordfit("y ~ x", continuous.assign(x=np.exp(2 * continuous["x"]))).gof().grouped["p_value"].max()
+        < 0.01
+    )
+
+
+@pytest.mark.parametrize(("populations", "size"), [(10, 8), (40, 10), (40, 30), (6, 500)])
+def test_rejection_rate_agrees_with_simulation(populations, size):
+    shares = np.array([0.2, 0.3, 0.5])
+    counts = np.random.default_rng(0).multinomial(size, shares, (5000, populations))
+    g = stats.power_divergence(counts, size * shares, axis=2, lambda_="log-likelihood").statistic.sum(axis=1)
+    simulated = np.mean(g > stats.chi2.isf(0.05, 2 * populations))
+    predicted = rejection_rate(np.tile(size * shares, (populations, 1)), 2 * populations)
+    assert predicted == pytest.approx(simulated, rel=0.2)
+
+
+def test_wls_gives_the_residual_chi_square():
+    data = datasets.load("cancer")
+    result = ordfit("y ~ C(occ)", data, method="wls").gof()
+    assert result.components.sum() == pytest.approx(result.statistic)
+    assert (result.df, len(result.functions)) == (9, 20)
+    np.testing.assert_allclose(result.fitted.sum(axis=1), result.observed.sum(axis=1))
+    with pytest.raises(OrdformulaError, match="mean score"):
+        _ = ordfit("y ~ C(occ)", data, method="wls", model="mean").gof().fitted
+
+
+@pytest.mark.parametrize(
+    ("formula", "options", "cause"),
+    [
+        ("y ~ g", {"cluster": "id"}, "cluster"),
+        ("y ~ g", {"sampling_weights": "count"}, "survey weights"),
+    ],
+)
+def test_dependent_rows_are_refused(rows, formula, options, cause):
+    with pytest.raises(OrdformulaError, match=cause):
+        ordfit(formula, rows, **options).gof()
+
+
+def test_random_effects_are_refused(grouped):
+    with pytest.raises(OrdformulaError, match="random effect"):
+        ordfit("y ~ x + (1 | id)", grouped).gof()
