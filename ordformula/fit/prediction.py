@@ -1,7 +1,81 @@
 """A fit's members for prediction."""
 
+from typing import Any
+
+import pandas as pd
+
 from ordformula.estimation.estimate import Estimate
+from ordformula.prediction.effects import effects
+from ordformula.prediction.means import Means, means
+from ordformula.prediction.predict import predict
 
 
 class Prediction:
     _estimate: Estimate
+
+    def predict(
+        self,
+        newdata: Any = None,
+        type: str = "prob",
+        interval: bool = False,
+        level: float = 0.95,
+        q: Any = None,
+        at: Any = None,
+        random: str | None = None,
+    ) -> Any:
+        """Predict for each row of a table, keeping its index. A row with a missing value gives NaN.
+
+        Args:
+            newdata: Any table that `ordfit` takes; by default the fit's own. Dask gives a lazy result.
+            type: "prob", "cumulative" (P(Y <= level)) or "exceedance" (P(Y > level)), with a column for
+                each level; or "class", "latent" (x'beta + offset), "mean" or "quantile", as a Series.
+            interval: Whether to give a long table, by row and then level, with `estimate`, `std_error`,
+                `conf_low` and `conf_high`.
+            level: The intervals' confidence level.
+            q: For "quantile": a probability, by default 0.5, or a list of them.
+            at: For the probabilities: the levels to give or, for a numeric response, any values.
+            random: With random effects: "group" (the default; a group that is new or not given is averaged
+                over the population), "typical" (effects of 0) or "population".
+        """
+        return predict(self._estimate, newdata, type, interval, level, q, at, random)
+
+    def effects(
+        self,
+        variables: Any = None,
+        by: Any = None,
+        type: str | None = None,
+        level: float = 0.95,
+        at: Any = None,
+    ) -> pd.DataFrame:
+        """Average marginal effects: a number's slope, or each level of a factor against its first.
+
+        Args:
+            variables: One or several of the predictors' columns; by default all.
+            by: Predictors within whose levels to average.
+            type: The effect on "prob" (the default, except for `model="mean"`), "cumulative", "exceedance"
+                or "mean".
+            level: The intervals' confidence level.
+            at: The response's levels or values, as in `predict`.
+        """
+        return effects(self._estimate, variables, by, type, level, at)
+
+    def means(
+        self,
+        variables: Any,
+        type: str | None = None,
+        weights: str = "equal",
+        level: float = 0.95,
+        at: Any = None,
+    ) -> Means:
+        """Adjusted means, with `.table` and `.pairs()`.
+
+        Args:
+            variables: One or several predictors, or a dict that gives each its values (None for all).
+            type: "prob" (the default, except for `model="mean"`), "cumulative", "exceedance", "mean" or
+                "latent".
+            weights: "equal" weights the other factors' levels equally and holds covariates at their means.
+                "observed" averages over the sample.
+            level: The intervals' confidence level.
+            at: The response's levels or values, as in `predict`.
+        """
+        return means(self._estimate, variables, type, weights, level, at)

@@ -13,7 +13,9 @@ from ordformula.errors import OrdformulaError
 def critical_value(level: float, df: float = math.inf) -> float:
     """The standard errors on each side of a two-sided interval: normal, or t if `df` is finite."""
     if not (isinstance(level, Real) and 0 < level < 1):
-        raise OrdformulaError(f"level= takes a confidence level between 0 and 1, such as 0.95, not {level!r}.")
+        raise OrdformulaError(
+            f"level= takes a confidence level between 0 and 1, such as 0.95, not {level!r}."
+        )
     tail = (1 - float(level)) / 2
     return -float(special.ndtri(tail) if math.isinf(df) else special.stdtrit(df, tail))
 

@@ -1,0 +1,136 @@
+"""Averages over rows with some predictors set to chosen values: the work behind effects and means."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ordformula.design.coordinates import OUTER_STEP
+from ordformula.errors import OrdformulaError
+from ordformula.estimation.estimate import Estimate
+from ordformula.formula import Table
+from ordformula.numerics.arrays import Floats
+from ordformula.prediction.condensing import mean_measure, sharpest
+from ordformula.prediction.delta import Expected, Faults, Measure, Total
+from ordformula.prediction.grid import merged, only, replace_columns
+from ordformula.prediction.interpolation import interpolation, panel_width
+from ordformula.prediction.latent import Latent
+from ordformula.prediction.outputs import level_quantity
+from ordformula.prediction.predict import check_work
+from ordformula.prediction.predictor import Predictor
+from ordformula.progress import progress
+
+MOST_GRADIENT_ENTRIES = 200_000_000
+_REMEDY = 'Ask for fewer variables or values, or use type="mean"'
+
+
+def choose_measure(
+    estimate: Estimate, kind: str, at: Any, table: Table, repeats: int, faults: Faults
+) -> tuple[Measure, pd.Index | None]:
+    """What to average, over the population of any random effects; and its outputs' labels, if several."""
+    predictor = Predictor.of(estimate)
+    if kind in ("mean", "latent") and at is not None:
+        raise OrdformulaError(f'at= does not apply to type="{kind}". Leave it out.')
+    if kind == "latent":
+        return Latent.of(estimate, predictor, faults), None
+    if kind == "mean":
+        return mean_measure(predictor, table, faults, repeats), None
+    quantity, labels = level_quantity(predictor.model, predictor.spec.response, kind, at)
+    if quantity.n_outputs * len(predictor.covariance.root) > MOST_GRADIENT_ENTRIES / 10:
+        raise OrdformulaError(
+            f"Averages at {quantity.n_outputs:,} levels of {predictor.spec.response.name!r} are past the limit "
+            'for this model. Pick levels with at=, or use type="mean".'
+        )
+    return Expected(predictor, quantity, faults), labels
+
+
+def averages(measure: Measure, table: Table, weights: Floats, settings: Table) -> Total:
+    """For each row of `settings`, the weighted average over the table with those columns put in."""
+    others, weights = merged(only(table, [name for name in table if name not in settings]), weights)
+
+    def with_setting(setting: int) -> Table:
+        return replace_columns(others, settings.take(np.full(others.n_rows, setting)))
+
+    n_outputs = measure.quantity.n_outputs if isinstance(measure, Expected) else 1
+    if (entries := settings.n_rows * n_outputs * len(measure.covariance.root)) > MOST_GRADIENT_ENTRIES:
+        raise OrdformulaError(
+            f"The errors of these averages need {entries:,} derivatives, and the limit is "
+            f"{MOST_GRADIENT_ENTRIES:,}. {_REMEDY}."
+        )
+    if isinstance(measure, Expected) and settings.n_rows > 24 and _only_shifts(measure.predictor, settings):
+        return _by_interpolation(measure, with_setting(0), weights, settings)
+    check_work(settings.n_rows * others.n_rows * measure.cost, _REMEDY)
+    each = progress(range(settings.n_rows), "Averaging")
+    return stacked([measure.total(with_setting(setting), weights) for setting in each])
+
+
+def stacked(totals: list[Total]) -> Total:
+    """Totals along a new first axis."""
+    return Total(*map(np.array, zip(*totals, strict=True)))
+
+
+def _only_shifts(predictor: Predictor, settings: Table) -> bool:
+    """Whether a setting adds the same amount to every row's location, and does nothing else."""
+    spec, names = predictor.spec, set(settings)
+    if predictor.model.regression or spec.powers or predictor.support.relations:
+        return False
+    location = spec.location
+    elsewhere = (spec.nominal, spec.scale, *(term.slopes for term in spec.random))
+    used = [set(offset.variables) for offset in location.offsets]
+    used += [
+        {name for at in term for name in location.learned[at].variables} for _, term in location.products
+    ]
+    return all(term <= names or not term & names for term in used) and not any(
+        part is not None and names & set(part.variables) for part in elsewhere
+    )
+
+
+def _by_interpolation(measure: Expected, table: Table, weights: Floats, settings: Table) -> Total:
+    """Average at a few dozen shifts and interpolate, so that hundreds of levels cost no more."""
+    predictor = measure.predictor
+    point, layout, model = predictor.point, predictor.point.layout, predictor.model
+    first = table.take(np.zeros(settings.n_rows, np.intp))
+    rows = predictor.design(replace_columns(first, settings))
+
+    def shifts(at: Any, rows: Any = rows) -> Floats:
+        return (shift := at.shift(rows)) - shift[0]
+
+    order = np.argsort(shifts(point))
+    width = (
+        panel_width(point.distribution) / sharpest(predictor, table) / (1 if model.windowed else model.n_cuts)
+    )
+    nodes, to_settings = interpolation(shifts(point)[order], width)
+    to_settings = to_settings[np.argsort(order)]
+    check_work(len(nodes) * table.n_rows * measure.cost, _REMEDY)
+    at_nodes = stacked(
+        [
+            replace(measure, predictor=replace(predictor, added_shift=node)).total(table, weights)
+            for node in progress(nodes, "Averaging")
+        ]
+    )
+    value = to_settings @ at_nodes.value
+    gradient = (to_settings @ at_nodes.gradient.reshape(len(nodes), -1)).reshape(*value.shape, -1)
+
+    # The shift is itself estimated. Raising it does what lowering every threshold does.
+    by_shift = -gradient[:, :, layout.thresholds].sum(axis=2)
+    columns = rows.location.matrix(np.ones(len(rows)))
+    columns = columns if isinstance(columns, np.ndarray) else columns.toarray()
+    columns = columns - columns[0]
+    for output in range(value.shape[1]):
+        gradient[:, output, layout.location] += by_shift[:, output, None] * columns
+    for position, pair in enumerate(predictor.neighbours, layout.n_inner):
+        if pair is not None:
+            gradient[:, :, position] += (
+                by_shift * (shifts(pair[0]) - shifts(pair[1]))[:, None] / (2 * OUTER_STEP)
+            )
+
+    doubtful = np.tile(at_nodes.doubtful[0], (len(value), 1))
+    if (move := predictor.support.open_move) is not None:
+        moved = shifts(move, replace(rows, offset=None))
+        # Settings that separation moves alike share their doubt, so one of each kind is enough to ask.
+        _, examples, kinds = np.unique(moved.round(8), return_index=True, return_inverse=True)
+        chosen = (settings.take(np.full(table.n_rows, example)) for example in examples)
+        totals = [measure.total(replace_columns(table, one), weights) for one in chosen]
+        doubtful = stacked(totals).doubtful[kinds]
+    return Total(value, gradient, doubtful)

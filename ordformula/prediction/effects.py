@@ -1,0 +1,142 @@
+"""Average marginal effects."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ordformula.errors import OrdformulaError, choose, listing, warn
+from ordformula.estimation.estimate import Estimate
+from ordformula.formula import Table
+from ordformula.formula.labels import as_text
+from ordformula.numerics.arrays import Floats
+from ordformula.prediction.averaging import averages, choose_measure, stacked
+from ordformula.prediction.critical import critical_value
+from ordformula.prediction.delta import Faults, Measure, Total
+from ordformula.prediction.grid import Sample, crossed, merged
+from ordformula.prediction.outputs import BY_LEVEL
+from ordformula.prediction.predict import check_work
+from ordformula.prediction.tables import labelled, wald_columns
+from ordformula.progress import progress
+
+_STEP = 1e-4  # of a central difference, in standard deviations
+
+
+@np.errstate(all="ignore")
+def effects(
+    estimate: Estimate,
+    variables: Any = None,
+    by: Any = None,
+    type: str | None = None,
+    level: float = 0.95,
+    at: Any = None,
+) -> pd.DataFrame:
+    """See `Fit.effects`."""
+    problem = estimate.problem
+    default = "mean" if problem.model.name == "mean" else "prob"
+    kind = choose("type of effect", default if type is None else type, (*BY_LEVEL, "mean"))
+    critical = critical_value(level, estimate.residual_df)
+    problem.require_rows("effects()")
+    sample, faults = Sample(problem), Faults()
+    names = _default_variables(sample) if variables is None else sample.check(variables)
+    groups, subsets = _groups(sample, by)
+    measure, outputs = choose_measure(estimate, kind, at, sample.table, 2 * len(names), faults)
+    check_work(
+        2 * len(names) * sample.table.n_rows * measure.cost, 'Pick levels with at=, or use type="mean"'
+    )
+
+    keys, values, errors, jumpy = [], [], [], []
+    for name in progress(names, "Effects"):
+        levels = sample.levels(name)
+        if levels is None:
+            contrasts = ["slope"]
+        else:
+            first, *rest = map(as_text, np.asarray(sample.labels(name, levels)).tolist())
+            contrasts = [f"{label} - {first}" for label in rest]
+        found = []
+        for table, weights in subsets:
+            if levels is None:
+                total = stacked([_slope(measure, sample, name, table, weights)])
+                jumpy += [name] if np.isnan(total.doubtful).any() else []
+            else:
+                each = averages(measure, table, weights, crossed({name: levels}))
+                total = Total(*(part[1:] for part in each)).minus(Total(*(part[:1] for part in each)))
+            found.append((total.value, total.errors(measure.covariance)))
+        value, error = np.transpose(found, (1, 2, 0, 3))  # by contrast, group and output
+        keys += [(name, contrast) for contrast in contrasts]
+        values.append(value.ravel())
+        errors.append(error.ravel())
+    faults.warn()
+    if jumpy:
+        warn(
+            f"The model jumps or turns sharply with {listing(dict.fromkeys(jumpy))}, so the average slope is "
+            "NaN. Make the term a column of the data, or compare chosen values with means({name: [values]})."
+        )
+    columns = wald_columns(np.concatenate(values), np.concatenate(errors), critical, estimate.residual_df)
+    return labelled([pd.DataFrame(keys, columns=["variable", "contrast"]), groups], outputs, columns)
+
+
+def _default_variables(sample: Sample) -> list[str]:
+    """All but those that serve only as offsets or random slopes."""
+    spec = sample.problem.spec
+    parts = (part for part in (spec.location, spec.nominal, spec.scale) if part is not None)
+    names = dict.fromkeys(name for part in parts for factor in part.learned for name in factor.variables)
+    if not names:
+        raise OrdformulaError("The model has no predictors, so it has no effects. Use predict().")
+    return list(names)
+
+
+def _groups(sample: Sample, by: Any) -> tuple[pd.DataFrame, list[tuple[Table, Floats]]]:
+    """A row of labels for each group of the sample; and its rows, with weights that sum to 1."""
+    if by is None:
+        return pd.DataFrame(index=range(1)), [merged(sample.table, sample.weights)]
+    names = sample.check(by)
+    for name in names:
+        sample.few_values(name, "by= takes factors, or numbers with few values")
+    codes, first = sample.table.distinct(names)
+    labels = pd.DataFrame({name: sample.labels(name, sample.table[name][first]) for name in names})
+    members = np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1])
+    weights = sample.weights
+    return labels, [merged(sample.table.take(rows), weights[rows] / weights[rows].sum()) for rows in members]
+
+
+def _slope(measure: Measure, sample: Sample, name: str, table: Table, weights: Floats) -> Total:
+    """By a difference in the variable itself, which passes through every term that uses it.
+
+    Where there is no slope, all of the result is NaN.
+    """
+    terms = [one for one in sample.problem.spec.all_factors() if name in one.variables and one.expression]
+    everywhere, x = np.asarray(sample.table[name], float), np.asarray(table[name], float)
+    step = np.full(len(x), _STEP * (everywhere.std() or 1.0))
+    if terms and (everywhere.min() >= 0 or everywhere.max() <= 0):
+        step = np.where(x == 0, step, np.minimum(step, _STEP * np.abs(x)))  # a logarithm turns fast near 0
+
+    def defined(values: Floats) -> bool:
+        try:
+            return all(term.covers(table.assign(name, values)).all() for term in terms)
+        except OrdformulaError:
+            return False
+
+    above, below = x + step, x - step
+    if not (defined(above) and defined(below)):  # then stay within the data, with one-sided steps at its ends
+        above, below = np.clip([above, below], everywhere.min(), everywhere.max())
+    rates = weights / (above - below)
+    total = measure.total(table.assign(name, above), rates).minus(
+        measure.total(table.assign(name, below), rates)
+    )
+    if sample.has_steps(name) or not all(_is_smooth(term, table, name, above, below) for term in terms):
+        return Total(*(part * np.nan for part in total))
+    return total
+
+
+def _is_smooth(term: Any, table: Table, name: str, above: Floats, below: Floats) -> bool:
+    """Whether a quarter of the step gives the same slopes, and the term is not flat between its jumps."""
+    x = np.asarray(table[name], float)
+
+    def slopes(high: Floats, low: Floats) -> Floats:
+        upper, lower = (np.array(term.values(table.assign(name, end)), float) for end in (high, low))
+        return (upper - lower) / (high - low)
+
+    wide, narrow = slopes(above, below), slopes(x + (above - x) / 4, x + (below - x) / 4)
+    is_stairs = not wide.any() and len(term.variables) == 1 and np.ptp(term.values(table), axis=1).any()
+    return not is_stairs and bool(np.abs(wide - narrow).sum() <= 0.01 * np.abs(wide).sum())

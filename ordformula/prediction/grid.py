@@ -1,0 +1,179 @@
+"""The training sample's predictors: their levels, their typical values, and grids of them."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ordformula.errors import OrdformulaError, listing, unknown
+from ordformula.estimation.estimate import Estimate
+from ordformula.estimation.problem import Problem
+from ordformula.formula import Coded, Observations, Spec, Table
+from ordformula.formula.table import Column, recode
+from ordformula.numerics.arrays import Floats
+from ordformula.prediction.outputs import as_list
+
+MOST_GRID_ROWS = 2_000_000
+_FEW_VALUES = 20
+
+
+def weights_of(rows: Observations) -> Floats:
+    """Frequencies times survey weights."""
+    weights = np.ones(len(rows.y)) if rows.frequency is None else rows.frequency
+    return weights if rows.sampling is None else weights * rows.sampling
+
+
+def only(table: Table, names: Any) -> Table:
+    """The table with only some columns."""
+    return Table({name: table[name] for name in names}, table.n_rows, table.stored)
+
+
+def replace_columns(table: Table, new: Table) -> Table:
+    """The table with the columns of another, which is as long."""
+    stored = {key: value for key, value in table.stored.items() if not set(value.variables) & set(new)}
+    return Table({**table.columns, **new.columns}, table.n_rows, stored)
+
+
+def merged(table: Table, weights: Floats) -> tuple[Table, Floats]:
+    """Equal rows as one, where that is likely to pay."""
+    probe = table.take(slice(0, None, 1 + table.n_rows // 1000))
+    if len(probe.distinct()[1]) == probe.n_rows:
+        return table, weights
+    groups, first = table.distinct()
+    return table.take(first), np.bincount(groups, weights)
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    problem: Problem
+
+    @cached_property
+    def table(self) -> Table:
+        return only(self.problem.rows.table, self.problem.spec.required)
+
+    @cached_property
+    def weights(self) -> Floats:
+        weights = weights_of(self.problem.rows)
+        return weights / weights.sum()
+
+    def check(self, names: Any) -> list[str]:
+        """One or several predictors' names, as a list."""
+        names = as_list(names)
+        for name in names:
+            if not isinstance(name, str) or name not in self.table:
+                raise unknown("predictor", name, self.table)
+        if len(set(names)) < len(names) or not names:
+            raise OrdformulaError(f"Name each predictor once. Choose from {listing(self.table)}.")
+        return names
+
+    def has_steps(self, name: str) -> bool:
+        """Whether some term makes a factor of it."""
+        return any(name in factor.discrete for factor in self.problem.spec.all_factors())
+
+    def levels(self, name: str) -> Column | None:
+        """The values of a factor or a 0/1 column, the reference first. None for a covariate."""
+        column = self.table[name]
+        own = [f for f in self.problem.spec.all_factors() if f.variables == (name,) and f.levels is not None]
+        if not (isinstance(column, Coded) or self.has_steps(name)):
+            is_binary = ((column == 0) | (column == 1)).all() and np.ptp(column.astype(float))
+            return np.array([0.0, 1.0]) if is_binary else None
+        values = self.values(name)
+        for factor in own:
+            if len(factor.levels or ()) == len(values):
+                order = recode(values, factor.levels or ())
+                return values[np.argsort(order)] if order.min() >= 0 else values
+        return values if isinstance(column, Coded) or len(values) <= _FEW_VALUES else None
+
+    def values(self, name: str) -> Column:
+        """Its distinct values, in order."""
+        column = self.table[name]
+        return (
+            column.with_codes(np.arange(len(column.levels)))
+            if isinstance(column, Coded)
+            else np.unique(column)
+        )
+
+    def few_values(self, name: str, remedy: str) -> Column:
+        """The levels of a factor, or the values of a number that has few."""
+        if (levels := self.levels(name)) is not None:
+            return levels
+        if len(values := self.values(name)) > _FEW_VALUES:
+            raise OrdformulaError(f"{name!r} is a number with more than {_FEW_VALUES} values. {remedy}.")
+        return values
+
+    def given(self, name: str, values: Any) -> Column:
+        """A user's values for a predictor, held to its type and levels."""
+        values = as_list(values)
+        if not values:
+            raise OrdformulaError(f"Give {name!r} at least one value.")
+        return self.table.take(np.zeros(len(values), np.intp)).assign(name, values)[name]
+
+    def mean(self, name: str) -> Floats:
+        """A covariate's weighted mean, as a column of one value."""
+        return self._means[name]
+
+    def commonest(self, name: str, levels: Column) -> Column:
+        """The level with the most weight, as a column of one value."""
+        labels = tuple(self.labels(name, levels))
+        return levels[np.bincount(recode(self.table[name], labels), self.weights).argmax(keepdims=True)]
+
+    def labels(self, name: str, column: Column) -> Any:
+        """A column for pandas, in the user's type where that can hold its values."""
+        restored = self.problem.spec.schema.restore(name, column)
+        return restored if isinstance(column, Coded) or (restored == column).all() else column
+
+    @cached_property
+    def _means(self) -> dict[str, Floats]:
+        names = [name for name, column in self.table.items() if not isinstance(column, Coded)]
+        if self.problem.is_distributed:
+            import dask
+
+            spec = dask.delayed(self.problem.spec, traverse=False)
+            partitions = self.problem.dataset.data.to_delayed()
+            sums = sum(dask.compute(*(dask.delayed(_partition_sums)(spec, one, names) for one in partitions)))
+        else:
+            sums = _sums(self.problem.rows, names)
+        return dict(zip(names, sums[1:, None] / sums[0], strict=True))
+
+
+def _sums(rows: Observations, names: list[str]) -> Floats:
+    weights = weights_of(rows)
+    return np.array([weights.sum(), *(weights @ rows.table[name] for name in names)])  # type: ignore[operator]
+
+
+def _partition_sums(spec: Spec, partition: Any, names: list[str]) -> Floats:
+    return _sums(spec.observe(partition), names)
+
+
+def crossed(columns: Mapping[str, Column]) -> Table:
+    """Every combination of the columns' values, the last changing fastest."""
+    sizes = [len(column) for column in columns.values()]
+    if (n_rows := math.prod(sizes)) > MOST_GRID_ROWS:
+        raise OrdformulaError(
+            f"The combinations of {listing(name for name in columns if len(columns[name]) > 1)} are "
+            f'{n_rows:,}, and the limit is {MOST_GRID_ROWS:,}. Use fewer values, or weights="observed".'
+        )
+    rows = np.arange(n_rows)
+    return Table(
+        {
+            name: column[rows // math.prod(sizes[place + 1 :]) % len(column)]
+            for place, (name, column) in enumerate(columns.items())
+        },
+        n_rows,
+    )
+
+
+def typical_rows(estimate: Estimate, varying: Mapping[str, Any]) -> pd.DataFrame:
+    """All combinations of some predictors' values; other factors at their commonest, numbers at their mean."""
+    sample = Sample(estimate.problem)
+    columns = {name: sample.given(name, varying[name]) for name in (sample.check(varying) if varying else ())}
+    for name in sample.table:
+        if name not in columns:
+            levels = sample.levels(name)
+            columns[name] = sample.mean(name) if levels is None else sample.commonest(name, levels)
+    grid = crossed(columns)
+    return pd.DataFrame({name: sample.labels(name, grid[name]) for name in grid}, pd.RangeIndex(grid.n_rows))

@@ -1,0 +1,153 @@
+"""A quantity on one block of rows: its values, and its derivatives in every parameter."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from ordformula.design.chain import row_gradients
+from ordformula.design.coordinates import OUTER_STEP
+from ordformula.design.point import Cuts, Point
+from ordformula.formula import Table
+from ordformula.numerics.arrays import Bools, Floats
+from ordformula.prediction.mixing import Shifts, normal_rule
+from ordformula.prediction.predictor import Predictor, cuts_in
+from ordformula.prediction.quantities import Quantity
+
+
+class Local:
+    """Arrays are (output, row). Values and derivatives are on the quantity's scale of 0 to 1."""
+
+    def __init__(self, predictor: Predictor, quantity: Quantity, table: Table) -> None:
+        self.predictor, self.quantity, self.table = predictor, quantity, table
+        self.rows = predictor.design(table)
+        self.cuts, self.shifts = self._state(predictor.point)
+        self.rule = normal_rule(self._turns())
+        self.value, self.rest = self._shares(predictor.point, self.cuts, self.shifts)
+
+    @property
+    def improper(self) -> Bools:
+        return self.predictor.improper(self.rows)
+
+    @property
+    def undetermined(self) -> Bools:
+        return self.predictor.undetermined(self.rows, self.quantity.slots)
+
+    def jacobian(self) -> Any:
+        """A row for each output of each row, by output first; sparse where the design is."""
+        layout, cuts, slopes = self.predictor.point.layout, self.cuts, self._slopes[0]
+        n_slots, n_outputs, n_rows = slopes.shape
+        each = np.tile(np.arange(n_rows), n_outputs)
+        location, nominal, scale = (b and b.take(each) for b in (cuts.location, cuts.nominal, cuts.scale))
+        z, slots = (
+            np.broadcast_to(a, slopes.shape).reshape(n_slots, -1) for a in (cuts.z, self.quantity.slots)
+        )
+        precision = None if cuts.precision is None else cuts.precision[each]
+        repeated = replace(cuts, z=z, precision=precision, location=location, nominal=nominal, scale=scale)
+        parts = [row_gradients(layout, repeated, slopes.reshape(n_slots, -1), slots)]
+        if self.shifts is not None:
+            parts = [parts[0][:, : layout.scale.start]]
+            parts += [scale.matrix(self._by_scale().ravel())] if scale else []
+        parts += [slope.reshape(-1, 1) for slope in self._by_the_rest()]
+        return side_by_side(parts)
+
+    def gradient(self, weights: Floats) -> Floats:
+        """The weighted sum of the Jacobian over the rows, which is far cheaper than the Jacobian."""
+        layout, cuts = self.predictor.point.layout, self.cuts
+        slopes = self._slopes[0] * (weights if cuts.precision is None else weights * cuts.precision)
+        n_slots, n_outputs, _ = slopes.shape
+        sums = slopes.sum(axis=2, keepdims=True)
+        if cuts.nominal is not None:
+            nominal = cuts.nominal.sums(slopes.reshape(n_slots * n_outputs, -1))
+            sums = np.concatenate([sums, -nominal.reshape(n_slots, n_outputs, -1)], axis=2)
+        by_cut = np.zeros((n_outputs, sums.shape[2], layout.n_cuts))
+        np.add.at(by_cut, (np.arange(n_outputs), slice(None), self.quantity.slots[:, :, 0]), sums)
+        by_cut = by_cut if layout.structure is None else by_cut @ layout.structure
+        parts = [by_cut.reshape(n_outputs, -1), -cuts.location.sums(slopes.sum(axis=0))]
+        parts += [cuts.scale.sums(self._by_scale() * weights)] if cuts.scale else []
+        return np.hstack(parts + [slope @ weights[:, None] for slope in self._by_the_rest()])
+
+    def group_variance(self) -> Any:
+        """What a known group's effect, being predicted, adds to the variance."""
+        return 0.0 if self.shifts is None else self._by_mode() ** 2 * self.shifts.doubt
+
+    def _state(self, point: Point) -> tuple[Cuts, Shifts | None]:
+        mixing = self.predictor.mixing
+        return cuts_in(point, self.rows, self.quantity.slots), mixing and mixing.shifts(point, self.table)
+
+    def _turns(self) -> float:
+        """The widest random effect, over the distance in which a probability turns from 0 to 1."""
+        if self.shifts is None:
+            return 0.0
+        model = self.predictor.model
+        steepness = 1 if model.windowed else math.sqrt(model.n_cuts)
+        widest = np.max(self.shifts.sd * _precision(self.cuts), initial=0)
+        return float(widest * steepness / self.predictor.point.distribution.spread)
+
+    def _nodes(self, cuts: Cuts, shifts: Shifts) -> Iterator[tuple[float, float, Floats]]:
+        for node, weight in zip(*self.rule, strict=True):
+            yield node, weight, cuts.z - (shifts.mode + node * shifts.sd) * _precision(cuts)
+
+    def _shares(self, point: Point, cuts: Cuts, shifts: Shifts | None) -> Any:
+        if shifts is None:
+            return self.quantity.shares(cuts.z, point.distribution)
+        nodes = self._nodes(cuts, shifts)
+        return sum(weight * np.array(self.quantity.shares(z, point.distribution)) for _, weight, z in nodes)
+
+    @cached_property
+    def _slopes(self) -> tuple[Floats, Any]:
+        """In the cuts, and in the sd of the random effect."""
+        distribution = self.predictor.point.distribution
+        if self.shifts is None:
+            return self.quantity.slopes(self.cuts.z, distribution, self.value), None
+        by_cut: Any = 0.0
+        by_sd: Any = 0.0
+        for node, weight, z in self._nodes(self.cuts, self.shifts):
+            slopes = weight * self.quantity.slopes(z, distribution, self.value)
+            by_cut, by_sd = by_cut + slopes, by_sd - node * slopes.sum(axis=0)
+        return by_cut, by_sd * _precision(self.cuts)
+
+    def _by_mode(self) -> Floats:
+        return -self._slopes[0].sum(axis=0) * _precision(self.cuts)
+
+    def _by_scale(self) -> Floats:
+        """In the log of the latent spread, which divides the random effect too."""
+        slope = -(self._slopes[0] * self.cuts.z).sum(axis=0)
+        if self.shifts is None:
+            return slope
+        return slope - self.shifts.mode * self._by_mode() - self.shifts.sd * self._slopes[1]
+
+    def _by_the_rest(self) -> list[Floats]:
+        """In each parameter of the random effects, then in each power and shape."""
+        predictor, zeros = self.predictor, np.zeros(self.value.shape)
+        if predictor.mixing is None:
+            slopes = [zeros] * len(predictor.point.layout.random_names)
+        else:
+            slopes = [
+                self._slopes[1] * one for one in predictor.mixing.sd_slopes(predictor.point, self.table)
+            ]
+        for pair in predictor.neighbours:
+            if pair is None:
+                slopes.append(zeros)
+                continue
+            above, below = (self._shares(point, *self._state(point)) for point in pair)
+            change = np.where(self.value > 0.5, below[1] - above[1], above[0] - below[0])
+            slopes.append(change / (2 * OUTER_STEP))
+        return slopes
+
+
+def _precision(cuts: Cuts) -> Any:
+    return 1.0 if cuts.precision is None else cuts.precision
+
+
+def side_by_side(parts: list[Any]) -> Any:
+    """Join dense or sparse matrices that have the same rows."""
+    if len(parts) == 1:
+        return parts[0]
+    if any(map(sparse.issparse, parts)):
+        return sparse.hstack([sparse.csr_array(part) for part in parts], format="csr")
+    return np.hstack(parts)

@@ -1,0 +1,111 @@
+"""The linear predictor, x'beta + offset, in the units of the reported parameters."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from ordformula.design.basis import ColumnBasis
+from ordformula.design.coordinates import OUTER_STEP
+from ordformula.design.point import Point
+from ordformula.errors import OrdformulaError
+from ordformula.estimation.estimate import Estimate
+from ordformula.formula import Table
+from ordformula.numerics.arrays import Floats
+from ordformula.numerics.covariance import Covariance
+from ordformula.prediction.delta import Faults, Total, blocks
+from ordformula.prediction.jacobian import side_by_side
+from ordformula.prediction.predictor import Predictor
+
+
+@dataclass(frozen=True, eq=False)
+class Latent:
+    """A measure. Its origin and unit are the user's own, so it alone works from the natural parameters.
+
+    Attributes:
+        point: The natural parameters, with infinite ones far along their way, on the user's columns.
+        covariance: Of the location effects and the powers.
+        limits_of_effects: For each location effect: inf or -inf, NaN if it is undetermined, and 0 if it is finite.
+        growth: Natural latent units in an inner one.
+    """
+
+    predictor: Predictor
+    point: Point
+    covariance: Covariance
+    limits_of_effects: Floats
+    growth: float
+    faults: Faults
+    cost = 1
+
+    @classmethod
+    def of(cls, estimate: Estimate, predictor: Predictor, faults: Faults) -> "Latent":
+        if predictor.model.regression:
+            raise OrdformulaError(
+                f'model="{predictor.model.name}" has no latent scale. Ask for type="mean", or fit a '
+                "cumulative, adjacent or continuation model."
+            )
+        point, coordinates = estimate.point, estimate.optimum.coordinates
+        layout, width = point.layout, len(point.layout.location_columns)
+        plain = ColumnBasis(np.zeros(width), np.ones(width), point.basis.location.dense)
+        natural = coordinates.natural(estimate.optimum.x, point)[: layout.n_inner]
+        root = estimate.covariance.root
+        return cls(
+            predictor,
+            replace(point, basis=replace(point.basis, location=plain, offset=0.0), inner=natural),
+            Covariance(np.vstack([root[layout.location], root[layout.powers]])),
+            estimate.verdict.limits[layout.location],
+            coordinates.growth(point),
+            faults,
+        )
+
+    def by_row(self, table: Table, critical: float | None) -> Floats:
+        result = np.empty((1 if critical is None else 4, 1, table.n_rows))
+        for block in self._blocks(table):
+            value, jacobian, doubt = self._linearised(table.take(block))
+            result[0, 0, block] = value
+            if critical is not None:
+                error = np.where(
+                    np.isfinite(value), np.sqrt(self.covariance.variances(jacobian) + doubt), np.nan
+                )
+                result[1:, 0, block] = error, *self.limits(value, error, critical)
+        return result
+
+    def total(self, table: Table, weights: Floats) -> Total:
+        value, gradient = np.zeros(1), np.zeros((1, len(self.covariance.root)))
+        for block in self._blocks(table):
+            values, jacobian, _ = self._linearised(table.take(block))
+            value += weights[block] @ values
+            gradient += weights[block] @ jacobian
+        return Total(value, gradient, np.zeros(1))
+
+    def limits(self, value: Floats, error: Floats, critical: float) -> tuple[Floats, Floats]:
+        return value - critical * error, value + critical * error
+
+    def _blocks(self, table: Table) -> Any:
+        return blocks(table.n_rows, 1 + 1_000_000 // (8 + self.covariance.root.shape[1]))
+
+    def _linearised(self, table: Table) -> tuple[Floats, Any, Any]:
+        """The values, their Jacobian, and the conditional variance of a known group's effect."""
+        predictor, point = self.predictor, self.point
+        rows = replace(predictor, point=point).design(table)
+        value, doubt = point.shift(rows), 0.0
+        columns = point.location_block(rows).matrix(np.ones(len(rows)))
+        for column in np.flatnonzero(self.limits_of_effects != 0):
+            x = columns[:, [column]]
+            x = (x.toarray() if sparse.issparse(x) else x).ravel()
+            value = value + np.where(x == 0, 0, x * self.limits_of_effects[column])
+        if predictor.mixing is not None:
+            shifts = predictor.mixing.shifts(predictor.point, table)
+            value, doubt = value + self.growth * shifts.mode, self.growth**2 * shifts.doubt
+        if predictor.support.relations:
+            value[self.faults.note_inestimable(predictor.support.inestimable(predictor.design(table)))] = (
+                np.nan
+            )
+        by_power = []
+        for step in OUTER_STEP * np.eye(len(point.powers)):
+            above, below = (
+                replace(point, powers=tuple(point.powers + one)).shift(rows) for one in (step, -step)
+            )
+            by_power.append((above - below)[:, None] / (2 * OUTER_STEP))
+        return value, side_by_side([columns, *by_power]), doubt

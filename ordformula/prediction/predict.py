@@ -1,0 +1,207 @@
+"""Predictions for rows, as pandas or Dask tables."""
+
+from dataclasses import dataclass, replace
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ordformula.errors import OrdformulaError, choose
+from ordformula.estimation.estimate import Estimate
+from ordformula.formula import NewRows, Table
+from ordformula.formula.frames import Frame, library_of
+from ordformula.numerics.arrays import Floats
+from ordformula.prediction import ranking
+from ordformula.prediction.condensing import mean_measure
+from ordformula.prediction.critical import critical_value
+from ordformula.prediction.delta import Expected, Faults
+from ordformula.prediction.latent import Latent
+from ordformula.prediction.mixing import choose_random
+from ordformula.prediction.outputs import BY_LEVEL, as_list, level_index, level_quantity
+from ordformula.prediction.predictor import Predictor
+from ordformula.prediction.quantities import Quantity
+
+TYPES = (*BY_LEVEL, "class", "latent", "mean", "quantile")
+INTERVAL_COLUMNS = ("estimate", "std_error", "conf_low", "conf_high")
+MOST_NUMBERS = 100_000_000
+MOST_EVALUATIONS = 2_000_000_000
+
+
+@np.errstate(all="ignore")
+def predict(
+    estimate: Estimate,
+    newdata: Any = None,
+    type: str = "prob",
+    interval: bool = False,
+    level: float = 0.95,
+    q: Any = None,
+    at: Any = None,
+    random: str | None = None,
+) -> Any:
+    """See `Fit.predict`."""
+    _check_arguments(type, interval, level, q, at)
+    problem = estimate.problem
+    data = problem.dataset.data if newdata is None else newdata
+    is_lazy = library_of(data) in ("dask", "dask_expr")
+    frame = Frame(data._meta if is_lazy else data)
+    predictor = Predictor.of(estimate, choose_random(estimate, random, frame.names))
+    job = _Job(predictor, type, critical_value(level, estimate.residual_df) if interval else None)
+    if type in BY_LEVEL:
+        quantity, labels = level_quantity(problem.model, problem.spec.response, type, at)
+        job = replace(job, quantity=quantity, labels=labels)
+    elif type == "latent":
+        job = replace(job, latent=Latent.of(estimate, predictor, Faults()))
+    elif type != "mean":
+        ranking.each_level(predictor, Faults())  # refuses a model that has no probabilities
+        shares = tuple(map(float, as_list(0.5 if q is None else q)))
+        job = replace(job, q=shares, labels=pd.Index(shares) if pd.api.types.is_list_like(q) else None)
+    if is_lazy:
+        return _lazily(replace(job, is_lazy=True), data, frame, is_training=newdata is None)
+    return job.run(problem.dataset.inputs() if newdata is None else problem.spec.new_rows(frame.native))
+
+
+def _check_arguments(kind: str, interval: Any, level: float, q: Any, at: Any) -> None:
+    choose("type of prediction", kind, TYPES)
+    if not isinstance(interval, bool | np.bool_):
+        raise OrdformulaError(f"interval= takes True or False, not {interval!r}. level= sets the confidence.")
+    critical_value(level)
+    if level != 0.95 and not interval:
+        raise OrdformulaError("level= is the confidence of an interval. Add interval=True, or leave it out.")
+    if interval and kind == "class":
+        raise OrdformulaError('type="class" has no interval. Use type="prob" or type="quantile" for one.')
+    if at is not None and kind not in BY_LEVEL:
+        raise OrdformulaError(
+            f'at= does not apply to type="{kind}". Leave it out, or use "prob", "cumulative" or "exceedance".'
+        )
+    if q is not None and kind != "quantile":
+        raise OrdformulaError(f'q= does not apply to type="{kind}". Leave it out, or use type="quantile".')
+    if q is not None and not (
+        as_list(q) and all(isinstance(one, Real) and 0 < one < 1 for one in as_list(q))
+    ):  # type: ignore[operator]
+        raise OrdformulaError(f"q= takes a number between 0 and 1, or a list of them, not {q!r}.")
+
+
+@dataclass(frozen=True, eq=False)
+class _Job:
+    """A checked request. `labels` name the result's columns; without them it is a Series."""
+
+    predictor: Predictor
+    kind: str
+    critical: float | None
+    labels: pd.Index | None = None
+    quantity: Quantity | None = None
+    latent: Latent | None = None
+    q: tuple[float, ...] = ()
+    is_lazy: bool = False
+
+    @np.errstate(all="ignore")
+    def run(self, rows: NewRows) -> Any:
+        n_rows, n_outputs = len(rows.index), 1 if self.labels is None else len(self.labels)
+        if (size := n_rows * n_outputs * (1 if self.critical is None else 5)) > MOST_NUMBERS:
+            raise OrdformulaError(
+                f"Predictions at {n_outputs:,} levels for {n_rows:,} rows are {size:,} numbers, and the limit "
+                f'is {MOST_NUMBERS:,}. Pick levels with at=, use type="mean" or "quantile", or pass fewer rows.'
+            )
+        table, faults, copies = rows.table, Faults(), None
+        if table.n_rows > 1000 and (self.critical is not None or self.predictor.mixing is not None):
+            groups, first = table.distinct()
+            if 2 * len(first) < table.n_rows:
+                table, copies = table.take(first), groups
+        values = self._compute(table, faults)
+        values = values if copies is None else values[:, :, copies]
+        if not rows.complete.all():
+            values, known = np.full((*values.shape[:2], n_rows), np.nan), values
+            values[:, :, rows.complete] = known
+        faults.warn()
+        return self._wide(values[0], rows.index) if self.critical is None else self._long(values, rows.index)
+
+    def _compute(self, table: Table, faults: Faults) -> Floats:
+        predictor = self.predictor
+        if self.quantity is not None:
+            return Expected(predictor, self.quantity, faults).by_row(table, self.critical)
+        if self.latent is not None:
+            return replace(self.latent, faults=faults).by_row(table, self.critical)
+        if self.kind == "mean":
+            measure = mean_measure(predictor, table, faults)
+            check_work(table.n_rows * measure.cost, "Pass fewer rows")
+            return measure.by_row(table, self.critical)
+        if self.kind == "class":
+            check_work(table.n_rows * predictor.model.n_levels * 2, 'Use type="quantile", or pass fewer rows')
+            return ranking.likeliest(predictor, table, faults)[None, None]
+        found = np.stack(
+            [ranking.quantile(predictor, table, q, self.critical, faults) for q in self.q], axis=1
+        )
+        if self.critical is None:
+            return found
+        # A quantile's standard error is that which its interval implies, if the levels are numbers.
+        response = predictor.spec.response
+        error = np.full(found[0].shape, np.nan)
+        if response.values is not None:
+            numbers = np.append(response.values[response.occurs], np.nan)
+            low, high = numbers[np.nan_to_num(found[1:], nan=-1).astype(np.intp)]
+            error = np.abs(high - low) / (2 * self.critical)
+        return np.insert(found, 1, error, axis=0)
+
+    def _column(self, values: Floats) -> Any:
+        """Numbers as they are, and positions among the occurring levels as those levels."""
+        if self.kind not in ("class", "quantile"):
+            return values
+        response = self.predictor.spec.response
+        codes = np.append(np.flatnonzero(response.occurs), -1)[np.nan_to_num(values, nan=-1).astype(np.intp)]
+        levels = self._levels(codes, level_index(response))
+        return levels.astype(float) if self.is_lazy and isinstance(levels, np.ndarray) else levels
+
+    def _levels(self, codes: Any, levels: pd.Index) -> Any:
+        if levels.dtype.kind not in "iuf":
+            return pd.Categorical.from_codes(
+                codes, levels, ordered=self.predictor.model.name != "multinomial"
+            )
+        numbers = levels.to_numpy()[codes]
+        return np.where(codes < 0, np.nan, numbers) if (codes < 0).any() else numbers
+
+    def _wide(self, values: Floats, index: pd.Index) -> Any:
+        if self.labels is None:
+            return pd.Series(self._column(values[0]), index, name=self.kind, copy=False)
+        if self.kind in BY_LEVEL:
+            return pd.DataFrame(values.T, index, self.labels, copy=False)
+        return pd.DataFrame(dict(enumerate(map(self._column, values))), index).set_axis(self.labels, axis=1)
+
+    def _long(self, values: Floats, index: pd.Index) -> pd.DataFrame:
+        columns = {}
+        if self.labels is not None:
+            codes, labels = self.labels.factorize()
+            columns["level" if self.kind in BY_LEVEL else "q"] = self._levels(
+                np.tile(codes, len(index)), labels
+            )
+        for name, part in zip(INTERVAL_COLUMNS, values, strict=True):
+            columns[name] = part.T.ravel() if name == "std_error" else self._column(part.T.ravel())
+        return pd.DataFrame(columns, index.repeat(values.shape[1]), copy=False)
+
+
+def check_work(evaluations: int, remedy: str) -> None:
+    """Refuse what would take many minutes."""
+    if evaluations > MOST_EVALUATIONS:
+        raise OrdformulaError(
+            f"This takes {evaluations:,} evaluations of the model, and the limit is {MOST_EVALUATIONS:,}. "
+            f"{remedy}."
+        )
+
+
+def _lazily(job: _Job, data: Any, empty: Frame, is_training: bool) -> Any:
+    from dask import delayed
+
+    spec = job.predictor.spec
+    grouping = [name for term in spec.random for name in term.variables if name in empty.names]
+    for name in spec.required:
+        empty.column(name)  # refuses a missing column now, not when the result is computed
+    needed = [empty.names[name] for name in dict.fromkeys([*spec.required, *grouping])]
+    meta = _on_partition(empty.native, job, is_training)
+    shipped = delayed(job, traverse=False)  # one copy for all the partitions
+    return (data[needed] if needed else data).map_partitions(_on_partition, shipped, is_training, meta=meta)
+
+
+def _on_partition(partition: pd.DataFrame, job: _Job, is_training: bool) -> Any:
+    """A training row that was dropped may have a level that the fit has not seen."""
+    spec = job.predictor.spec
+    return job.run(spec.hold(Frame(partition), True)[0] if is_training else spec.new_rows(partition))

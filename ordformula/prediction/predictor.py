@@ -1,0 +1,103 @@
+"""The part of an estimate that prediction needs, and the cuts that it gives new rows."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ordformula.design.point import Cuts, Point
+from ordformula.design.rows import Rows
+from ordformula.estimation.estimate import Estimate
+from ordformula.estimation.problem import encode
+from ordformula.formula import Spec, Table
+from ordformula.models.base import Model
+from ordformula.numerics.arrays import Bools, Floats, Ints
+from ordformula.numerics.covariance import Covariance
+from ordformula.prediction.mixing import Mixing
+from ordformula.prediction.quantities import thresholds_of
+from ordformula.prediction.support import Support
+
+_SLACK = 1e-7  # thresholds that meet, or a probability of 0, up to the solver's tolerance
+
+
+@dataclass(frozen=True, eq=False)
+class Predictor:
+    """It holds no training rows, so that it is cheap to send to a worker.
+
+    Attributes:
+        scores: Those of the levels that occur.
+        neighbours: The points a step above and below in each power and shape; None for one that is held.
+        covariance: Of the inner parameters, then the powers and shapes.
+        added_shift: An amount that every row's location gets on top of its own.
+    """
+
+    spec: Spec
+    model: Model
+    scores: Floats
+    point: Point
+    neighbours: tuple[tuple[Point, Point] | None, ...]
+    covariance: Covariance
+    residual_df: float
+    support: Support
+    mixing: Mixing | None
+    added_shift: float = 0.0
+
+    @classmethod
+    def of(cls, estimate: Estimate, random: str = "population") -> "Predictor":
+        problem, optimum = estimate.problem, estimate.optimum
+        neighbours = tuple(
+            optimum.coordinates.neighbours(optimum.x, position)
+            if estimate.verdict.regular[position]
+            else None
+            for position in optimum.coordinates.outer
+        )
+        return cls(
+            problem.spec,
+            problem.model,
+            problem.scores[problem.spec.response.occurs],
+            estimate.point,
+            neighbours,
+            estimate.inner_covariance,
+            estimate.residual_df,
+            Support.of(estimate),
+            Mixing.of(estimate, random),
+        )
+
+    def design(self, table: Table) -> Rows:
+        rows = encode(self.spec, self.model, table).rows(self.point.basis, np.arange(table.n_rows))
+        if not self.added_shift:
+            return rows
+        return replace(
+            rows, offset=self.added_shift + (np.zeros(len(rows)) if rows.offset is None else rows.offset)
+        )
+
+    def improper(self, rows: Rows) -> Bools:
+        """The rows for which the model gives no distribution."""
+        name, point = self.model.name, self.point
+        if name == "mean":
+            mean, slack = point.cuts(rows).z[0], _SLACK * np.ptp(self.scores)
+            return (mean < self.scores.min() - slack) | (mean > self.scores.max() + slack)
+        if name == "probability":
+            return (self.model.probabilities(point.cuts(rows).z, point.distribution) < -_SLACK).any(axis=0)
+        if name == "cumulative" and rows.nominal is not None:
+            return (np.diff(point.cuts(rows).z, axis=0) < -_SLACK).any(axis=0)
+        if name == "cumulative" and not point.layout.tridiagonal:  # WLS does not order its thresholds
+            return np.full(len(rows), (np.diff(thresholds_of(point)) < -_SLACK).any())
+        return np.zeros(len(rows), bool)
+
+    def undetermined(self, rows: Rows, slots: Ints) -> Bools:
+        """The outputs, as (output, row), with a cut that has no finite estimate."""
+        move = self.support.open_move
+        if move is None or self.support.is_flat:
+            return np.full((1, len(rows)), self.support.is_flat)
+        changes = cuts_in(move, replace(rows, offset=None, scale=None), slots).z
+        return (np.abs(changes) > 1e-7).any(axis=0)
+
+
+def cuts_in(point: Point, rows: Rows, slots: Ints) -> Cuts:
+    """The cuts in these slots, with z as (slot, output, row)."""
+    if rows.nominal is not None:
+        cuts = point.cuts(rows)
+        return replace(cuts, z=np.take_along_axis(cuts.z[:, None], slots, axis=0))
+    cuts = point.cuts(rows, slice(0))  # only for the columns and the precision
+    z = thresholds_of(point)[slots] - point.shift(rows, cuts.location)
+    return replace(cuts, z=z if cuts.precision is None else z * cuts.precision)

@@ -1,0 +1,87 @@
+"""Which rows the fit cannot speak for: those that depend on an aliased or an infinite parameter."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from ordformula.design.point import Point
+from ordformula.design.rows import Rows
+from ordformula.estimation.estimate import Estimate
+from ordformula.numerics.arrays import Bools, Floats
+
+_GROUPS = (("nominal", "location"), ("scale",))
+
+
+@dataclass(frozen=True, eq=False)
+class Support:
+    """What the training rows left open.
+
+    Attributes:
+        relations: For some groups of formulas, weights under which every training row's columns sum to 0.
+        open_move: A general move of the parameters that separation leaves undetermined.
+        is_flat: Whether the likelihood is flat in some other way, so that no error can be trusted.
+    """
+
+    relations: dict[tuple[str, ...], Floats]
+    open_move: Point | None
+    is_flat: bool
+
+    @classmethod
+    def of(cls, estimate: Estimate) -> "Support":
+        separation, point = estimate.optimum.separation, estimate.point
+        unexplained, move = estimate.verdict.limits != 0, None
+        if separation is not None:
+            unexplained &= separation.limits == 0
+            moves = estimate.optimum.coordinates.inner_moves(point, separation.directions)
+            move = replace(point, inner=_general(moves / np.abs(moves).max(axis=0)))
+        return cls(_relations(estimate), move, bool(unexplained[: point.layout.random.start].any()))
+
+    def inestimable(self, rows: Rows) -> Bools:
+        """The rows whose prediction would change with the choice of which aliased column to drop."""
+        found = np.zeros(len(rows), bool)
+        for parts, relation in self.relations.items():
+            columns = _columns(parts, rows)
+            found |= np.abs(columns @ relation) > 1e-5 * (1 + abs(columns) @ np.abs(relation))
+        return found
+
+
+def _general(columns: Floats) -> Floats:
+    """A combination that is orthogonal only to what all the columns are orthogonal to."""
+    return columns @ np.random.default_rng(0).uniform(1, 2, columns.shape[1])
+
+
+def _relations(estimate: Estimate) -> dict[tuple[str, ...], Floats]:
+    problem, relations = estimate.problem, {}
+    layout, estimated = problem.layout, estimate.optimum.estimated
+
+    def by_column(mask: Bools, parts: tuple[str, ...], intercept: bool) -> Bools:
+        each = (mask[getattr(layout, p)][:: layout.n_thresholds if p == "nominal" else 1] for p in parts)
+        return np.concatenate([[intercept], *each])
+
+    for parts in _GROUPS:
+        aliased = by_column(problem.aliased & ~problem.hidden, parts, False)
+        if aliased.any():
+            kept = by_column(estimated, parts, "scale" in parts or bool(estimated[layout.thresholds].all()))
+            gram, relation = problem.source.total(partial(_gram, parts)), np.zeros(len(kept))
+            relation[aliased] = _general(np.eye(aliased.sum()))
+            relation[kept] = -np.linalg.solve(gram[np.ix_(kept, kept)], gram[kept] @ relation)
+            relations[parts] = relation
+    return relations
+
+
+def _columns(parts: tuple[str, ...], rows: Rows) -> Any:
+    ones = np.ones(len(rows))
+    blocks = (getattr(rows, part) for part in parts)
+    columns = [ones[:, None], *(block.matrix(ones) for block in blocks if block is not None)]
+    if any(map(sparse.issparse, columns)):
+        return sparse.hstack([sparse.csr_array(part) for part in columns], format="csr")
+    return np.hstack(columns)
+
+
+def _gram(parts: tuple[str, ...], rows: Rows) -> Floats:
+    columns = _columns(parts, rows)
+    gram = columns.T @ columns
+    return gram.toarray() if sparse.issparse(gram) else gram

@@ -1,0 +1,44 @@
+"""The columns that effects, means and their contrasts have in common."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ordformula.numerics.arrays import Floats
+from ordformula.prediction.critical import p_value
+
+
+def wald_columns(value: Floats, error: Floats, critical: Any, residual_df: float) -> dict[str, Floats]:
+    """Estimates with their Wald tests against 0, and their intervals."""
+    statistic = value / error
+    return {
+        "estimate": value,
+        "std_error": error,
+        "statistic": statistic,
+        "p_value": p_value(statistic**2, 1, residual_df),
+        "conf_low": value - critical * error,
+        "conf_high": value + critical * error,
+    }
+
+
+def labelled(
+    keys: list[pd.DataFrame], outputs: pd.Index | None, columns: Mapping[str, Floats]
+) -> pd.DataFrame:
+    """A row for each combination of the keys' rows and the outputs, which go in the column "level".
+
+    A predictor that is called like another column is quoted, as in the parameters' names.
+    """
+    keys = keys if outputs is None else [*keys, pd.DataFrame({"level": outputs})]
+    rows, sizes = np.arange(math.prod(map(len, keys))), [len(key) for key in keys]
+    own = {*columns, *(() if outputs is None else ["level"])}
+    labels: dict[str, Any] = {}
+    for place, key in enumerate(keys):
+        positions = rows // math.prod(sizes[place + 1 :]) % len(key)
+        is_outputs = outputs is not None and key is keys[-1]
+        for name in key:
+            taken = not is_outputs and (name in own or name in labels)
+            labels[f"`{name}`" if taken else name] = key[name].array.take(positions)
+    return pd.DataFrame({**labels, **{name: values.ravel() for name, values in columns.items()}})
