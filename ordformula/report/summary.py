@@ -108,7 +108,9 @@ def _explained(write: Callable[[], Iterable[Section]]) -> list[Section]:
                 sections.append(section)
         except OrdformulaError as refusal:
             remarks.append(f"Left out: {refusal}")
-    remarks += dict.fromkeys(str(warning.message) for warning in caught)
+    remarks += dict.fromkeys(
+        str(warning.message) for warning in caught if warning.category is OrdformulaWarning
+    )
     last = sections.pop() if sections else Section()
     return [*sections, replace(last, remarks=[*last.remarks, *remarks])]
 

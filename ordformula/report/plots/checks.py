@@ -7,7 +7,8 @@ import numpy as np
 from ordformula.errors import OrdformulaError
 from ordformula.estimation.estimate import Estimate
 from ordformula.formula.table import as_coded
-from ordformula.inference.checks.gof import goodness_of_fit
+from ordformula.inference.checks.fitted import require_probabilities
+from ordformula.inference.checks.populations import Populations
 from ordformula.inference.checks.residuals import residuals
 from ordformula.numerics.arrays import Floats, Ints
 from ordformula.prediction.critical import critical_value
@@ -21,15 +22,17 @@ _BINS = 10
 def plot_observed(estimate: Estimate, ax: Any) -> Any:
     problem, response = estimate.problem, estimate.problem.spec.response
     style.require_few_levels(problem, "observed")
-    goodness = goodness_of_fit(estimate)
-    observed, fitted = (
-        table.to_numpy(float)[:, response.occurs] for table in (goodness.observed, goodness.fitted)
-    )
-    sizes = observed.sum(axis=1)
+    problem.require_rows("plot('observed')")
+    require_probabilities(problem, "plot('observed')")
+    if problem.rows.sampling is not None:
+        raise OrdformulaError("plot('observed') counts rows, without survey weights. Use plot('residuals').")
+    table = Populations.of(estimate)
+    sizes = table.sizes
     if np.median(sizes) < 2:
         raise OrdformulaError(
             "Most populations are single rows, so their observed shares are 0 or 1. Use plot('residuals')."
         )
+    observed, fitted = table.observed(), table.expected()
     ax, areas = style.axes(ax), 10 + 50 * sizes / sizes.max()
     handles = []
     for number, (x, y) in enumerate(zip(fitted.T / sizes, observed.T / sizes, strict=True)):

@@ -12,7 +12,7 @@ from ordformula.inference.profile import Profile, profile
 from ordformula.prediction.critical import critical_value
 from ordformula.report.plots import style
 
-_RATIO_FOR_LOG_AXIS = 30
+_RATIO_FOR_LOG_AXIS = 10
 
 
 def plot_parameter_profile(estimate: Estimate, ax: Any, name: Any = None) -> Any:
@@ -32,7 +32,7 @@ def plot_profile(profile: Profile, ax: Any = None) -> Any:
     values, deviances = table["value"].to_numpy(), table["deviance"].to_numpy()
     if len(values) < 2:
         raise OrdformulaError(f"The profile of {profile.name!r} has no curve to draw. See its table.")
-    is_log = values[0] > 0 and values[-1] > _RATIO_FOR_LOG_AXIS * values[0]
+    is_log = values[0] > 0 and values[-1] > _RATIO_FOR_LOG_AXIS * np.median(values)
     knots = np.log(values) if is_log else values
     # The signed root is nearly straight, so a few points give a true curve.
     roots = np.sign(values - profile.estimate) * np.sqrt(np.maximum(deviances, 0))
@@ -46,7 +46,7 @@ def plot_profile(profile: Profile, ax: Any = None) -> Any:
     if np.isfinite(profile.estimate) and (profile.estimate > 0 or not is_log):
         ax.plot([profile.estimate], [0], "o", color=style.ACCENT, clip_on=False, zorder=3)
     ax.set(xlabel=style.text(profile.name), ylabel="Rise in deviance", ylim=(0, None))
-    interval = f"95% interval {profile.conf_low:.3g} to {profile.conf_high:.3g} (below the dashes)"
+    interval = f"95% interval {profile.conf_low:.3g} to {profile.conf_high:.3g}"
     style.caption(ax, f"Estimate {profile.estimate:.3g}", interval)
     if is_log:
         style.use_plain_log_axis(ax)

@@ -7,8 +7,8 @@ import pandas as pd
 
 from ordformula.errors import OrdformulaError, unknown
 from ordformula.estimation.estimate import Estimate
-from ordformula.formula.table import as_coded
-from ordformula.prediction.grid import typical_rows
+from ordformula.prediction.grid import Sample, typical_rows
+from ordformula.prediction.outputs import as_list
 from ordformula.prediction.predict import predict
 from ordformula.report.plots import style
 
@@ -25,13 +25,12 @@ def choose_variable(estimate: Estimate, variable: Any) -> tuple[str, bool]:
     name = spec.variables[0] if variable is None else variable
     if not isinstance(name, str) or name not in spec.variables:
         raise unknown("predictor", name, spec.variables)
-    is_numeric = isinstance(estimate.problem.rows.table[name], np.ndarray)
-    return name, not is_numeric or any(name in factor.discrete for factor in spec.all_factors())
+    return name, Sample(estimate.problem).levels(name) is not None
 
 
 def _values(estimate: Estimate, name: str, at: Any, most: int) -> list[Any]:
-    values = as_coded(estimate.problem.rows.table[name]).levels if at is None else at
-    values = list(values) if pd.api.types.is_list_like(values) else [values]
+    sample = Sample(estimate.problem)
+    values = as_list(sample.labels(name, sample.values(name)) if at is None else at)
     if not 0 < len(values) <= most:
         raise OrdformulaError(
             f"This plot takes 1 to {most} values of {name!r}, not {len(values):,}. Choose some with at=[...]."
@@ -66,7 +65,7 @@ def plot_probabilities(
         values = np.linspace(column.min(), column.max(), _POINTS_OF_CURVE)
     grid = _grid(estimate, name, values, given)
     grid = grid if is_factor else grid.sort_values(name, ignore_index=True)
-    long = predict(estimate, grid, "prob", True, level)
+    long = predict(estimate, grid, "prob", True, level, random="population" if problem.spec.random else None)
     middle, low, high = (
         long[column].to_numpy(float).reshape(len(grid), -1).T[response.occurs]
         for column in ("estimate", "conf_low", "conf_high")
@@ -88,7 +87,8 @@ def plot_probabilities(
     ax.set(xlabel=style.text(name), ylabel="Probability")
     ax.set_ylim(bottom=min(np.nanmin(low, initial=0), 0))
     style.legend(ax, handles, response.labels, response.name)
-    _caption(ax, estimate, grid, name, f"{100 * level:g}% intervals")
+    averaged = ["averaged over the random effects"] if problem.spec.random else []
+    _caption(ax, estimate, grid, name, f"{100 * level:g}% intervals", *averaged)
     return ax
 
 
@@ -105,7 +105,7 @@ def plot_latent(estimate: Estimate, ax: Any, variable: Any = None, at: Any = Non
         at = _low_middle_high(estimate, name)
     grid = _grid(estimate, name, _values(estimate, name, at, _MOST_DENSITIES), given)
     cuts, latent = point.cuts(problem.design(problem.spec.new_rows(grid).table)), point.distribution
-    centres = predict(estimate, grid, "latent", False, 0.95).to_numpy(float)
+    centres = predict(estimate, grid, "latent").to_numpy(float)
     if estimate.verdict.limits.any() or not (np.diff(cuts.z, axis=0) >= 0).all():
         raise OrdformulaError(
             "The latent scale cannot be drawn: an estimate is not finite, or the thresholds cross at these "

@@ -1,5 +1,6 @@
 """What the pictures share: axes, styles that read without colour, and labels that stay text."""
 
+import textwrap
 from collections.abc import Sequence
 from typing import Any
 
@@ -13,6 +14,7 @@ ACCENT, GREY = "#0072b2", "#777777"
 
 # Okabe and Ito's colours. Markers and dashes tell the series apart without them.
 _COLOURS = (ACCENT, "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")
+_CAPTION_WIDTH = 70
 _MARKERS = "os^Dv<>PX*hp"
 _DASHES = ("-", "--", "-.", ":", (0, (7, 1.5, 1, 1.5, 1, 1.5)))
 
@@ -71,7 +73,7 @@ def label_columns(ax: Any, labels: Sequence[object]) -> None:
 def caption(ax: Any, *parts: str) -> None:
     """A small line above the axes, which `ax.set_title("", loc="left")` removes."""
     words = "; ".join(parts)
-    ax.set_title(words[:1].upper() + words[1:], loc="left", fontsize="small")
+    ax.set_title(textwrap.fill(words[:1].upper() + words[1:], _CAPTION_WIDTH), loc="left", fontsize="small")
 
 
 def use_plain_log_axis(ax: Any) -> None:
@@ -80,7 +82,7 @@ def use_plain_log_axis(ax: Any) -> None:
     ticker, (low, high) = import_extra("matplotlib.ticker", "plot"), ax.get_xlim()
     if high < 5 * low:
         ax.xaxis.set_major_locator(ticker.MaxNLocator(6))
-    elif high < 1000 * low:
+    elif high < 100 * low:
         ax.xaxis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5)))
     ax.xaxis.set_major_formatter("{x:g}")
     ax.xaxis.set_minor_formatter(ticker.NullFormatter())
