@@ -173,12 +173,12 @@ class Enlargement:
         (inner,) = Likelihood(problem.source, model, expected=True).evaluate([point])
         assert inner.information is not None
         information = coordinates.pull_matrix(point, inner.information)
-        varied = np.flatnonzero(self.regular[problem.layout.n_inner :])
+        varied = np.flatnonzero(self.regular[problem.layout.n_inner :]).tolist()
         count = len(coordinates.outer)
         cross, corner = np.zeros((problem.layout.n_inner, count)), np.zeros((count, count))
-        for chunk in chunks_of(problem) if len(varied) else ():
+        for chunk in chunks_of(problem) if varied else ():
             cuts, slopes = point.cuts(chunk), []
-            for outer in varied.tolist():
+            for outer in varied:
                 pair = coordinates.neighbours(self.x, problem.layout.n_inner + outer)
                 above, below = (model.probabilities(one.cuts(chunk).z, one.distribution) for one in pair)
                 slopes.append((above - below) / (2 * OUTER_STEP))

@@ -86,8 +86,8 @@ def around_response(estimate: Estimate, table: Table, y: Ints) -> Floats:
     """For each row, the probabilities below, at and above its own level."""
     problem, point = estimate.problem, estimate.point
     result = np.empty((3, len(y)))
-    if problem.layout.banded:  # too many levels to visit: two cuts are enough
-        order = np.argsort(y)
+    if problem.layout.tridiagonal:  # two cuts are enough, however many levels there are
+        order = np.argsort(y, kind="stable")
         chunk = encode(problem.spec, problem.model, table).chunk(problem.basis, order, y, None)
         z = point.window(chunk).z
         lower, upper, _, _ = point.distribution.tails(z)

@@ -21,7 +21,7 @@ from ordformula.numerics.arrays import Floats
 from ordformula.prediction.critical import p_value
 
 # How often G's 5% test may reject a true model: without a remark, and with a p-value at all.
-_SOUND_RATES, _USABLE_RATES = (0.035, 0.065), (0.015, 0.15)
+_SOUND_RATES, _USABLE_RATES = (0.035, 0.065), (0.005, 0.15)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -174,6 +174,6 @@ def _judge(table: Populations, df: int) -> tuple[bool, tuple[str, ...]]:
     if _SOUND_RATES[0] <= rate <= _SOUND_RATES[1]:
         return False, ()
     return False, (
-        f"Some expected counts are small: a 5% test of G would reject a true model about {rate:.0%} of the "
+        f"Some expected counts are small: a 5% test of G would reject a true model about {rate:.1%} of the "
         "time. See also Pearson's statistic and gof().grouped.",
     )

@@ -111,7 +111,7 @@ def _require_parallel_effects(estimate: Estimate, method: str) -> None:
         ),
         (
             method == "lr" and problem.model.windowed and layout.n_cuts >= _MOST_LEVELS_IN_ORDER,
-            f'the likelihood ratio takes up to {_MOST_LEVELS_IN_ORDER} levels. Use method="score", or merge levels.',
+            f'the likelihood ratio takes up to {_MOST_LEVELS_IN_ORDER} levels. Use method="score".',
         ),
         (
             not estimate.verdict.converged,
