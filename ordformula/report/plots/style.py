@@ -2,11 +2,14 @@
 
 import textwrap
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ordformula.document.cells import one_line
 from ordformula.errors import OrdformulaError, import_extra
 from ordformula.estimation.problem import Problem
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 MOST_LEVELS = 12
 MOST_ROWS = 60
@@ -19,7 +22,7 @@ _MARKERS = "os^Dv<>PX*hp"
 _DASHES = ("-", "--", "-.", ":", (0, (7, 1.5, 1, 1.5, 1, 1.5)))
 
 
-def axes(ax: Any, height: float = 4.0) -> Any:
+def axes(ax: Any, height: float = 4.0) -> "Axes":
     pyplot = import_extra("matplotlib.pyplot", "plot")
     if ax is None:
         ax = pyplot.subplots(figsize=(6.4, height), layout="constrained")[1]
