@@ -39,8 +39,8 @@ def choose_measure(
     quantity, labels = level_quantity(predictor.model, predictor.spec.response, kind, at)
     if quantity.n_outputs * len(predictor.covariance.root) > MOST_GRADIENT_ENTRIES / 10:
         raise OrdformulaError(
-            f"Averages at {quantity.n_outputs:,} levels of {predictor.spec.response.name!r} are past the limit "
-            'for this model. Pick levels with at=, or use type="mean".'
+            f"Averages at {quantity.n_outputs:,} levels of {predictor.spec.response.name!r} are past "
+            'the limit for this model. Pick levels with at=, or use type="mean".'
         )
     return Expected(predictor, quantity, faults), labels
 

@@ -119,7 +119,7 @@ class Sample:
     def commonest(self, name: str, levels: Column) -> Column:
         """The level with the most weight, as a column of one value."""
         labels = tuple(self.labels(name, levels))
-        return levels[np.bincount(recode(self.table[name], labels), self.weights).argmax(keepdims=True)]
+        return levels[np.bincount(recode(self.table[name], labels), self.weights).argmax(0, keepdims=True)]
 
     def labels(self, name: str, column: Column) -> Any:
         """A column for pandas, in the user's type where that can hold its values."""
@@ -134,7 +134,8 @@ class Sample:
 
             spec = dask.delayed(self.problem.spec, traverse=False)
             partitions = self.problem.dataset.data.to_delayed()
-            sums = sum(dask.compute(*(dask.delayed(_partition_sums)(spec, one, names) for one in partitions)))
+            each = (dask.delayed(_partition_sums)(spec, one, names) for one in partitions)
+            sums = np.sum(dask.compute(*each), axis=0)
         else:
             sums = _sums(self.problem.rows, names)
         return dict(zip(names, sums[1:, None] / sums[0], strict=True))
@@ -142,7 +143,7 @@ class Sample:
 
 def _sums(rows: Observations, names: list[str]) -> Floats:
     weights = weights_of(rows)
-    return np.array([weights.sum(), *(weights @ rows.table[name] for name in names)])  # type: ignore[operator]
+    return np.array([weights.sum(), *(weights @ rows.table[name] for name in names)])
 
 
 def _partition_sums(spec: Spec, partition: Any, names: list[str]) -> Floats:
@@ -168,7 +169,7 @@ def crossed(columns: Mapping[str, Column]) -> Table:
 
 
 def typical_rows(estimate: Estimate, varying: Mapping[str, Any]) -> pd.DataFrame:
-    """All combinations of some predictors' values; other factors at their commonest, numbers at their mean."""
+    """All combinations of some predictors' values; the others are at their commonest level or mean."""
     sample = Sample(estimate.problem)
     columns = {name: sample.given(name, varying[name]) for name in (sample.check(varying) if varying else ())}
     for name in sample.table:

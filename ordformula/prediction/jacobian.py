@@ -25,7 +25,8 @@ class Local:
     def __init__(self, predictor: Predictor, quantity: Quantity, table: Table) -> None:
         self.predictor, self.quantity, self.table = predictor, quantity, table
         self.rows = predictor.design(table)
-        self.cuts, self.shifts = self._state(predictor.point)
+        self.cuts = cuts_in(predictor.point, self.rows, quantity.slots)
+        self.shifts = None if predictor.mixing is None else predictor.mixing.shifts(table)
         self.rule = normal_rule(self._turns())
         self.value, self.rest = self._shares(predictor.point, self.cuts, self.shifts)
 
@@ -42,7 +43,8 @@ class Local:
         layout, cuts, slopes = self.predictor.point.layout, self.cuts, self._slopes[0]
         n_slots, n_outputs, n_rows = slopes.shape
         each = np.tile(np.arange(n_rows), n_outputs)
-        location, nominal, scale = (b and b.take(each) for b in (cuts.location, cuts.nominal, cuts.scale))
+        location = cuts.location.take(each)
+        nominal, scale = (block and block.take(each) for block in (cuts.nominal, cuts.scale))
         z, slots = (
             np.broadcast_to(a, slopes.shape).reshape(n_slots, -1) for a in (cuts.z, self.quantity.slots)
         )
@@ -65,7 +67,8 @@ class Local:
             nominal = cuts.nominal.sums(slopes.reshape(n_slots * n_outputs, -1))
             sums = np.concatenate([sums, -nominal.reshape(n_slots, n_outputs, -1)], axis=2)
         by_cut = np.zeros((n_outputs, sums.shape[2], layout.n_cuts))
-        np.add.at(by_cut, (np.arange(n_outputs), slice(None), self.quantity.slots[:, :, 0]), sums)
+        places: Any = (np.arange(n_outputs), slice(None), self.quantity.slots[:, :, 0])
+        np.add.at(by_cut, places, sums)
         by_cut = by_cut if layout.structure is None else by_cut @ layout.structure
         parts = [by_cut.reshape(n_outputs, -1), -cuts.location.sums(slopes.sum(axis=0))]
         parts += [cuts.scale.sums(self._by_scale() * weights)] if cuts.scale else []
@@ -75,9 +78,11 @@ class Local:
         """What a known group's effect, being predicted, adds to the variance."""
         return 0.0 if self.shifts is None else self._by_mode() ** 2 * self.shifts.doubt
 
-    def _state(self, point: Point) -> tuple[Cuts, Shifts | None]:
-        mixing = self.predictor.mixing
-        return cuts_in(point, self.rows, self.quantity.slots), mixing and mixing.shifts(point, self.table)
+    def _shares_near(self, point: Point) -> Any:
+        mixing, shifts = self.predictor.mixing, self.shifts
+        if mixing is not None and shifts is not None:
+            shifts = mixing.moved(shifts, point, self.table)
+        return self._shares(point, cuts_in(point, self.rows, self.quantity.slots), shifts)
 
     def _turns(self) -> float:
         """The widest random effect, over the distance in which a probability turns from 0 to 1."""
@@ -127,14 +132,12 @@ class Local:
         if predictor.mixing is None:
             slopes = [zeros] * len(predictor.point.layout.random_names)
         else:
-            slopes = [
-                self._slopes[1] * one for one in predictor.mixing.sd_slopes(predictor.point, self.table)
-            ]
+            slopes = [self._slopes[1] * one for one in predictor.mixing.sd_slopes(self.table)]
         for pair in predictor.neighbours:
             if pair is None:
                 slopes.append(zeros)
                 continue
-            above, below = (self._shares(point, *self._state(point)) for point in pair)
+            above, below = map(self._shares_near, pair)
             change = np.where(self.value > 0.5, below[1] - above[1], above[0] - below[0])
             slopes.append(change / (2 * OUTER_STEP))
         return slopes

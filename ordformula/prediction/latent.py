@@ -26,7 +26,7 @@ class Latent:
     Attributes:
         point: The natural parameters, with infinite ones far along their way, on the user's columns.
         covariance: Of the location effects and the powers.
-        limits_of_effects: For each location effect: inf or -inf, NaN if it is undetermined, and 0 if it is finite.
+        limits_of_effects: Each location effect's limit: infinite, NaN if undetermined, and 0 if finite.
         growth: Natural latent units in an inner one.
     """
 
@@ -89,14 +89,14 @@ class Latent:
         """The values, their Jacobian, and the conditional variance of a known group's effect."""
         predictor, point = self.predictor, self.point
         rows = replace(predictor, point=point).design(table)
-        value, doubt = point.shift(rows), 0.0
+        value, doubt = point.shift(rows), np.zeros(len(rows))
         columns = point.location_block(rows).matrix(np.ones(len(rows)))
         for column in np.flatnonzero(self.limits_of_effects != 0):
             x = columns[:, [column]]
             x = (x.toarray() if sparse.issparse(x) else x).ravel()
             value = value + np.where(x == 0, 0, x * self.limits_of_effects[column])
         if predictor.mixing is not None:
-            shifts = predictor.mixing.shifts(predictor.point, table)
+            shifts = predictor.mixing.shifts(table)
             value, doubt = value + self.growth * shifts.mode, self.growth**2 * shifts.doubt
         if predictor.support.relations:
             value[self.faults.note_inestimable(predictor.support.inestimable(predictor.design(table)))] = (

@@ -1,7 +1,9 @@
 """Random effects in a prediction: set to a value, integrated out, or some of each."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -35,52 +37,62 @@ class Shifts(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Mixing:
-    estimate: Estimate
-    by_group: bool
+    """`conditional` gives the modes and variances at `point`; it is None if every group is taken as new."""
+
+    point: Point
+    conditional: Callable[[Table], tuple[Floats, Floats]] | None
 
     @classmethod
     def of(cls, estimate: Estimate, random: Any) -> "Mixing | None":
         """None where there is nothing to add to the fixed effects."""
         kind = choose("value of random=", random, KINDS)
-        return cls(estimate, kind == "group") if estimate.problem.spec.random and kind != "typical" else None
-
-    def shifts(self, point: Point, table: Table) -> Shifts:
-        """At the estimate, or at a point near it."""
+        if not estimate.problem.spec.random or kind == "typical":
+            return None
         from ordformula.estimation import mixed
 
-        problem, zeros = self.estimate.problem, np.zeros(table.n_rows)
-        sd = mixed.latent_sd(problem, point, table)
-        if not self.by_group:
-            return Shifts(zeros, zeros, sd)
-        known = np.array([term.codes(table) >= 0 for term in problem.spec.random])
-        if not known.any():
-            return Shifts(zeros, zeros, sd)
-        mode, variance = mixed.conditional_shifts(self.estimate, table)
-        units = point.distribution.spread / self.estimate.point.distribution.spread
-        every, some = known.all(axis=0), known.any(axis=0)
-        return Shifts(mode * units, variance * every, np.where(some, np.sqrt(variance) * units * ~every, sd))
+        return cls(estimate.point, partial(mixed.conditional_shifts, estimate) if kind == "group" else None)
 
-    def sd_slopes(self, point: Point, table: Table) -> Floats:
+    def shifts(self, table: Table) -> Shifts:
+        sd = self._sd(self.point, table)
+        if self.conditional is None:
+            return Shifts(np.zeros(table.n_rows), np.zeros(table.n_rows), sd)
+        mode, variance = self.conditional(table)
+        return Shifts(mode, np.maximum(variance - sd**2, 0), sd)
+
+    def moved(self, shifts: Shifts, point: Point, table: Table) -> Shifts:
+        """The shifts at a point near the estimate. Like every effect, a mode follows the latent unit."""
+        units = point.distribution.spread / self.point.distribution.spread
+        return Shifts(shifts.mode * units, shifts.doubt, self._sd(point, table))
+
+    def sd_slopes(self, table: Table) -> Floats:
         """The derivative of each row's sd in each parameter of the random effects."""
-        slopes = []
+        point, slopes = self.point, []
         for position in range(point.layout.random.start, point.layout.random.stop):
             step = _STEP * (np.arange(len(point.inner)) == position)
-            above, below = (
-                self.shifts(replace(point, inner=point.inner + one), table).sd for one in (step, -step)
-            )
+            above, below = (self._sd(replace(point, inner=point.inner + one), table) for one in (step, -step))
             slopes.append((above - below) / (2 * _STEP))
         return np.array(slopes)
+
+    def _sd(self, point: Point, table: Table) -> Floats:
+        """Of the terms whose group is new."""
+        from ordformula.estimation.mixed.structure import loading_at, structure_of
+
+        structure = structure_of(point)
+        loads = loading_at(point).T @ structure.columns(table)
+        for factor in structure.factors if self.conditional else ():
+            loads[factor.rows] *= factor.source.codes(table) < 0
+        return np.linalg.norm(loads, axis=0)
 
 
 def choose_random(estimate: Estimate, random: Any, columns: Any) -> str:
     """`random=` with its default, checked against the model and the names of the data's columns."""
     terms = estimate.problem.spec.random
+    has_groups = any(term.variables.keys() <= set(columns) for term in terms)
     if random is None:
-        return "group"
+        return "group" if has_groups else "population"
     if not terms:
         raise OrdformulaError("random= needs a model with a random term, such as (1 | g). Leave it out.")
-    choose("value of random=", random, KINDS)
-    if random == "group" and not any(term.variables.keys() <= set(columns) for term in terms):
+    if choose("value of random=", random, KINDS) == "group" and not has_groups:
         raise OrdformulaError(
             f'random="group" needs the grouping column {terms[0].group!r} in the data. Add it, or use '
             'random="population" or "typical".'

@@ -76,9 +76,8 @@ def _check_arguments(kind: str, interval: Any, level: float, q: Any, at: Any) ->
         )
     if q is not None and kind != "quantile":
         raise OrdformulaError(f'q= does not apply to type="{kind}". Leave it out, or use type="quantile".')
-    if q is not None and not (
-        as_list(q) and all(isinstance(one, Real) and 0 < one < 1 for one in as_list(q))
-    ):  # type: ignore[operator]
+    shares = as_list(0.5 if q is None else q)
+    if not (shares and all(isinstance(one, Real) and 0 < float(one) < 1 for one in shares)):
         raise OrdformulaError(f"q= takes a number between 0 and 1, or a list of them, not {q!r}.")
 
 
@@ -100,8 +99,9 @@ class _Job:
         n_rows, n_outputs = len(rows.index), 1 if self.labels is None else len(self.labels)
         if (size := n_rows * n_outputs * (1 if self.critical is None else 5)) > MOST_NUMBERS:
             raise OrdformulaError(
-                f"Predictions at {n_outputs:,} levels for {n_rows:,} rows are {size:,} numbers, and the limit "
-                f'is {MOST_NUMBERS:,}. Pick levels with at=, use type="mean" or "quantile", or pass fewer rows.'
+                f"Predictions at {n_outputs:,} levels for {n_rows:,} rows are {size:,} numbers, and the "
+                f'limit is {MOST_NUMBERS:,}. Pick levels with at=, use type="mean" or "quantile", or pass '
+                "fewer rows."
             )
         table, faults, copies = rows.table, Faults(), None
         if table.n_rows > 1000 and (self.critical is not None or self.predictor.mixing is not None):

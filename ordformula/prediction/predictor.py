@@ -77,9 +77,9 @@ class Predictor:
             mean, slack = point.cuts(rows).z[0], _SLACK * np.ptp(self.scores)
             return (mean < self.scores.min() - slack) | (mean > self.scores.max() + slack)
         if name == "probability":
-            return (self.model.probabilities(point.cuts(rows).z, point.distribution) < -_SLACK).any(axis=0)
+            return self.model.probabilities(point.cuts(rows).z, point.distribution).min(axis=0) < -_SLACK
         if name == "cumulative" and rows.nominal is not None:
-            return (np.diff(point.cuts(rows).z, axis=0) < -_SLACK).any(axis=0)
+            return np.diff(point.cuts(rows).z, axis=0).min(axis=0, initial=0) < -_SLACK
         if name == "cumulative" and not point.layout.tridiagonal:  # WLS does not order its thresholds
             return np.full(len(rows), (np.diff(thresholds_of(point)) < -_SLACK).any())
         return np.zeros(len(rows), bool)
@@ -90,7 +90,7 @@ class Predictor:
         if move is None or self.support.is_flat:
             return np.full((1, len(rows)), self.support.is_flat)
         changes = cuts_in(move, replace(rows, offset=None, scale=None), slots).z
-        return (np.abs(changes) > 1e-7).any(axis=0)
+        return np.abs(changes).max(axis=0) > 1e-7
 
 
 def cuts_in(point: Point, rows: Rows, slots: Ints) -> Cuts:

@@ -54,7 +54,8 @@ def _general(columns: Floats) -> Floats:
 
 
 def _relations(estimate: Estimate) -> dict[tuple[str, ...], Floats]:
-    problem, relations = estimate.problem, {}
+    problem = estimate.problem
+    relations: dict[tuple[str, ...], Floats] = {}
     layout, estimated = problem.layout, estimate.optimum.estimated
 
     def by_column(mask: Bools, parts: tuple[str, ...], intercept: bool) -> Bools:
