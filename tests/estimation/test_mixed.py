@@ -175,6 +175,13 @@ def test_a_slope_fits_alike_in_any_units_and_from_any_origin():
         )
 
 
+def test_a_slope_far_from_its_origin_can_be_held():
+    fix = {"sd: subject: t": 1.1}
+    near, far = (ordfit(SLOPES, RATINGS.assign(t=RATINGS.t + by), quadrature=1, fix=fix) for by in (0, 2000))
+    assert far.converged
+    assert far.loglik == pytest.approx(near.loglik, abs=1e-6)
+
+
 @pytest.mark.parametrize("terms", ["(1 + t | subject)", "(1 | subject) + (1 | item)"])
 def test_weights_are_repeated_rows(terms):
     data = FEW.assign(n=np.arange(len(FEW)) % 3 + 1)
@@ -187,12 +194,12 @@ def test_weights_are_repeated_rows(terms):
 
 @pytest.mark.parametrize("points", [1, 7])
 def test_batches_and_sparse_columns_change_nothing(monkeypatch, points):
+    monkeypatch.setattr("ordformula.estimation.mixed.finishing._CHEAP_TO_DIFFERENCE", 0)
     data = RATINGS.assign(level=np.arange(600) * 7 % 75)
     dummies = pd.get_dummies(data.level, prefix="d", drop_first=True, dtype=float)
     formula = f"y ~ x + {' + '.join(dummies)} + (1 | subject)"
     whole = ordfit(formula, data.join(dummies), quadrature=points, model="adjacent")
     monkeypatch.setattr(limits, "cells_at_once", lambda problem: 30 if points > 1 else 900)
-    monkeypatch.setattr("ordformula.estimation.mixed.finishing._CHEAP_TO_DIFFERENCE", 0)
     parted = ordfit("y ~ x + C(level) + (1 | subject)", data, quadrature=points, model="adjacent")
     assert parted._estimate.problem.source.chunks[0].location.sparse is not None
     np.testing.assert_allclose(parted.params, whole.params, atol=1e-5)

@@ -1,6 +1,7 @@
 """Normal random effects in the location, integrated out by adaptive quadrature or Laplace's method."""
 
 from ordformula.estimation.mixed.effects import (
+    conditional,
     conditional_shifts,
     draw_shifts,
     effects_table,
@@ -11,6 +12,7 @@ from ordformula.estimation.mixed.structure import variation
 from ordformula.estimation.mixed.testing import describe, variance_test
 
 __all__ = [
+    "conditional",
     "conditional_shifts",
     "describe",
     "draw_shifts",

@@ -91,6 +91,11 @@ class Polar(Triangular):
     def _units(self) -> Floats:
         return np.linalg.norm(self.whitening, axis=1)
 
+    @property
+    def _nearness(self) -> float:
+        """A factor on the lengths that keeps the effects moderate at any angles."""
+        return float(np.linalg.cond(self.whitening / self._units[:, None]) ** (-1 / self._power))
+
     @cached_property
     def _power(self) -> int:
         """Lengths are squares where a change of their sign would turn a held correlation round."""
@@ -119,6 +124,23 @@ class Polar(Triangular):
         return np.linalg.solve(self.whitening, self.natural_loading(inner))
 
     def parameters(self, loading: Floats) -> Floats:
+        """A start like this L, with the held values in place.
+
+        Far from a slope's origin, a small change to one parameter alone would make the effects huge, so
+        the other lengths may be scaled too.
+        """
+        exact = self._exactly(loading)
+        held = {index: self.inner(index, value) for index, value in self.held.items()}
+        ratios = [
+            value / exact[index] for index, value in held.items() if index < self.width and exact[index]
+        ]
+        starts = np.tile(exact, (len(ratios) + 2, 1))
+        starts[:, : self.width] *= np.array([1, self._nearness, *ratios])[:, None]
+        starts[:, list(held)] = list(held.values())
+        wanted = loading @ loading.T
+        return min(starts, key=lambda start: np.linalg.norm((own := self.loading(start)) @ own.T - wanted))
+
+    def _exactly(self, loading: Floats) -> Floats:
         lower = _lower(self.whitening @ loading)
         lengths = (np.linalg.norm(lower, axis=1) / self._units) ** (1 / self._power)
         angles = [

@@ -3,7 +3,9 @@
 Shifts are in the point's inner latent units: the cuts are z - shift * precision.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -51,10 +53,19 @@ def conditional_shifts(estimate: Estimate, table: Table) -> tuple[Floats, Floats
 
     An unknown group adds nothing to the mode, and its whole variance to the variance.
     """
-    structure, loads = structure_of(estimate.point), _loads(estimate.point, table)
+    return conditional(estimate)(table)
+
+
+def conditional(estimate: Estimate) -> Callable[[Table], tuple[Floats, Floats]]:
+    """`conditional_shifts` as a function that can be sent to a worker without the fitted data."""
+    return partial(_shifts, estimate.point, _posterior(estimate))
+
+
+def _shifts(point: Point, posterior: _Posterior, table: Table) -> tuple[Floats, Floats]:
+    structure, loads = structure_of(point), _loads(point, table)
     codes = [factor.source.codes(table) for factor in structure.factors]
     known = np.repeat(np.array(codes) >= 0, [factor.width for factor in structure.factors], axis=0)
-    index, posterior = structure.index([np.maximum(own, 0) for own in codes]), _posterior(estimate)
+    index = structure.index([np.maximum(own, 0) for own in codes])
     unknown, loads = np.square(loads * ~known).sum(axis=0), loads * known
     variance = np.einsum("an,abn,bn->n", loads, posterior.covariances(index), loads)
     return np.einsum("an,an->n", loads, posterior.modes[index]), variance + unknown
