@@ -149,6 +149,8 @@ def _learn_knots(
     if n_knots < 0:
         raise ValueError(f"df must be at least {n_base}")
     _training_numbers(x, n_base + n_knots, "spline")
+    if not ((x >= bounds[0]) & (x <= bounds[1])).any():
+        raise ValueError("no value lies between its boundary knots")
     shares = np.arange(1, n_knots + 1) / (n_knots + 1)
     inner = memory.quantiles(x, shares, bounds) if knots is None else np.sort(np.ravel(knots)).astype(float)
     if not bounds[0] < bounds[1] or ((inner <= bounds[0]) | (inner >= bounds[1])).any():

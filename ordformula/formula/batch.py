@@ -11,7 +11,7 @@ from ordformula.errors import OrdformulaError
 from ordformula.formula.frames import Frame
 from ordformula.formula.observations import Observations
 from ordformula.formula.schema import as_identifier, find_gaps, refuse_infinities
-from ordformula.formula.table import Column, Table
+from ordformula.formula.table import Coded, Column, Table
 from ordformula.formula.weights import check_weights, column_name, read_argument
 from ordformula.numerics.arrays import Bools, Floats, Ints
 
@@ -100,6 +100,12 @@ def gather(frame: Frame, names: Collection[str], roles: Roles, terms: Mapping[st
     batch = Batch(Table(columns, frame.n_rows), np.arange(frame.n_rows), frequency, sampling, cluster, counts)  # type: ignore[arg-type]
     if gaps:
         batch = batch.take(np.flatnonzero(~reduce(np.logical_or, gaps.values())))
+        flags: dict[str, Any] = {
+            name: batch.table[name] == 1
+            for name in gaps.keys() & columns.keys()
+            if not isinstance(columns[name], Coded) and frame.is_boolean(name)
+        }
+        batch = replace(batch, table=replace(batch.table, columns={**batch.table.columns, **flags}))
     if batch.frequency is not None:
         batch = replace(batch, frequency=check_weights(batch.frequency, "The weights"))
     if batch.sampling is not None:

@@ -19,8 +19,8 @@ from ordformula.formula.functions import (
     NAMES,
     ROW_WISE,
     Marked,
+    compact_factor,
     comparable,
-    levels_found,
     to_series,
 )
 from ordformula.formula.labels import refuse_numbers_as_text
@@ -92,10 +92,9 @@ class Evaluation:
             del options["na.rm"]  # Incomplete rows are gone already.
         if "labels" in options and len(values) == 1 and site and function in _LABELLERS:
             # Labels go with the training rows' levels, of which later rows may have only some.
-            state = self.states.setdefault(site, {})
-            if not state:
-                state["levels"] = levels_found(values[0])
-            options = {**state, **options}
+            if site not in self.states:
+                self.states[site] = {"levels": self.levels(site, values[0])}
+            options = {**self.states[site], **options}
         is_foreign = getattr(function, "__is_stateful_transform__", False)
         if id(function) in _LEARNERS or is_foreign:
             state = {} if site is None else self.states.setdefault(site, {})
@@ -104,6 +103,9 @@ class Evaluation:
         result = function(*values, **options)
         # formulaic's transforms return a proxy, which passes for a scalar.
         return result.__wrapped__ if isinstance(result, FactorValues) else result
+
+    def levels(self, site: int, value: Any) -> tuple[Any, ...]:
+        return compact_factor(value).levels
 
     def keep(self, site: int, compute: Any) -> Any:
         """Freeze a summary of the training rows, such as x.mean(), for all later rows."""
@@ -187,7 +189,7 @@ class Expression:
         evaluation = Evaluation(self, table, frequency, learns=True)
         value = self._run(evaluation)
         learned = replace(self, states=evaluation.states, summaries=evaluation.summaries)
-        if not evaluation.is_trusted and not learned._holds_for_subsets(table, value):
+        if not evaluation.is_trusted and not learned.holds_for_subsets(table, value):
             learned = replace(learned, is_row_wise=False)
         if frequency is None or (evaluation.heeds_frequency and learned.is_row_wise):
             return learned, value
@@ -211,7 +213,7 @@ class Expression:
     def _own(self, table: Table) -> Table:
         return Table({name: table[name] for name in self.program.variables}, table.n_rows)
 
-    def _holds_for_subsets(self, table: Table, value: Value) -> bool:
+    def holds_for_subsets(self, table: Table, value: Value) -> bool:
         """Whether single rows, the extreme ones among them, and some halves get the same value alone."""
         table, n_rows = self._own(table), table.n_rows
         subsets = [np.arange(n_rows // 2 + 1)[:500], np.arange(n_rows - 1, -1, -max(2, n_rows // 500))]

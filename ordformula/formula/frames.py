@@ -47,6 +47,11 @@ class Frame:
             raise OrdformulaError(f"The data has more than one column named {name!r}. Rename or drop one.")
         return read_column(self.native[self.names[name]], name)
 
+    def is_boolean(self, name: str) -> bool:
+        """Whether a column holds booleans, which `column` gives as floats if some are missing."""
+        values = _for_pandas(self.native[self.names[name]])
+        return values.dtype.kind in "bO" and pd.api.types.infer_dtype(np.asarray(values)) == "boolean"
+
     def select(self, names: Collection[str]) -> Any:
         """The native table with only the named columns."""
         keys = [key for name, key in self.names.items() if name in names]

@@ -133,9 +133,9 @@ def _quantile(x: Any, probs: Any = QUARTILES) -> Any:
     return np.quantile(x, probs)
 
 
-def levels_found(x: Any) -> tuple[Any, ...]:
-    """The levels that factor(x) would have."""
-    return as_coded(_marked(x).column).compact().levels
+def compact_factor(x: Any) -> Coded:
+    """Values with the levels that factor(x) would have."""
+    return as_coded(_marked(x).column).compact()
 
 
 def comparable(column: Any, constant: Any) -> Any:

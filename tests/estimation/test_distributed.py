@@ -78,6 +78,7 @@ def assert_same(fit, expected):
         ("word ~ x", {"model": "continuation", "levels": ["none", "low", "mid", "high", "never"]}),
         ("word ~ x + u", {"model": "multinomial", "weights": "w"}),
         ("y ~ x + factor(g, labels=c('A', 'B', 'C', 'D'))", {}),
+        ("ordered(y, labels=c('a', 'b', 'c', 'd')) ~ x + factor(g > 'c', labels=c('no', 'yes'))", {}),
         ("y ~ x", {"scale": "~ u", "nominal": "~ I(k > 2)"}),
         ("y ~ x + g", {"family": "aranda_ordaz"}),
         ("y ~ x + u", {"information": "expected", "thresholds": "equidistant", "fix": {"u": 0.2}}),
@@ -145,6 +146,15 @@ def standardised(values):
 def test_what_cannot_be_learned_exactly_is_refused(data, term):
     with pytest.raises(OrdformulaError, match=r"needs all the rows at once.*as a column"):
         ordfit(f"y ~ {term}", lazy(data, 2))
+
+
+def test_a_mean_by_subject_is_refused_though_the_sample_has_one_row_of_each(monkeypatch):
+    monkeypatch.setattr(reading, "_SAMPLE_ROWS", 10)
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"y": rng.integers(0, 3, 9000), "x": rng.normal(size=9000)})
+    table["subject"] = np.append(np.arange(8000), np.arange(1000, 2000))
+    with pytest.raises(OrdformulaError, match="needs all the rows at once"):
+        ordfit("y ~ x.groupby(subject).transform('mean')", lazy(table, 2))
 
 
 def test_missing_rows_empty_partitions_and_unknown_categories(data):
@@ -284,7 +294,7 @@ def test_a_cluster_survives_a_restart_with_a_plugin_family(data, tmp_path):
     lazy(data, 6).to_parquet(tmp_path / "rows")
     fit = partial(ordfit, "y ~ ns(x, 2) + g", family=Secant, cluster="id")
     cluster = LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None)
-    with cluster, Client(cluster) as client, dask.config.set(scheduler=client):
+    with cluster, Client(cluster) as client, dask.config.set(scheduler="distributed"):
         before = set(client.run(os.getpid).values())
         found = fit(dd.read_parquet(tmp_path / "rows"))
         client.wait_for_workers(2, timeout=60)

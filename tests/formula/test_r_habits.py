@@ -2,6 +2,8 @@
 
 import numpy as np
 import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose
 
@@ -60,3 +62,12 @@ def test_a_count_of_levels_is_not_taken_for_the_reference():
     with pytest.raises(OrdformulaError, match=r"contr.treatment\(base=3\)"):
         columns("C(k / 10, contr.treatment(3))")
     assert_allclose(columns("C(k / 10, contr.treatment(base=3))")[0], DATA.k == 10)
+
+
+@pytest.mark.parametrize(
+    "convert", [pd.DataFrame, lambda data: pd.DataFrame(data).convert_dtypes(), pl.DataFrame, pa.table]
+)
+def test_booleans_stay_booleans_when_some_are_missing(convert):
+    data = convert({"y": [True, False, None, True, False], "b": [True, False, True, False, None]})
+    spec = read(Request("y ~ C(b)"), data).spec
+    assert (spec.location.names, spec.response.labels) == (("C(b)[T.True]",), ("False", "True"))

@@ -1,5 +1,7 @@
 """Expressions on part of the rows. Where one needs all of them, it stops and asks."""
 
+import contextlib
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -11,7 +13,7 @@ from ordformula.errors import OrdformulaError
 from ordformula.estimation.distributed.digests import Bucketed, TooCoarse, buckets, gauss_rule
 from ordformula.formula.bases import LEARNERS, MAX_DEGREE, Memory, basis_numbers, pop_bounds
 from ordformula.formula.expressions import Evaluation, Expression, Value
-from ordformula.formula.functions import NAMES, QUARTILES
+from ordformula.formula.functions import NAMES, QUARTILES, compact_factor, to_series
 from ordformula.formula.table import Table, is_finite
 from ordformula.numerics.arrays import Floats
 
@@ -43,6 +45,7 @@ _SUMMARIES: dict[str, Callable[..., Any]] = {
 _KINDS = {id(getattr(np, name)): name for name in _SUMMARIES}
 _KINDS |= {id(NAMES[name]): name for name in (*LEARNERS, "min", "max", "var", "quantile")}
 _KINDS[id(NAMES["sd"])] = "std"
+_PROBE_ROWS = 200
 _EXTREMES, _RANKED = ("min", "max"), ("bs", "ns", "median", "quantile")
 
 
@@ -86,13 +89,18 @@ class Partial(Expression):
         learned = Expression(
             self.name, self.source, self.columns, self.scope, evaluation.states, evaluation.summaries
         )
-        if not evaluation.is_trusted and not learned._holds_for_subsets(table, value):
+        if not evaluation.is_trusted and not (
+            learned.holds_for_subsets(table, value) and _ignores_groups(learned, table)
+        ):
             raise self._refusal()
         return learned, value
 
     def answered(self, question: Question) -> "Partial":
         """This expression with one answer more, or with the brackets that lead to it."""
         site, kind = question.site, question.kind
+        if kind == "levels":
+            levels = compact_factor(pd.concat(question.digests)).levels
+            return replace(self, states={**self.states, site: {"levels": levels}})
         if kind in _EXTREMES:
             x, memory = pd.concat(question.digests), Memory()
         elif kind in _RANKED:
@@ -127,6 +135,17 @@ class Partial(Expression):
         )
 
 
+def _ignores_groups(expression: Expression, table: Table) -> bool:
+    """A sample may have one row of each subject, and so hide a mean by subject. Here all share each value."""
+    table = table.take(slice(_PROBE_ROWS))
+    for name in expression.program.variables:
+        probe = replace(table, columns={**table.columns, name: table[name][np.zeros(table.n_rows, int)]})
+        with contextlib.suppress(OrdformulaError), warnings.catch_warnings(action="ignore"):
+            if not expression.holds_for_subsets(probe, expression.evaluate(probe)):
+                return False
+    return True
+
+
 class _Asking(Evaluation):
     def __init__(self, expression: Partial, table: Table, frequency: Floats | None) -> None:
         super().__init__(expression, table, frequency, learns=True)
@@ -155,6 +174,11 @@ class _Asking(Evaluation):
         if owner is None and all(map(pd.api.types.is_scalar, (*values, *options.values()))):
             self.is_trusted = was_trusted  # such as float(x.mean()), which sees no rows
         return result
+
+    def levels(self, site: int, value: Any) -> tuple[Any, ...]:
+        coded = compact_factor(value)
+        distinct = to_series(coded.with_codes(np.arange(len(coded.levels))))
+        raise Pending(Question(site, "levels", (), {}, [distinct]))
 
     def keep(self, site: int, compute: Any) -> Any:
         """A summary is sound only if nothing but answers and known functions went into it."""
@@ -196,5 +220,5 @@ class _Asking(Evaluation):
             digest = buckets(x, frequency, self.expression.brackets.get(site, np.empty((0, 2))))
         else:
             degree = next(iter(others), options.get("degree", 1)) if kind == "poly" else 1
-            digest = gauss_rule(x, frequency, int(np.clip(degree, 1, MAX_DEGREE)) + 1)
+            digest = gauss_rule(x, frequency, int(np.clip(int(degree), 1, MAX_DEGREE)) + 1)
         return Question(site, kind, tuple(others), options, [digest])

@@ -50,8 +50,8 @@ def read_partitions(request: Request, data: Any, needs_cells: bool) -> Dataset:
             f'method="wls" needs a table of counts, and this Dask frame has more than {MOST_WLS_CELLS:,} '
             'different rows. Group the continuous predictors, or use method="ml".'
         )
-    if any(survey.uneven & one.columns for one in surveyor.expressions.values() if not one.program.labelled):
-        # Such a term may use the categories' codes, which differed between the partitions.
+    if any(survey.uneven & one.columns for one in surveyor.expressions.values()):
+        # An expression may use the categories' codes, which differed between the partitions.
         surveyor = replace(surveyor, categories=categories_of(survey.sample))
         survey = partitions.total(surveyor)
     surveyor, survey = _settle(surveyor, survey, partitions.total)

@@ -19,7 +19,7 @@ from ordformula.formula.frames import Frame
 from ordformula.formula.reading import learn_schema
 from ordformula.formula.request import Plan
 from ordformula.formula.schema import as_identifier
-from ordformula.formula.table import Coded, Column, Table, as_coded
+from ordformula.formula.table import Coded, Table, as_coded
 from ordformula.numerics.arrays import Floats, Ints
 
 MOST_LABELS = 1_000_000
@@ -178,28 +178,22 @@ class Surveyor:
     def _predictors(self, survey: Survey, partition: pd.DataFrame, batch: Batch) -> None:
         schema, columns = learn_schema(self.plan, batch.table)
         table = Table(columns, batch.table.n_rows)
-        labelled: dict[Key, Column] = {
+        labelled: dict[Key, Coded] = {
             ("column", name): column
             for name, column in columns.items()
             if isinstance(column, Coded) and not (name in schema.open_ended and len(column.levels) > 1000)
         }
         for source, bound in self.plan.atoms.items():
-            key = ("term", source)
-            if bound.program and bound.program.labelled and not isinstance(table[bound.variables[0]], Coded):
-                labelled[key] = as_coded(table[bound.program.labelled])
-            elif bound.program is None or bound.program.labelled:
-                continue
-            elif value := self._value(survey, key, table, batch.frequency):
-                if value.mark is not None or isinstance(value.columns[0], Coded):
-                    labelled[key] = as_coded(value.columns[0])
-                else:
-                    for column in value.columns:
-                        check_finite(bound.atom.name, column)  # type: ignore[arg-type]
-            if isinstance(coded := labelled.get(key), Coded):
+            value = bound.program and self._value(survey, ("term", source), table, batch.frequency)
+            if value and (value.mark is not None or isinstance(value.columns[0], Coded)):
+                labelled["term", source] = coded = as_coded(value.columns[0])
                 check_defined(bound.atom, coded)
                 check_level_count(bound.atom.name, coded)
-        for key, column in labelled.items():
-            survey.witnesses[key] = _witnesses(partition, batch.source, as_coded(column))
+            elif value:
+                for numbers in value.columns:
+                    check_finite(bound.atom.name, numbers)  # type: ignore[arg-type]
+        for key, coded in labelled.items():
+            survey.witnesses[key] = _witnesses(partition, batch.source, coded)
         if batch.cluster is not None:
             survey.clusters = cluster_index(as_identifier("cluster=", batch.cluster).levels)
         drawn = np.random.default_rng(0).choice(table.n_rows, min(self.quota, table.n_rows), replace=False)
