@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
 import numpy as np
+from scipy import sparse
 
 from ordformula.errors import warn
 from ordformula.formula import Table
@@ -17,6 +18,7 @@ from ordformula.progress import progress
 
 _CELLS = 120_000  # in a block: few enough to stay in the processor's cache
 _JACOBIAN_ENTRIES = 1_000_000
+_WIDE = 150  # parameters
 # An average has no error when rows at an infinite limit carry more than this share of it.
 _TOLERATED_SHARE = 0.05
 
@@ -128,12 +130,14 @@ class Expected:
     def by_row(self, table: Table, critical: float | None) -> Floats:
         quantity = self.quantity
         result = np.empty((1 if critical is None else 4, quantity.n_outputs, table.n_rows))
-        for block in blocks(table.n_rows, self.block_size(critical is not None)):
+        matrix = self._whole_covariance(table) if critical is not None else None
+        for block in blocks(table.n_rows, self.block_size(critical is not None and matrix is None)):
             local, out = Local(self.predictor, quantity, table.take(block)), result[:, :, block]
             out[0] = self._scaled(local.value)
             if critical is not None:
-                variances = self.covariance.variances(local.jacobian()).reshape(local.value.shape)
-                error = np.sqrt(np.maximum(variances + local.group_variance(), 0))
+                slopes = local.jacobian()
+                variances = self.covariance.variances(slopes) if matrix is None else _gather(slopes, matrix)
+                error = np.sqrt(np.maximum(variances.reshape(local.value.shape) + local.group_variance(), 0))
                 error = np.where(local.undetermined, np.nan, error)
                 out[1], out[2:] = error * quantity.span, self._band(local.value, local.rest, error, critical)
             out[:, :, self.faults.screen(local)] = np.nan
@@ -155,6 +159,14 @@ class Expected:
         share = np.clip((value - self.quantity.origin) / self.quantity.span, 0, 1)
         return self._band(share, 1 - share, error / self.quantity.span, critical)
 
+    def _whole_covariance(self, table: Table) -> Floats | None:
+        """The matrix itself, where many rows each use only a few of very many parameters."""
+        root, layout = self.covariance.root, self.predictor.point.layout
+        if layout.banded or root.shape[1] < _WIDE or table.n_rows * self.quantity.n_outputs < 10 * len(root):
+            return None
+        slopes = Local(self.predictor, self.quantity, table.take(slice(1))).jacobian()
+        return root @ root.T if sparse.issparse(slopes) and slopes.nnz < 20 * slopes.shape[0] else None
+
     def _band(self, share: Floats, rest: Floats, error: Floats, critical: float) -> tuple[Floats, Floats]:
         """On the logit scale; but a mean model's is linear, like its parameters', as is one around 0 or 1."""
         linear = (share <= 0) | (rest <= 0) | (self.quantity.model.name == "mean")
@@ -165,6 +177,18 @@ class Expected:
 
     def _scaled(self, share: Floats) -> Floats:
         return self.quantity.origin + self.quantity.span * np.clip(share, 0, 1)
+
+
+def _gather(rows: sparse.csr_array, matrix: Floats) -> Floats:
+    """r' matrix r for each sparse row r, from only the entries that it touches."""
+    lengths = np.diff(rows.indptr)
+    used = np.arange(lengths.max()) < lengths[:, None]
+    values, places = np.zeros(used.shape), np.zeros(used.shape, np.intp)
+    values[used], places[used] = rows.data, rows.indices
+    result = np.zeros(len(lengths))
+    for value, place in zip(values.T, places.T, strict=True):
+        result += value * np.einsum("ij,ij->i", values, matrix[place[:, None], places])
+    return result
 
 
 def blocks(n_rows: int, size: int) -> Iterator[slice]:

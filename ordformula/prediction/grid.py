@@ -71,16 +71,19 @@ class Sample:
         return names
 
     def has_steps(self, name: str) -> bool:
-        """Whether some term makes a factor of it."""
-        return any(name in factor.discrete for factor in self.problem.spec.all_factors())
+        """Whether some term makes a factor of it, or an indicator such as I(x > 1)."""
+        factors = list(self.problem.spec.all_factors())
+        own = (one for one in factors if one.variables == (name,) and one.expression is not None)
+        return any(name in one.discrete for one in factors) or any(
+            _is_binary(one.values(self.table)[0]) for one in own if one.fields is None
+        )
 
     def levels(self, name: str) -> Column | None:
         """The values of a factor or a 0/1 column, the reference first. None for a covariate."""
         column = self.table[name]
         own = [f for f in self.problem.spec.all_factors() if f.variables == (name,) and f.levels is not None]
         if not (isinstance(column, Coded) or self.has_steps(name)):
-            is_binary = ((column == 0) | (column == 1)).all() and np.ptp(column.astype(float))
-            return np.array([0.0, 1.0]) if is_binary else None
+            return np.array([0.0, 1.0]) if _is_binary(column) else None
         values = self.values(name)
         for factor in own:
             if len(factor.levels or ()) == len(values):
@@ -139,6 +142,10 @@ class Sample:
         else:
             sums = _sums(self.problem.rows, names)
         return dict(zip(names, sums[1:, None] / sums[0], strict=True))
+
+
+def _is_binary(values: Floats) -> bool:
+    return bool(values.min() == 0 and values.max() == 1 and ((values == 0) | (values == 1)).all())
 
 
 def _sums(rows: Observations, names: list[str]) -> Floats:

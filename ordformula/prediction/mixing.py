@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -50,7 +49,7 @@ class Mixing:
             return None
         from ordformula.estimation import mixed
 
-        return cls(estimate.point, partial(mixed.conditional_shifts, estimate) if kind == "group" else None)
+        return cls(estimate.point, mixed.conditional(estimate) if kind == "group" else None)
 
     def shifts(self, table: Table) -> Shifts:
         sd = self._sd(self.point, table)

@@ -77,6 +77,12 @@ def test_a_step_has_no_slope(data, term):
         assert ordfit(f"y ~ {term}", data).effects().estimate.isna().all()
 
 
+def test_a_step_in_few_values_is_a_factor(data):
+    table = ordfit("y ~ I(k == 2)", data.assign(k=data.index % 3)).effects(type="mean")
+    assert list(table.contrast) == ["1 - 0", "2 - 0"]
+    assert list(table.estimate == 0) == [True, False]
+
+
 def test_latent_pairs_are_the_coefficients(fit_named):
     fit = fit_named("scale")
     pairs = fit.means("g", "latent").pairs("none").set_index("contrast")

@@ -1,3 +1,4 @@
+import cloudpickle
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,6 +8,7 @@ from scipy import integrate, special, stats
 from ordformula import OrdformulaError, OrdformulaWarning, datasets, ordfit
 from ordformula.prediction.critical import critical_value, p_value
 from ordformula.prediction.grid import typical_rows
+from ordformula.prediction.predictor import Predictor
 
 B = pd.DataFrame({"x": np.arange(1, 13), "y": [1, 1, 2, 1, 2, 3, 1, 2, 3, 2, 3, 3]})
 LEVELS = ["low", "mid", "high"]
@@ -48,6 +50,12 @@ def test_a_subset_is_predicted_alike(fit, data, kind):
     whole = fit.predict(type=kind, interval=True)
     pd.testing.assert_frame_equal(fit.predict(rows, kind, interval=True), whole.loc[rows.index])
     assert ((whole.conf_low <= whole.estimate + 1e-15) & (whole.estimate <= whole.conf_high + 1e-15)).all()
+
+
+def test_a_wide_factor_is_predicted_alike(data):
+    data = pd.concat([data] * 2, ignore_index=True).assign(k=lambda rows: rows.index % 157)
+    fit = ordfit("y ~ x + C(k)", data, scale="~ b")
+    assert_allclose(fit.predict(interval=True)[:20], fit.predict(data[:5], interval=True))
 
 
 def test_quantile_limits_invert_the_band(fit, data):
@@ -215,6 +223,14 @@ def test_dask_stays_lazy(fit_named, data, arguments):
     expected = fit.predict(**arguments)
     assert_allclose(fit.predict(lazy, **arguments).compute(), expected)
     assert_allclose(fit.update(data=lazy).predict(**arguments).compute(), expected, atol=1e-6)
+
+
+def test_a_worker_gets_no_training_rows(data):
+    estimate = ordfit("y ~ x + (1 | k)", data.assign(k=data.index % 10))._estimate
+    value = data.x.to_numpy()[700].tobytes()
+    assert value in cloudpickle.dumps(estimate)
+    assert value not in cloudpickle.dumps(Predictor.of(estimate, "group"))
+    assert len(cloudpickle.dumps(Predictor.of(estimate, "population"))) < 8 * len(data)
 
 
 def test_typical_rows(fit_named, data):
