@@ -1,19 +1,24 @@
 """Walks along a profile likelihood. The root of its deviance is nearly linear, so few refits are needed."""
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from ordformula.errors import OrdformulaError, warn
 from ordformula.estimation.estimate import Estimate
-from ordformula.estimation.optimum import Optimum
+from ordformula.estimation.optimum import Optimum, maximise
+from ordformula.estimation.other_peaks import is_concave
 from ordformula.inference.ranges import is_sd, range_of, working_error
+from ordformula.inference.special_cases import reaches_limit
 
 # Misses in the root from which interpolation is good to about 1e-4 of a standard error.
 _CLOSE_AT_ONCE, _CLOSE = 1e-2, 1e-3
 _FARTHEST = 1e5  # steps, beyond which a side counts as open
 _MOST_REFITS = 60
+_FEW_ROWS = 2_000  # with more, a second peak seldom comes within reach of the limits
 
 
 def why_not_held(estimate: Estimate, position: int) -> OrdformulaError | None:
@@ -35,6 +40,8 @@ class ProfilePath:
         step: The standard error, or a stand-in for it.
         edges: The last places that can be fitted.
         ends: The ends of the parameter's range.
+        doubts: Whether to check each limit by a search for a higher peak.
+        searches: Whether every place gets such a search.
     """
 
     def __init__(self, estimate: Estimate, position: int) -> None:
@@ -56,6 +63,19 @@ class ProfilePath:
             error = working_error(self.shape, self.value, error)
         self.is_regular = 0 < error < (1 if self.shape else math.inf)
         self.step = error if self.is_regular else 1.0 if self.shape else self._unit()
+        # A shape stays at its limit if, short of it, this parameter would have another unit or origin.
+        problem, optimum = estimate.problem, estimate.optimum
+        taken = {
+            at: end for at, end in optimum.coordinates.held.items() if at not in {*problem.held, position}
+        }
+        self.kept = {
+            at: end for at, end in taken.items() if not reaches_limit(estimate, at, end, {position: 1.0})
+        }
+        has_others = any(
+            optimum.estimated[at] for at in optimum.coordinates.outer.keys() - {position, *self.kept}
+        )
+        may_have_peaks = has_others or not is_concave(problem, estimate.point)
+        self.searches, self.doubts = self.kept != taken, may_have_peaks and problem.source.n_rows <= _FEW_ROWS
         if math.isinf(self.origin):
             self.origin = self._foothold()
         elif self.natural(self.origin) == self.value or estimate.has_error[position]:
@@ -66,23 +86,33 @@ class ProfilePath:
 
     def root(self, place: float) -> float:
         """The root of the deviance: infinite where no model has this value."""
-        estimate = self.estimate
         if place not in self.fits:
-            fitted = [at for at, fit in self.fits.items() if fit and fit.ascent.converged]
-            near = self.fits[min(fitted, key=lambda at: abs(at - place))] if fitted else None
-            # The solver adds the gain that it predicts, so the value is far better than this tolerance.
-            tolerance = min(1e-3, 1e-8 * estimate.problem.nobs)
-            try:
-                self.fits[place] = estimate.refit(
-                    {self.position: self.natural(place)}, near, False, tolerance
-                )
-            except OrdformulaError:
-                self.fits[place] = None
+            self.fits[place] = self._best_fit(place)
         fit = self.fits[place]
-        return math.inf if fit is None else math.sqrt(max(2 * (estimate.optimum.value - fit.value), 0))
+        return math.inf if fit is None else math.sqrt(max(2 * (self.estimate.optimum.value - fit.value), 0))
+
+    def _best_fit(self, place: float) -> Optimum | None:
+        """Climb from the nearest fit, and search afresh too once another peak has been seen."""
+        fitted = [at for at, fit in self.fits.items() if fit and fit.ascent.converged]
+        near = self.fits[min(fitted, key=lambda at: abs(at - place))] if fitted else None
+        # The solver adds the gain that it predicts, so the value is far better than this tolerance.
+        climb = partial(
+            self.estimate.refit, near=near, tolerance=min(1e-3, 1e-8 * self.estimate.problem.nobs)
+        )
+        fits = [self._attempt(climb, place), self._attempt(self._search, place) if self.searches else None]
+        return max(filter(None, fits), key=lambda fit: fit.value, default=None)
+
+    def _search(self, held: dict[int, float]) -> Optimum:
+        return maximise(self.estimate.problem, held)
+
+    def _attempt(self, fit: Callable[[dict[int, float]], Optimum], place: float) -> Optimum | None:
+        try:
+            return fit({**self.kept, self.position: self.natural(place)})
+        except OrdformulaError:
+            return None
 
     def limits(self, target: float) -> tuple[float, float]:
-        if math.isnan(self.value):
+        if math.isnan(self.value) or self._can_vanish(target):
             return self.ends
         return self._limit(-1, target), self._limit(1, target)
 
@@ -106,6 +136,16 @@ class ProfilePath:
 
     def reach(self, side: int, target: float) -> tuple[float, bool]:
         """Where the root meets the target on one side; or, with False, the farthest place tried."""
+        place, crosses = self._walk(side, target)
+        if crosses and self.doubts and not self.searches:
+            rival = self._attempt(self._search, place)
+            if rival and 2 * (self.estimate.optimum.value - rival.value) < (target - _CLOSE) ** 2:
+                self.searches = True
+                self.fits = {at: fit for at, fit in self.fits.items() if at == self.origin} | {place: rival}
+                return self._walk(side, target)
+        return place, crosses
+
+    def _walk(self, side: int, target: float) -> tuple[float, bool]:
         edge = self.edges[side > 0]
         room = min(abs(edge - self.origin), _FARTHEST * self.step)
         if room == 0 or (self.value == side * math.inf and not self.shape):
@@ -135,6 +175,18 @@ class ProfilePath:
                 is_useful = inside < guess < outside and (count < 8 or count % 2)
                 distance = guess if is_useful else (inside + outside) / 2
         return self.origin + side * inside, math.isfinite(outside)
+
+    def _can_vanish(self, target: float) -> bool:
+        """Whether this is a correlation with an effect that may have no variance, so that any value fits."""
+        estimate, layout = self.estimate, self.estimate.problem.layout
+        random = range(layout.size)[layout.random]
+        for position in random if self.shape and self.position in random else ():
+            if is_sd(estimate, position) and estimate.optimum.estimated[position]:
+                fit = estimate.refit({position: 0.0})
+                is_void = math.isnan(fit.coordinates.natural(fit.x)[self.position])
+                if is_void and 2 * (estimate.optimum.value - fit.value) < target**2:
+                    return True
+        return False
 
     def _unit(self) -> float:
         """About the change in the parameter that moves the latent mean by one spread."""

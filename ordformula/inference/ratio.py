@@ -58,17 +58,18 @@ def reduced(estimate: Estimate, held: Mapping[int, float], problem: Problem | No
     """
     coordinates, free = estimate.optimum.coordinates, estimate.optimum.estimated
     starts = {at: shape.start for at, shape in coordinates.outer.items() if free[at] and at not in held}
-    fit: Callable[..., Optimum] = estimate.refit if problem is None else partial(maximise, problem)
+    search = partial(maximise, problem or estimate.problem)
+    climb: Callable[..., Optimum] = estimate.refit if problem is None else partial(search, search=False)
     if not starts:
         # A variance of zero is a poor start, and a likelihood that is not concave may have another peak.
         is_plain = not estimate.verdict.on_bound.any() and is_concave(estimate.problem, estimate.point)
-        return fit(held, search=not is_plain)
-    base, idle = fit({**held, **starts}, search=False), {}
+        return climb(held) if is_plain else search(held)
+    base, idle = climb({**held, **starts}), {}
     for position, start in starts.items():
         shape = coordinates.outer[position]
         farther = max(map(shape.to_working, shape.bounds), key=lambda end: abs(end - shape.to_working(start)))
         other = shape.from_working(shape.to_working(start) + 0.5 * np.sign(farther - shape.to_working(start)))
-        gain = fit({**held, **starts, position: other}, search=False).value - base.value
+        gain = climb({**held, **starts, position: other}).value - base.value
         if abs(gain) < _NO_GAIN / 10 + 1e-13 * abs(base.value):
             idle[position] = start
-    return fit({**held, **idle}, search=True)
+    return search({**held, **idle})

@@ -1,5 +1,6 @@
 """Tests of the named families that a shaped family contains."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -18,9 +19,11 @@ def named_values(shape: Shape) -> dict[float, str]:
     return {**shape.special, **limits}
 
 
-def reaches_limit(estimate: Estimate, position: int, end: float) -> bool:
+def reaches_limit(
+    estimate: Estimate, position: int, end: float, also_held: Mapping[int, float] | None = None
+) -> bool:
     """Whether the model tends to the limiting family's. Scale terms, offsets and fix= can prevent it."""
-    near = replace(estimate.optimum.coordinates, held=estimate.problem.held)
+    near = replace(estimate.optimum.coordinates, held={**estimate.problem.held, **(also_held or {})})
     side, x = near.outer[position].domain.index(end), estimate.optimum.x.copy()
     x[position] = near.outer[position].to_working(near.outer[position].bounds[side])
     return same_model(near, replace(near, held={**near.held, position: end}), x)

@@ -129,3 +129,21 @@ def test_a_large_fit_needs_about_one_pass_a_limit(monkeypatch):
     table = fit.confint()
     assert len(passes) <= 1.5 * table.size
     assert root_at(fit, "dose", table.conf_low["dose"]) == pytest.approx(ROOT, abs=1e-4)
+
+
+def test_a_shape_may_leave_its_limit():
+    fit = ordfit("y ~ C(occ)", datasets.load("cancer"), "genlogistic")
+    for limit in fit.confint("C(occ)[T.D]").iloc[0]:
+        assert root_at(fit, "C(occ)[T.D]", limit) == pytest.approx(ROOT, abs=3e-4)
+
+
+def test_a_limit_on_another_peak():
+    rng = np.random.default_rng(38)
+    n = rng.choice([20, 40, 150])
+    data = pd.DataFrame({"x": rng.normal(size=n), "g": rng.choice(list("abc"), n, p=[0.5, 0.35, 0.15])})
+    rng.choice(2, n)
+    latent = data.x * rng.choice([0.5, 2]) + 2 * (data.g == "c") + rng.logistic(size=n)
+    fit = ordfit("y ~ x + g", data.assign(y=np.digitize(latent, [-0.5, 1])), "cauchy")
+    limit = fit.confint("x").conf_high["x"]
+    assert limit > 3.7  # the nearest peak alone gives 3.66
+    assert root_at(fit, "x", limit) == pytest.approx(ROOT, abs=3e-4)

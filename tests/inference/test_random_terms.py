@@ -11,7 +11,7 @@ def data():
     rng = np.random.default_rng(0)
     data = pd.DataFrame({"g": np.repeat(range(30), 10), "h": np.arange(300) % 7, "t": rng.normal(size=300)})
     intercepts, slopes = rng.normal(size=(2, 30))[:, data.g]
-    latent = 2 * intercepts + data.t * (1 + slopes) + rng.normal(size=7)[data.h] + rng.logistic(size=300)
+    latent = 2 * intercepts + data.t * (1 + 2 * slopes) + rng.normal(size=7)[data.h] + rng.logistic(size=300)
     return data.assign(y=np.digitize(latent, [-1, 1]))
 
 
@@ -68,3 +68,10 @@ def test_a_correlation_that_cannot_be_held_gets_wald_limits(data):
     assert fit.confint(name).equals(fit.confint(name, method="wald"))
     with pytest.raises(OrdformulaError, match="cannot be held or profiled"):
         fit.confint(name, method="profile")
+
+
+def test_any_correlation_fits_if_a_variance_may_be_zero(data):
+    fit = ordfit("y ~ t + (1 + t | g)", data, quadrature=7)
+    deviation, correlation = fit.confint(fit.params.index[-2:], 1 - 1e-15).to_numpy()
+    assert deviation[0] == 0
+    assert list(correlation) == [-1, 1]
