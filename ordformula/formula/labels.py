@@ -40,12 +40,17 @@ def as_text(label: object) -> str:
     return str(label)
 
 
+def without_noise(number: float) -> float:
+    """A number less the rounding error of arithmetic: 0.3 for 0.1 + 0.2."""
+    return number if number.is_integer() else float(f"{number:.12g}")
+
+
 def spacing_key(label: object) -> Hashable:
-    """Equal for labels that differ only in spaces, or as "1" does from 1."""
+    """Equal for labels that differ only in spaces or rounding error, or as "1" does from 1."""
     number = as_number(label)
     if number is None:
         return squeezed(str(label))
-    return number if abs(number) < 2**53 else squeezed(str(label))
+    return without_noise(number) if abs(number) < 2**53 else squeezed(str(label))
 
 
 def spelling_key(label: object) -> Hashable:

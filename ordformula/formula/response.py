@@ -20,6 +20,7 @@ from ordformula.formula.labels import (
     spacing_key,
     spelling_key,
     squeezed,
+    without_noise,
 )
 from ordformula.formula.scope import Scope
 from ordformula.formula.syntax import Atom, column_atom, expression_atom
@@ -214,11 +215,12 @@ def find_levels(name: str, column: Column, needs_order: bool) -> tuple[Ints, Lev
         codes, distinct = code_numbers(column)
         if not np.isfinite(distinct[[0, -1]]).all():
             check_finite(name, column)
+        codes, distinct, notes = _merge_noise(name, codes, distinct)
         distinct = tidy_numbers(distinct)
         return (
             codes,
             tuple(distinct.tolist()) if len(distinct) <= _MOST_LEVELS_IN_TUPLE else pd.Index(distinct),
-            [],
+            notes,
         )
     if column.ordered:
         return column.codes, column.levels, label_warnings(name, column.levels)
@@ -247,6 +249,22 @@ def find_levels(name: str, column: Column, needs_order: bool) -> tuple[Ints, Lev
         )
     order = " < ".join(map(repr, occurring))
     return codes, levels, [*notes, Note(f"{name!r} is taken in the order {order}; levels= sets another.")]
+
+
+def _merge_noise(name: str, codes: Ints, distinct: Floats) -> tuple[Ints, Floats, list[Note]]:
+    """Differences of measurements, such as 5.3 - 5.0 and 7.4 - 7.1, are often unequal only as floats."""
+    if distinct.dtype.kind != "f":
+        return codes, distinct, []
+    gaps, cleaned = np.diff(distinct), distinct.copy()
+    is_close = gaps <= np.minimum(1e-12 * np.abs(distinct[1:]), 1e-10 * (distinct[-1] - distinct[0]))
+    for at in np.flatnonzero(is_close).tolist():
+        if (number := without_noise(distinct[at])) == without_noise(distinct[at + 1]):
+            cleaned[at : at + 2] = number
+    if np.array_equal(cleaned, distinct):
+        return codes, distinct, []
+    merged, ranks = np.unique(cleaned, return_inverse=True)
+    note = Note(f"Values of {name!r} that agree to 12 digits are taken as one level.")
+    return translate(codes, ranks), merged, [note]
 
 
 def _tidy(label: Any) -> Any:

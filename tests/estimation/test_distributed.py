@@ -86,6 +86,7 @@ def assert_same(fit, expected):
         ("y ~ x + u", {"cluster": "id", "sampling_weights": "s"}),
         ("cbind(n0, n1, n2) ~ scale(x) + g", {"cluster": "id"}),
         ("score ~ x + id", {}),
+        ("I((0.1 * y + k) - k) ~ x", {}),
         ("I(score > score.median()) ~ poly(x, 2)", {}),
     ],
 )

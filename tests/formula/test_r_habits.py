@@ -71,3 +71,13 @@ def test_booleans_stay_booleans_when_some_are_missing(convert):
     data = convert({"y": [True, False, None, True, False], "b": [True, False, True, False, None]})
     spec = read(Request("y ~ C(b)"), data).spec
     assert (spec.location.names, spec.response.labels) == (("C(b)[T.True]",), ("False", "True"))
+
+
+def test_responses_that_differ_by_rounding_error_are_one_level():
+    change = np.array([5.3, 7.4, 120.3, 2.1, 9.2, 4.0]) - [5.0, 7.1, 120.0, 2.0, 9.1, 4.0]
+    assert len(set(change)) == 6
+    for levels in (None, [0, 0.1, 0.3]):
+        dataset = read(Request("y ~ x", levels=levels), DATA.assign(y=change))
+        assert (dataset.spec.response.levels, dataset.rows.y.tolist()) == ((0, 0.1, 0.3), [2, 2, 2, 1, 1, 0])
+    for distinct in (1e9 + np.arange(6) / 1e4, 10.0 ** np.arange(-50, 10, 10)):
+        assert len(read(Request("y ~ x"), DATA.assign(y=distinct)).spec.response.levels) == 6
