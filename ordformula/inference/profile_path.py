@@ -32,6 +32,23 @@ def why_not_held(estimate: Estimate, position: int) -> OrdformulaError | None:
     return None
 
 
+def _limits_to_keep(estimate: Estimate, position: int) -> tuple[dict[int, float], bool]:
+    """The shapes that stay at their limits, and whether any may leave one.
+
+    A shape stays if, short of its limit, this parameter would have another unit or origin.
+    """
+    held = estimate.optimum.coordinates.held
+    taken = held.keys() - {position, *estimate.problem.held}
+    kept = {at: held[at] for at in taken if not reaches_limit(estimate, at, held[at], {position: 1.0})}
+    return kept, len(kept) < len(taken)
+
+
+def _may_have_peaks(estimate: Estimate, held: set[int]) -> bool:
+    problem, optimum = estimate.problem, estimate.optimum
+    has_shapes = any(optimum.estimated[at] for at in optimum.coordinates.outer.keys() - held)
+    return problem.source.n_rows <= _FEW_ROWS and (has_shapes or not is_concave(problem, estimate.point))
+
+
 class ProfilePath:
     """Places are on the working scale of a shape, power or correlation, and else on the natural one.
 
@@ -55,27 +72,14 @@ class ProfilePath:
         if is_sd(estimate, position):
             self.shape = None  # zero is a value that it can take
         if self.shape:
-            self.edges = (
-                self.shape.to_working(self.shape.bounds[0]),
-                self.shape.to_working(self.shape.bounds[1]),
-            )
+            low, high = map(self.shape.to_working, self.shape.bounds)
+            self.edges = (low, high)
             self.origin = float(np.clip(self.shape.to_working(self.value), *self.edges))
             error = working_error(self.shape, self.value, error)
         self.is_regular = 0 < error < (1 if self.shape else math.inf)
         self.step = error if self.is_regular else 1.0 if self.shape else self._unit()
-        # A shape stays at its limit if, short of it, this parameter would have another unit or origin.
-        problem, optimum = estimate.problem, estimate.optimum
-        taken = {
-            at: end for at, end in optimum.coordinates.held.items() if at not in {*problem.held, position}
-        }
-        self.kept = {
-            at: end for at, end in taken.items() if not reaches_limit(estimate, at, end, {position: 1.0})
-        }
-        has_others = any(
-            optimum.estimated[at] for at in optimum.coordinates.outer.keys() - {position, *self.kept}
-        )
-        may_have_peaks = has_others or not is_concave(problem, estimate.point)
-        self.searches, self.doubts = self.kept != taken, may_have_peaks and problem.source.n_rows <= _FEW_ROWS
+        self.kept, self.searches = _limits_to_keep(estimate, position)
+        self.doubts = _may_have_peaks(estimate, {position, *self.kept})
         if math.isinf(self.origin):
             self.origin = self._foothold()
         elif self.natural(self.origin) == self.value or estimate.has_error[position]:
@@ -125,7 +129,7 @@ class ProfilePath:
         fit = self.fits[min(beyond, key=lambda at: abs(at - place))]
         if fit and self._stopped_by_shape(fit, place):
             return end
-        if fit and not fit.ascent.converged and fit.ascent.decrement > _CLOSE:
+        if fit is None or (not fit.ascent.converged and fit.ascent.decrement > _CLOSE):
             name = self.estimate.problem.layout.names[self.position]
             warn(
                 f"A profile limit of {name!r} is NaN: the fit with it held near {self.natural(place):.4g} "
@@ -152,12 +156,17 @@ class ProfilePath:
             return self.origin, False
         last = (0.0, self.root(self.origin))
         inside, outside, distance = 0.0, math.inf, min(target * self.step, room)
+        failed: list[float] = []
         for count in range(_MOST_REFITS):
             place = edge if distance == abs(edge - self.origin) else self.origin + side * distance
             root = self.root(place)
             if root < target and distance == room:
                 return place, False
             inside, outside = (distance, outside) if root < target else (inside, distance)
+            if root < target and failed and count < _MOST_REFITS / 2:
+                del self.fits[failed.pop()]  # that may have been only for want of a nearer start
+                outside = math.inf
+            failed = [place] if math.isinf(root) else failed if root < target else []
             slope = (root - last[1]) / (distance - last[0])
             at_once = count == 0 and self.is_regular
             if at_once and abs(root - target) < _CLOSE_AT_ONCE:
@@ -166,7 +175,7 @@ class ProfilePath:
             close = abs(root - target) < (_CLOSE_AT_ONCE if at_once else _CLOSE * min(1, slope * self.step))
             if close and inside <= guess <= min(outside, room):
                 return self.origin + side * guess, True
-            last = (distance, root)
+            last = (distance, root) if math.isfinite(root) else last
             if math.isinf(outside):
                 distance = min(guess, 3 * distance, room)
             elif outside - inside < 1e-6 * self.step:
