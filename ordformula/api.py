@@ -56,7 +56,8 @@ def ordfit(
         cluster: The column of subjects. It gives a covariance that allows for repeated measures.
         quadrature: Adaptive Gauss-Hermite points for a random term; 1 is Laplace. By default, enough.
         information: `"observed"` or `"expected"`, for the standard errors.
-        reference: The multinomial's baseline, or the level that `"probability"` leaves out. Default: the last.
+        reference: The multinomial's baseline, or the level that `"probability"` leaves out.
+            Default: the last.
         scores: A number for each level, for means. Default: the numeric levels, else 1, 2, 3, ...
         populations: The columns whose distinct values are the table's rows, for `gof()` and WLS.
         add: A constant that WLS adds to every cell.

@@ -11,7 +11,7 @@ from ordformula.design.block import Block
 from ordformula.design.rows import Chunk
 from ordformula.design.source import Source
 from ordformula.numerics.arrays import Bools, Floats
-from ordformula.numerics.rank import independent_columns, independent_in_gram
+from ordformula.numerics.rank import independent_columns, independent_in_gram, upper_factor
 
 PARTS = ("nominal", "location", "scale")
 
@@ -39,13 +39,13 @@ def parted(source: Source, basis: Basis) -> tuple[Basis, dict[str, Bools]]:
         aliased[part] = np.zeros(len(columns.centre), bool)
         if not len(columns.dense):
             continue
-        triangle = np.linalg.qr(np.vstack(source.total(partial(_triangle, part))), mode="r")
+        triangle = upper_factor(np.vstack(source.total(partial(_triangle, part))))
         triangle /= abs(triangle[0, 0])
         rounding = 1e-13 * np.abs(columns.origin())
         floors = np.maximum(1e-7 * np.linalg.norm(triangle[:, 1:], axis=0), rounding)
         keep = independent_columns(triangle, np.append(0, floors))
         aliased[part][columns.dense] = ~keep[1:]
-        kept = np.linalg.qr(triangle[:, keep], mode="r")
+        kept = upper_factor(triangle[:, keep])
         crowded = (kept.diagonal() ** 2 < _COMFORTABLE * (kept**2).sum(axis=0)).any()
         if crowded and not (part == "location" and basis.power_columns):
             centre, mix, which = columns.centre.copy(), np.eye(len(columns.dense)), np.flatnonzero(keep[1:])
@@ -60,7 +60,7 @@ def aliased_columns(source: Source, candidates: dict[str, Bools], intercept: boo
 
     Nominal columns come before location columns, since they can stand in for them.
     """
-    found = {}
+    found: dict[str, Bools] = {}
     for gram, parts in zip(source.total(_grams), (PARTS[:2], PARTS[2:]), strict=True):
         considered = np.concatenate([[intercept or "scale" in parts], *(candidates[part] for part in parts)])
         aliased = np.zeros(len(considered), bool)
@@ -94,4 +94,4 @@ def _gram(n_rows: int, *parts: Block | None) -> Floats:
 
 
 def _triangle(part: str, chunk: Chunk) -> list[Floats]:
-    return [np.linalg.qr(np.vstack([np.ones(len(chunk)), getattr(chunk, part).dense]).T, mode="r")]
+    return [upper_factor(np.vstack([np.ones(len(chunk)), getattr(chunk, part).dense]).T)]

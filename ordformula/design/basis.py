@@ -121,3 +121,4 @@ class Basis:
     offset: float | None = None
     power_columns: tuple[tuple[int, ...], ...] = ()
     variation: Variation | None = None
+    aliased: tuple[int, ...] = ()  # location columns whose coefficients must stay at 0

@@ -27,7 +27,7 @@ class Block:
     def width(self) -> int:
         return len(self.dense) + (0 if self.sparse is None else self.sparse.shape[1])
 
-    def take(self, rows: slice | Ints) -> "Block":
+    def take(self, rows: slice | Ints) -> Block:
         part = None if self.sparse is None else self.sparse[rows]
         return replace(self, dense=self.dense[:, rows], sparse=part)
 
@@ -60,7 +60,7 @@ class Block:
         rest = np.stack([(run @ self.sparse).toarray() for run in runs], axis=1)
         return self._in_order(np.concatenate([sums, rest], axis=-1))
 
-    def cross(self, weights: Floats, other: "Block") -> Floats:
+    def cross(self, weights: Floats, other: Block) -> Floats:
         """X' diag(weights) Y."""
         if other is self and len(self.dense) >= _WIDE and weights.min() >= 0 and self.sparse is None:
             rooted = self.dense * np.sqrt(weights)

@@ -135,7 +135,7 @@ def _shared_slots(cuts: Cuts, gradient: Floats, information: Floats | None) -> l
     """Differentiate in the shared slots, and carry the cuts' derivatives, in place, to the latent scale."""
     shared, split = [], cuts.location.width
     scale_cuts = scale_self = None
-    if cuts.scale is not None:
+    if cuts.precision is not None:
         scale_slope = -np.einsum("cn,cn->n", gradient, cuts.z)
         if information is not None:
             scale_cuts = gradient - np.einsum("cdn,dn->cn", information, cuts.z)

@@ -117,8 +117,7 @@ class Coordinates:
         if shapes not in self._distributions:
             self._distributions[shapes] = self.family.at(*shapes)
         distribution = self._distributions[shapes]
-        inner = x[: layout.n_inner] * self._units(distribution)
-        inner[layout.thresholds] += distribution.centre
+        inner = x[: layout.n_inner] * self._units(distribution) + self._origin(distribution, powers)
         if (held := self._held(powers)) is not None:
             inner[held.positions] = held.base if held.coupling is None else held.base + held.coupling @ inner
         return Point(layout, self.basis, inner, distribution, powers, not self.anchored)
@@ -131,7 +130,7 @@ class Coordinates:
         if point.scale_centred == self.anchored:
             growth = np.exp(self._log_growth(inner[self.layout.scale]))
             inner[self.in_latent_units] *= growth if self.anchored else 1 / growth
-        inner[self.layout.thresholds] -= point.distribution.centre
+        inner -= self._origin(point.distribution, point.powers)
         x[: len(inner)] = inner / self._units(point.distribution)
         return x
 
@@ -207,6 +206,25 @@ class Coordinates:
     def _log_growth(self, scale: Floats) -> Floats:
         return self.basis.scale.centre @ self.basis.scale.natural(scale)
 
+    def _origin(self, distribution: Distribution, powers: tuple[float, ...]) -> Floats:
+        """The inner parameters at x = 0: thresholds at the median, and effects that bring held ones there.
+
+        A predictor far from 0 acts as an intercept, so a small effect of it makes up for a held threshold.
+        """
+        layout, held = self.layout, self._held(powers)
+        origin = np.zeros(layout.n_inner)
+        origin[layout.thresholds] = distribution.centre
+        if held is not None and held.coupling is not None:
+            is_threshold = held.positions < layout.n_thresholds
+            reach, lack = (
+                held.coupling[is_threshold, layout.location],
+                distribution.centre - held.base[is_threshold],
+            )
+            reach[:, list(self.basis.aliased)] = 0
+            if reach.size:  # one shift serves them all
+                origin[layout.location] = reach[0] * lack.mean() / (reach[0] @ reach[0] + 1)
+        return origin
+
     def _units(self, distribution: Distribution) -> Floats:
         return np.where(self.in_latent_units, distribution.spread, 1.0)
 
@@ -221,7 +239,9 @@ class Coordinates:
         values[layout.location] = location
         values[layout.thresholds] += centre @ location
         if layout.nominal_columns:
-            by_column = inner[layout.nominal].reshape(-1, layout.n_thresholds, *inner.shape[1:])
+            by_column = inner[layout.nominal].reshape(
+                len(layout.nominal_columns), layout.n_thresholds, *inner.shape[1:]
+            )
             nominal = basis.nominal.natural(by_column)
             values[layout.thresholds] += np.tensordot(basis.nominal.centre, nominal, 1)
             flat = nominal.reshape(inner[layout.nominal].shape)
@@ -240,7 +260,7 @@ class Coordinates:
     def _solve_held(self, powers: tuple[float, ...]) -> _Held:
         layout, basis, first = self.layout, self.basis, self.layout.n_thresholds
         positions = np.array(sorted(at for at in self.held if at < layout.n_inner))
-        values = np.array([self.held[at] for at in positions])
+        values = np.array([self.held[at] for at in positions], float)
         values[positions < first] -= basis.offset or 0
         if basis.variation is not None:
             for index in np.flatnonzero(positions >= layout.random.start):

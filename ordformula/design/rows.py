@@ -81,8 +81,8 @@ class Encoded:
         location = self.location
         return Rows(
             basis.location.block(location, positions),
-            self.nominal and basis.nominal.block(self.nominal, positions),
-            self.scale and basis.scale.block(self.scale, positions),
+            None if self.nominal is None else basis.nominal.block(self.nominal, positions),
+            None if self.scale is None else basis.scale.block(self.scale, positions),
             None if location.offset is None else location.offset[positions] - basis.offset,
             tuple(logs[positions] for logs in location.log_bases),
         )

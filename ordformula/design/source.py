@@ -20,7 +20,8 @@ CHUNK_ROWS = 16_384
 
 
 class Source(Protocol):
-    n_rows: int
+    @property
+    def n_rows(self) -> int: ...
 
     def total(self, function: Callable[[Chunk], T]) -> T:
         """Add up the function's results with `add`, always in the same order."""
@@ -36,7 +37,7 @@ def add(first: Any, second: Any) -> Any:
 
 def chunk_rows(layout: Layout) -> int:
     """Few enough rows to stay in the processor's cache, and enough to outweigh the matrix that they give."""
-    slots = 2 if layout.tridiagonal else layout.n_cuts
+    slots = 2 if layout.tridiagonal and not layout.nominal_columns else layout.n_cuts
     border = layout.n_inner - (layout.n_cuts if layout.banded else 0)
     return min(max(CHUNK_ROWS, border**2 // 16), max(64, 32 * CHUNK_ROWS // slots**2) * (1 + border // 64))
 

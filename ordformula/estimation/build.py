@@ -93,6 +93,7 @@ def build(
             del source, pilot
             source, pilot = supply.sources(layout, basis)
         aliased = _aliased(source, layout, held, known)
+        basis = replace(basis, aliased=tuple(np.flatnonzero(aliased[layout.location]).tolist()))
         hidden, remarks = _explain_aliased(layout, aliased)
         notes += remarks
     hidden[given] = True

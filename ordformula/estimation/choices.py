@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping
 from functools import partial
 from numbers import Real
+from typing import Any
 
 import numpy as np
 
@@ -61,12 +62,12 @@ def choose_model(options: Options, spec: Spec, scores: Floats) -> Model:
     return latent[options.model](n_levels)  # type: ignore[abstract]
 
 
-def _reference(reference: object, response: Response) -> int:
+def _reference(reference: Any, response: Response) -> int:
     levels = [level for level, occurs in zip(response.levels, response.occurs, strict=True) if occurs]
     if reference is None:
         return len(levels) - 1
     for candidates in (levels, list(response.labels)):
-        if np.ndim(reference) == 0 and reference in candidates:  # type: ignore[arg-type]
+        if np.ndim(reference) == 0 and reference in candidates:
             return candidates.index(reference)
     raise unknown("reference level", reference, levels)
 
@@ -104,7 +105,7 @@ def lay_out(options: Options, spec: Spec, model: Model, variation: Variation | N
 
 def held_values(options: Options, layout: Layout) -> tuple[dict[int, float], list[int]]:
     """The values from fix= and shape= by position, and the positions that shape= gave."""
-    held: dict[int, object] = {}
+    held: dict[int, Any] = {}
     if options.shape is not None:
         shapes, names = options.shape, layout.shape_names
         if hasattr(shapes, "items"):

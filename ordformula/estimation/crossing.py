@@ -18,11 +18,11 @@ from ordformula.design.source import Source
 from ordformula.errors import Note, listing
 from ordformula.estimation.objective import Climber, Objective
 from ordformula.estimation.problem import Problem
-from ordformula.models.base import Rival
+from ordformula.models.base import Rival, on_diagonal
 from ordformula.numerics.arrays import Bools, Floats
 from ordformula.numerics.newton import Ascent, Derivatives
 
-_TOUCHING = 1e-4
+TOUCHING = 1e-4
 
 
 def can_cross(problem: Problem) -> bool:
@@ -36,7 +36,7 @@ def crosses(problem: Problem, coordinates: Coordinates, ascent: Ascent) -> bool:
     return bool(touching(problem.source, coordinates.point(ascent.x), 0).any())
 
 
-def touching(source: Source, point: Point, gap: float = _TOUCHING) -> Floats:
+def touching(source: Source, point: Point, gap: float) -> Floats:
     """For each pair of neighbouring cuts, the number of rows on which they meet or cross."""
     return source.total(partial(_count_touching, point, gap))
 
@@ -78,12 +78,22 @@ def _barrier(points: Sequence[Point], strength: float, chunk: Chunk) -> tuple[Su
         gap = steps @ cuts.z
         slope = 1 / (gap * (1 + gap))
         bend = slope**2 * (1 + 2 * gap)
-        information = np.einsum("gc,gd,gn->cdn", steps, steps, bend) if point is points[0] else None
+        information = _between_neighbours(bend / point.distribution.spread**2) if point is points[0] else None
         terms = Terms(
             np.where(gap > 0, -np.log1p(1 / gap), -np.inf).sum(axis=0), steps.T @ slope, information
         )
         results.append(accumulate(point.layout, cuts, terms, np.full(len(chunk), strength)))
     return tuple(results)
+
+
+def _between_neighbours(bend: Floats) -> Floats:
+    """Information in the cuts from that in their gaps."""
+    matrix, gaps = (
+        on_diagonal(np.pad(bend, ((1, 0), (0, 0))) + np.pad(bend, ((0, 1), (0, 0)))),
+        np.arange(len(bend)),
+    )
+    matrix[gaps, gaps + 1] = matrix[gaps + 1, gaps] = -bend
+    return matrix
 
 
 def climb_in_order(
@@ -101,7 +111,7 @@ def climb_in_order(
 
 def crossing_note(problem: Problem, counts: Floats) -> Note:
     labels = problem.layout.cut_labels()
-    pairs = listing(f"{labels[at]} and {labels[at + 1]}" for at in np.flatnonzero(counts))
+    pairs = listing(f"{labels[at]} and {labels[at + 1]}" for at in np.flatnonzero(counts).tolist())
     outcome = (
         "Those rows have no valid probabilities."
         if problem.options.method == "wls"

@@ -35,7 +35,7 @@ def diagnose(optimum: Optimum) -> Verdict:
     ascent, coordinates, layout = optimum.ascent, optimum.coordinates, optimum.problem.layout
     regular, limits = ascent.moving, np.zeros(layout.size)
     on_bound = optimum.estimated & ~regular & (np.arange(layout.size) >= layout.n_inner)
-    notes = [_bound_note(optimum, position) for position in np.flatnonzero(on_bound)]
+    notes = [_bound_note(optimum, position) for position in np.flatnonzero(on_bound).tolist()]
     converged = ascent.converged and optimum.separation is None and optimum.touching is None
     if optimum.separation is not None:
         limits = optimum.separation.limits.copy()
@@ -59,7 +59,7 @@ def diagnose(optimum: Optimum) -> Verdict:
         notes.append(_limits_note(optimum, limits))
     if not 1e-100 < coordinates.growth(optimum.point) < 1e100:
         text = (
-            "The thresholds and effects refer to a row whose scale terms are 0, which is so far from the data "
+            "The thresholds and effects refer to a row whose scale terms are 0, so far from the data "
             "that they cannot be represented. The scale effects, likelihood and predictions hold. Centre the "
             "scale's variables, as in scale='~ center(year)'."
         )

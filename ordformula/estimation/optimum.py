@@ -72,68 +72,75 @@ def maximise(
     )
     estimated = coordinates.free & ~problem.aliased
     climber = Climber(problem.objective, coordinates, tolerance or problem.tolerance)
-    cold = partial(cold_start, problem, coordinates)
     starts = [np.clip(coordinates.locate(*start), *coordinates.bounds) for start in near]
-    free, n_inner = estimated, problem.layout.n_inner
-    explore, search = search, search and bool(free[n_inner:].any())
+    scans = search and bool(estimated[problem.layout.n_inner :].any())
 
-    ascent = climber.climb(starts, free) if starts and not search else None
-    separation, in_order = None, False
-    if (
-        ascent is None
-        or ascent.drifting
-        or not ascent.converged
-        or crossing.crosses(problem, coordinates, ascent)
-    ):
+    ascent = shape_search.climb_jointly(climber, starts, estimated) if starts and not scans else None
+    separation, free = None, estimated
+    if not (ascent and ascent.converged) or ascent.drifting or crossing.crosses(problem, coordinates, ascent):
         warm = [ascent.x] if ascent and ascent.converged else []
-        first, ascent, separation, in_order = _climb_fixed_part(problem, climber, warm, free)
-        if separation:
-            free, cold = free & ~separation.pinned, partial(_with_outer, separation.x, n_inner)
-        if in_order:
-            climber = replace(climber, objective=replace(first.objective, objective=problem.objective))  # type: ignore[type-var]
-        if coordinates.basis.variation is not None:
-            x = ascent.x.copy()
-            x[problem.layout.random] = coordinates.basis.variation.start
-            ascent = _required(climber.climb([x], free & (np.arange(len(x)) < n_inner)))
-        if search:
-            strict = not held and separation is None
-            ascent = shape_search.search(climber, _scout(problem, climber), ascent, free, cold, strict)
-        elif free[n_inner:].any():
-            ascent = climber.climb([ascent.x], free) or ascent
-        if explore and not other_peaks.is_concave(problem, coordinates.point(ascent.x)):
-            ascent = other_peaks.highest_peak(problem, climber, ascent, free, cold(ascent.x))
-        if not in_order and crossing.crosses(problem, coordinates, ascent):
-            climber, found = crossing.climb_in_order(climber, problem.source, [cold(ascent.x)], free)
-            ascent, in_order = _required(found), True
-    if explore and problem.layout.scale_columns and ascent.factored.weakest < WEAK:
-        ascent = (
-            climber.climb([ascent.x], free, 1e-20, iterations=5) or ascent
-        )  # a ridge is flat only on its crest
-    if search:
+        climber, ascent, separation = _climb_fixed_part(problem, climber, warm, free)
+        free = free & ~separation.pinned if separation else free
+        climber, ascent = _climb_the_rest(problem, climber, ascent, free, separation, search, not held)
+    if scans:
         climber, ascent, free = shape_search.to_limits(climber, ascent, free)
 
     touching = None
-    if in_order or (problem.likelihood is None and crossing.can_cross(problem)):
+    is_ordered = isinstance(climber.objective, crossing.Ordered)
+    if is_ordered or (problem.likelihood is None and crossing.can_cross(problem)):
         point = climber.coordinates.point(ascent.x)
-        counts = (
-            crossing.touching(problem.source, point)
-            if in_order
-            else crossing.touching(problem.source, point, 0)
-        )
+        counts = crossing.touching(problem.source, point, crossing.TOUCHING * is_ordered)
         touching = counts if counts.any() else None
         ascent = replace(ascent, value=problem.objective.evaluate([point])[0].value)
     return Optimum(problem, climber, ascent, estimated, separation, touching)
 
 
+def _climb_the_rest(
+    problem: Problem,
+    climber: Climber,
+    ascent: Ascent,
+    free: Bools,
+    separation: Separation | None,
+    search: bool,
+    is_first_fit: bool,
+) -> tuple[Climber, Ascent]:
+    """Free the random effects, then the powers and shapes."""
+    layout, coordinates = problem.layout, climber.coordinates
+    cold = partial(cold_start, problem, coordinates)
+    if separation:
+        cold = partial(_with_outer, separation.x, layout.n_inner)
+    is_ordered = isinstance(climber.objective, crossing.Ordered)
+    objective = replace(climber.objective, objective=problem.objective) if is_ordered else problem.objective  # type: ignore[type-var]
+    climber = replace(climber, objective=objective)
+    if coordinates.basis.variation is not None:
+        x = ascent.x.copy()
+        x[layout.random] = coordinates.basis.variation.start
+        ascent = _required(climber.climb([x], free & (np.arange(len(x)) < layout.n_inner)))
+    if free[layout.n_inner :].any() and search:
+        strict = is_first_fit and separation is None
+        ascent = shape_search.search(climber, _scout(problem, climber), ascent, free, cold, strict)
+    elif free[layout.n_inner :].any():
+        ascent = shape_search.climb_jointly(climber, [ascent.x], free) or ascent
+    if search and not other_peaks.is_concave(problem, coordinates.point(ascent.x)):
+        ascent = other_peaks.highest_peak(problem, climber, ascent, free, cold(ascent.x))
+    if not is_ordered and crossing.crosses(problem, coordinates, ascent):
+        climber, found = crossing.climb_in_order(climber, problem.source, [cold(ascent.x)], free)
+        ascent = _required(found)
+    if search and layout.scale_columns and ascent.factored.weakest < WEAK:
+        # A ridge is flat only on its very crest.
+        ascent = climber.climb([ascent.x], free, 1e-20, iterations=5) or ascent
+    return climber, ascent
+
+
 def _climb_fixed_part(
     problem: Problem, climber: Climber, starts: list[Floats], free: Bools
-) -> tuple[Climber, Ascent, Separation | None, bool]:
+) -> tuple[Climber, Ascent, Separation | None]:
     """Climb without random effects and at fixed shapes, where crossing and separation can be decided."""
     likelihood, coordinates = problem.likelihood, climber.coordinates
     free = free & (np.arange(len(free)) < problem.layout.random.start)
     cold = cold_start(problem, coordinates)
     if likelihood is None:
-        return climber, _required(climber.climb([*starts, cold], free)), None, False
+        return climber, _required(climber.climb([*starts, cold], free)), None
     climber = replace(climber, objective=likelihood)
     if problem.pilot is not None and not starts:
         trial = replace(climber, objective=Likelihood(problem.pilot, likelihood.model))
@@ -145,16 +152,16 @@ def _climb_fixed_part(
         climber, found = crossing.climb_in_order(climber, problem.source, [cold], free)
         ascent = _required(found)
     if ascent.converged and not ascent.drifting:
-        return climber, ascent, None, in_order
+        return climber, ascent, None
     linear, plain = free & coordinates.in_linear_part, ascent
     if (linear != free).any():  # a spread that runs away can hide the rows that are separated
         plain = climber.climb([cold], linear, iterations=60) or ascent
     separation = find_separation(likelihood, coordinates, plain.x, free, in_order)
     if separation:
         ascent = climber.climb([separation.x, plain.x], free & ~separation.pinned) or ascent
-        return climber, ascent, replace(separation, x=ascent.x), in_order
+        return climber, ascent, replace(separation, x=ascent.x)
     # A finite maximum, then, though perhaps behind an outlier that hides the slope.
-    return climber, climber.climb([ascent.x], free, 1e-20) or ascent, None, in_order
+    return climber, climber.climb([ascent.x], free, 1e-20) or ascent, None
 
 
 def cold_start(problem: Problem, coordinates: Coordinates, outer: Floats | None = None) -> Floats:
@@ -166,22 +173,17 @@ def cold_start(problem: Problem, coordinates: Coordinates, outer: Floats | None 
     if outer is not None and coordinates.basis.variation is not None:
         x[layout.random] = coordinates.basis.variation.start
     point = coordinates.point(x)
+    for column in range(len(layout.nominal_columns) * problem.model.windowed):
+        effects = np.array(layout.positions("nominal", [column]))
+        if len(given := effects[~coordinates.free[effects]]):  # start parallel to them, so no cuts cross
+            x[effects] = np.interp(effects, given, point.inner[given]) / point.distribution.spread
     shares = problem.counts[:, None] / problem.counts.sum()
     cuts = problem.model.link(shares, point.distribution)[:, 0]
     if layout.structure is not None:
         cuts = np.linalg.lstsq(layout.structure, cuts)[0]
     fixed = np.flatnonzero(~coordinates.free[layout.thresholds])
-    if len(fixed):
-        # A predictor far from 0 acts as an intercept: a small effect of it makes up what a held threshold lacks.
-        effects = layout.location.start + np.flatnonzero(
-            (coordinates.free & ~problem.aliased)[layout.location]
-        )
-        reach = coordinates.inner_moves(point, (np.arange(len(x))[:, None] == effects) * 1.0)[fixed]
-        lack = cuts[fixed] - point.inner[fixed]
-        x[effects] = reach.T @ np.linalg.solve(reach @ reach.T + np.eye(len(fixed)), lack)
-        point = coordinates.point(x)
-        if problem.model.windowed:  # keep the order around the held ones
-            cuts = cuts + np.interp(cuts, cuts[fixed], point.inner[fixed] - cuts[fixed])
+    if len(fixed) and problem.model.windowed:  # keep the order around the held ones
+        cuts = cuts + np.interp(cuts, cuts[fixed], point.inner[fixed] - cuts[fixed])
     x[layout.thresholds] = (cuts - point.distribution.centre) / point.distribution.spread
     return x
 

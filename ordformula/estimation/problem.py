@@ -101,8 +101,8 @@ class Problem:
 
     @property
     def tolerance(self) -> float:
-        """Newton's decrement grows with the rows; this leaves steps of about 1e-7 to 1e-6."""
-        return min(max(1e-17 * math.pow(self.source.n_rows, 2), 1e-13), 1e-6)
+        """Newton's decrement grows with the rows; this leaves steps of about 1e-8 to 1e-6."""
+        return min(max(1e-19 * math.pow(self.source.n_rows, 2), 1e-15), 1e-6)
 
     def design(self, table: Table) -> Rows:
         """Any table's rows in the inner basis, in their own order."""
@@ -110,7 +110,7 @@ class Problem:
 
     def terms(self) -> dict[tuple[str, str], list[int]]:
         """The parameters of each term, by part ("location", "nominal", "scale") and name."""
-        found = {}
+        found: dict[tuple[str, str], list[int]] = {}
         for name in ("location", "nominal", "scale"):
             block = "nominal" if self.model.regression else name
             if (part := getattr(self.spec, name)) is not None:

@@ -18,7 +18,7 @@ from ordformula.estimation.objective import Likelihood
 from ordformula.models.base import LikelihoodModel, Rival
 from ordformula.numerics.arrays import Bools, Floats
 from ordformula.numerics.cone import Cone
-from ordformula.numerics.rank import null_space, pivot_rows
+from ordformula.numerics.rank import null_space, pivot_rows, upper_factor
 
 _NEARLY_PERFECT = 1e-3
 _MOST_ENTRIES = 100_000_000
@@ -101,7 +101,7 @@ def find_separation(
     direction, separated = Cone(rows).interior()
 
     # Rows that cannot be separated hold their own directions, however well they are fitted.
-    _, singular, right = np.linalg.svd(np.linalg.qr(rows[~separated], mode="r"))
+    _, singular, right = np.linalg.svd(upper_factor(rows[~separated]))
     open_moves = right[np.count_nonzero(singular > 1e-7) :].T
     if not open_moves.size:
         return None

@@ -1,6 +1,6 @@
 """The search over powers and shapes, whose likelihood may have several peaks or none."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -48,12 +48,33 @@ def search(
             (peak for profile in profiles for peak in _peaks(scout, profile, position, inner)),
             key=lambda a: -a.value,
         )[:3]
-    climbs = [climber.climb([peak.x, cold(peak.x)], free) for peak in peaks]
+    climbs = [climb_jointly(climber, [peak.x, cold(peak.x)], free) for peak in peaks]
     best = max(filter(None, climbs), key=lambda a: a.value + _LEVEL * a.converged, default=base)
     for position in varied:
         if best.drifting or not best.converged:
             best = _toward_bound(climber, best, position, free, cold)
     return best
+
+
+def climb_jointly(climber: Climber, starts: Sequence[Floats], free: Bools) -> Ascent | None:
+    """Climb in everything at once; on a ridge too curved for that, refit the rest after each step."""
+    inner = free & (np.arange(len(free)) < climber.coordinates.layout.n_inner)
+    if (inner == free).all():
+        return climber.climb(starts, free)
+    ascent, longest = climber.climb(starts, free, iterations=25), 1.0
+    for _ in range(25):
+        if ascent is None or ascent.converged or longest < 1e-4:
+            break
+        step = np.zeros(len(free))
+        step[ascent.moving] = ascent.factored.solve(ascent.derivatives.gradient[ascent.moving])
+        step *= longest / max(np.abs(step[~inner]).max(), longest)
+        x = np.clip(ascent.x + step, *climber.coordinates.bounds)
+        there = climber.climb([x, np.where(inner, ascent.x, x)], inner, iterations=15)
+        if there and there.value > ascent.value:
+            ascent = climber.climb([there.x], free, iterations=0) or ascent
+        else:
+            longest /= 4
+    return ascent
 
 
 def not_identified(coordinates: Coordinates, position: int) -> OrdformulaError:
@@ -89,7 +110,11 @@ def _scan(
             falling = len(side) > 1 and side[-1].value < min(side[-2].value, best - _HOPELESS)
             if x[position] == side[-1].x[position] or falling:
                 continue
-            if ascent := climber.climb([x, cold(x)], inner, 1e-6, iterations=30):
+            ascent = climber.climb([x, cold(x)], inner, 1e-6, iterations=30)
+            if ascent and (ascent.drifting or not ascent.converged):
+                afresh = climber.climb([cold(x)], inner, 1e-6, iterations=30)
+                ascent = afresh if afresh and afresh.value > ascent.value else ascent
+            if ascent:
                 side.append(ascent)
                 best = max(best, ascent.value)
     return sides[-1][:0:-1] + sides[1]

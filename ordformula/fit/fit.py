@@ -53,7 +53,7 @@ class Fit(Results, Inference, Checking, Prediction, Grouped, Reporting):
         if strangers := sorted(changes.keys() - known):
             raise unknown("argument", strangers[0], ["data", *sorted(known)])
         options = replace(options, **{name: changes.pop(name) for name in of_options & changes.keys()})
-        context = ChainMap(request.context, caller_names())  # type: ignore[arg-type]
+        context: Any = ChainMap(request.context, caller_names())  # type: ignore[arg-type]
         return fit_model(replace(request, **changes, context=context), options, data)
 
 

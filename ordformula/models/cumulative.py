@@ -60,8 +60,8 @@ class Cumulative(LikelihoodModel):
         """The log probability and density / probability, for rows whose probability underflows."""
         lower, upper, density, _ = distribution.log_tails(z)
         missing = np.array([y == 0, y == self.n_levels - 1])
-        lower = np.where(missing, [[-np.inf], [0]], lower)
-        upper = np.where(missing, [[0], [-np.inf]], upper)
+        lower = np.where(missing, [[-np.inf], [0.0]], lower)
+        upper = np.where(missing, [[0.0], [-np.inf]], upper)
         inside, outside = lower[1] + upper[0], lower[0] + upper[1]
         value = inside + np.log(-np.expm1(outside - inside))
         return value, np.where(missing, 0, np.exp(density - value))

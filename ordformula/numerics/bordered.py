@@ -136,6 +136,7 @@ class Factored:
             self.band = self._damped_band(matrix)
             self.reach = self.band.solve(matrix.edge)
             self.complement = matrix.corner - matrix.edge.T @ self.reach
+        self._cholesky: Floats
         self._cholesky, failed = lapack.dpotrf(self.complement) if self.complement.size else (_EMPTY, 0)
         self.downhill: Floats | None = None  # a direction of negative curvature
         self._repaired_root: Floats | None = None

@@ -7,6 +7,11 @@ from ordformula.numerics.arrays import Bools, Floats, Ints
 from ordformula.numerics.bordered import Bordered
 
 
+def upper_factor(matrix: Floats) -> Floats:
+    """R of the QR decomposition."""
+    return np.asarray(np.linalg.qr(matrix, mode="r"))
+
+
 def independent_in_gram(gram: Floats, tolerance: float) -> Bools:
     """Mark the columns of which earlier columns leave more than this share of the sum of squares."""
     size = np.sqrt(gram.diagonal())

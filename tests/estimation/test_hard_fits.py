@@ -4,6 +4,8 @@ import pytest
 from pytest import approx
 
 from ordformula import OrdformulaError, OrdformulaWarning, datasets, ordfit
+from tests.validation.convergence import best_of_many_starts, examine
+from tests.validation.problems import random_problem
 
 
 def warned(pattern, *arguments, **options):
@@ -192,3 +194,25 @@ def test_a_held_threshold_far_from_the_margins(ratings, family):
     free = ordfit("y ~ x + g", ratings.assign(x=ratings.x + 100), family)
     held = free.update(fix={"1|2": free.params["1|2"]})
     assert held.converged and held.loglik == approx(free.loglik, abs=1e-7)
+
+
+def test_one_held_nominal_effect_far_from_zero():
+    options = {"nominal": "~ contact", "fix": {"2|3: contact[T.yes]": 4}}
+    assert ordfit("rating ~ temp", datasets.load("wine"), **options).converged
+
+
+def test_a_heavy_tail_gives_up_an_outlier_when_that_is_the_higher_peak():
+    problem = random_problem(353)
+    fit = ordfit(problem.formula, problem.data, **problem.options)
+    assert fit.loglik >= best_of_many_starts(fit._estimate, 353) - 1e-6
+
+
+@pytest.mark.filterwarnings("ignore::ordformula.OrdformulaWarning")
+@pytest.mark.parametrize("seed", [309, 414, 721, 836])
+def test_problems_that_the_validation_found(seed):
+    assert examine(seed)["fault"] == ""
+
+
+def test_an_aliased_column_stays_out_when_a_threshold_is_held(table_b):
+    fit = warned("Aliased", "y ~ x + I(2*x)", table_b, fix={"1|2": 1})
+    assert fit.params["x"] == approx(ordfit("y ~ x", table_b, fix={"1|2": 1}).params["x"])

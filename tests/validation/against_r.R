@@ -2,6 +2,13 @@
 suppressMessages(library(ordinal))
 folder <- commandArgs(trailingOnly = TRUE)[1]
 calls <- read.csv(file.path(folder, "calls.csv"), colClasses = "character")
+# clm's own value overflows for a large lambda, so this recomputes it at clm's estimates.
+aranda_ordaz_loglik <- function(fit, data) {
+  cuts <- predict(fit, data, type = "linear.predictor")
+  above <- function(z) exp(plogis(-z - log(fit$lambda), log.p = TRUE) / fit$lambda)
+  level <- as.integer(data$y)
+  sum(log(ifelse(level == 1, 1, above(cuts$eta2)) - ifelse(level == max(level), 0, above(cuts$eta1))))
+}
 fit_one <- function(row) {
   data <- read.csv(file.path(folder, paste0(calls$seed[row], ".csv")), stringsAsFactors = TRUE)
   data$y <- ordered(data$y)
@@ -17,10 +24,11 @@ fit_one <- function(row) {
     }),
     error = function(e) NULL
   )
-  if (is.null(fit)) return(data.frame(loglik = NA, warned = FALSE, valid = FALSE, shape = NA))
+  if (is.null(fit)) return(data.frame(loglik = NA, claimed = NA, warned = FALSE, valid = FALSE, shape = NA))
   shares <- tryCatch(predict(fit, data[names(data) != "y"])$fit, error = function(e) 0)
   data.frame(
-    loglik = fit$logLik, warned = warned, valid = !any(shares < -1e-9, na.rm = TRUE),
+    loglik = if (calls$link[row] == "Aranda-Ordaz") aranda_ordaz_loglik(fit, data) else fit$logLik,
+    claimed = fit$logLik, warned = warned, valid = !any(shares < -1e-9, na.rm = TRUE),
     shape = if (is.null(fit$lambda)) NA else unname(fit$lambda)
   )
 }

@@ -8,8 +8,22 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from ordformula import OrdformulaError, ordfit
+from ordformula import OrdformulaError, families, ordfit
 from tests.validation.problems import Problem, random_table
+
+
+class Standardised(families.LatentFamily):
+    """R's log-gamma is ours with another origin and unit, which is another model if there are scale terms."""
+
+    shapes = (families.Shape("nu", limits=(None, "normal")),)
+
+    def __init__(self, name, sign):
+        self.name, self.base, self.sign = f"standardised_{name}", families.get(name), sign
+
+    def log_tails(self, z, nu):
+        lower, upper, density, slope = self.base.log_tails(z / np.sqrt(nu) + self.sign * np.log(nu), nu)
+        return families.Tails(lower, upper, density - np.log(nu) / 2, slope / np.sqrt(nu))
+
 
 # R's log-gamma link has a signed shape, and so covers two of our families.
 LINKS = {
@@ -35,7 +49,10 @@ def r_problem(seed):
 
 def ours(problem):
     options, best = dict(problem.options), {"loglik": np.nan, "warned": False}
-    for family in LINKS[options.pop("link")]:
+    candidates = LINKS[options.pop("link")]
+    if "loggamma" in candidates and "scale" in options:
+        candidates = [Standardised("loggamma", 1), Standardised("rev_loggamma", -1)]
+    for family in candidates:
         with warnings.catch_warnings(record=True) as said:
             warnings.simplefilter("always")
             try:
@@ -76,8 +93,9 @@ def report(results):
         "ours higher": lead > 1e-4,
         "ours lower": lower,
         "R has negative probabilities": table.r_loglik.notna() & ~table.r_valid,
+        "R overstates its log-likelihood": table.r_claimed > table.r_loglik + 1e-4,
         "we refuse": table.loglik.isna(),
-        "R fails": table.r_loglik.isna(),
+        "R fails": table.r_claimed.isna(),
         "we warn": table.warned,
         "R warns": table.r_warned,
     }

@@ -75,7 +75,7 @@ def best_of_many_starts(estimate, seed):
 
 
 def is_separated(problem, estimate):
-    """By one linear programme on all the rows, built here from the data alone. None where it does not apply."""
+    """By one linear programme on all the rows, built from the data alone. None where it does not apply."""
     options, data = problem.options, problem.data
     model, n_cuts = options["model"], data.y.nunique() - 1
     if "nominal" in options or "thresholds" in options:

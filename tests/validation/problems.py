@@ -20,7 +20,8 @@ class Problem:
     options: dict
 
     def __str__(self):
-        return f"seed {self.seed}: {self.formula}, {len(self.data)} rows, {self.data.y.nunique()} levels, {self.options}"
+        size = f"{len(self.data)} rows, {self.data.y.nunique()} levels"
+        return f"seed {self.seed}: {self.formula}, {size}, {self.options}"
 
 
 def random_table(rng, n_rows, n_levels, awkward=True):

@@ -1,6 +1,6 @@
 """The validation: python -m tests.validation.run [convergence | r | calibration] [--count N]
 
-Everything is seeded. It exits with 1 if it finds a fault. The part "r" needs Rscript with the package ordinal.
+Everything is seeded. It exits with 1 if it finds a fault. The part "r" needs Rscript and its ordinal.
 """
 
 import argparse
