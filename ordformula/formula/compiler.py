@@ -83,7 +83,8 @@ def compile_expression(source: str, columns: frozenset[str]) -> Program:
     python = to_python(source)
     tree = python.tree()
     rewriter = _Rewriter(python.aliases, columns, tree)
-    body = rewriter.factor_argument(tree) if isinstance(tree, ast.Call) else rewriter.visit(tree)
+    is_call = isinstance(tree, ast.Call) and _dotted(tree, python.aliases) is None  # Q("x") is a name
+    body = rewriter.factor_argument(tree) if is_call else rewriter.visit(tree)
     try:
         code = compile(ast.fix_missing_locations(ast.Expression(body)), "<formula>", "eval")
     except (SyntaxError, ValueError) as error:

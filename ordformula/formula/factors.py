@@ -196,7 +196,7 @@ def learn_factor(
 def check_level_count(name: str, column: Coded) -> None:
     """Refuse a factor with too many levels before any time goes into its labels."""
     if len(column.levels) > MAX_COLUMNS + 1 and (n_levels := int(column.occurs().sum())) > MAX_COLUMNS + 1:
-        if column.declared is None and isinstance(column.levels[0], str):
+        if column.declared is None and isinstance(column.levels[0], str) and not name.endswith(")"):
             sample = column.levels[:1000]
             refuse_numbers_as_text(name, sample, np.arange(len(sample)))
         raise too_many_columns(name, n_levels - 1)

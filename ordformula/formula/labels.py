@@ -74,6 +74,17 @@ def match(
     return positions
 
 
+def match_predictor(labels: Sequence[Any], levels: Sequence[Any]) -> Ints:
+    """As `match`, but text must be spelt alike: the codes "250.0" and "250.00" are two levels."""
+    positions = match(labels, levels)
+    for index, (label, position) in enumerate(zip(labels, positions.tolist(), strict=True)):
+        level = levels[position] if position >= 0 else None
+        is_respelt = isinstance(label, str) and isinstance(level, str) and label != level
+        if is_respelt and squeezed(label) != squeezed(str(level)):
+            positions[index] = -1
+    return positions
+
+
 def spells_missing(label: object) -> bool:
     """Whether a label is a usual way to write that there is no value."""
     return isinstance(label, str) and squeezed(label).casefold() in _MISSING_SPELLINGS

@@ -14,7 +14,7 @@ from ordformula.formula.functions import FACTOR_MAKERS
 from ordformula.formula.response import Outcome, bind_response, declared_levels, make_outcome
 from ordformula.formula.scope import Scope, capture
 from ordformula.formula.syntax import Atom, Parsed, parse
-from ordformula.formula.weights import snapshot_argument
+from ordformula.formula.weights import snapshot_argument, source_column
 
 _HANDLES_MISSING = re.compile(r"\b(is\.na|(is|not)(na|null)|isnan|fillna|[bf]fill|nan_to_num)\s*\(")
 
@@ -103,6 +103,7 @@ def make_plan(request: Request, frame: Frame) -> Plan:
     has_dot = parts["location"].has_dot
     if any(parsed.has_dot for parsed in parts.values()):
         taken = {*responses, *roles.columns, *groups.values()}
+        taken.update(filter(None, (source_column(getattr(request, keyword), frame) for keyword in arrays)))
         dot = tuple(name for name in columns if name not in taken)
         if odd := [name for name in dot if "`" in name or name in ("", ".")]:
             raise OrdformulaError(

@@ -22,6 +22,7 @@ from ordformula.formula.labels import (
     squeezed,
     without_noise,
 )
+from ordformula.formula.limits import MAX_COLUMNS
 from ordformula.formula.scope import Scope
 from ordformula.formula.syntax import Atom, column_atom, expression_atom
 from ordformula.formula.table import (
@@ -222,13 +223,19 @@ def find_levels(name: str, column: Column, needs_order: bool) -> tuple[Ints, Lev
             tuple(distinct.tolist()) if len(distinct) <= _MOST_LEVELS_IN_TUPLE else pd.Index(distinct),
             notes,
         )
-    if column.ordered:
+    if column.ordered and not _is_sorted_as_text(column.levels):
         return column.codes, column.levels, label_warnings(name, column.levels)
+    _refuse_free_text(name, column)
     coded = column.compact() if column.declared is None else column
     numbers = [as_number(level) for level in coded.levels]
     if None not in numbers:
         _, first, ranks = np.unique(np.array(numbers), return_index=True, return_inverse=True)
-        return translate(coded.codes, ranks), tuple(_tidy(coded.levels[position]) for position in first), []
+        levels = tuple(_tidy(coded.levels[position]) for position in first)
+        text = (
+            f"The categories of {name!r} are numbers in alphabetical order ({listing(coded.levels)}). "
+            "They are taken in numeric order; levels= sets another."
+        )
+        return translate(coded.codes, ranks), levels, [Note(text, is_warning=True)] if column.ordered else []
     tidied = list(map(_tidy, coded.levels))
     levels = tuple(dict.fromkeys(tidied) if coded.declared else sorted(set(tidied)))
     codes = translate(coded.codes, match(tidied, levels))
@@ -239,16 +246,40 @@ def find_levels(name: str, column: Column, needs_order: bool) -> tuple[Ints, Lev
     if len(occurring) > 2:
         words = [level for level, number in zip(tidied, numbers, strict=True) if number is None]
         cause = (
-            f"is numbers except for {listing(words)}"
+            f"is numbers except for {listing(words)}. If that means missing, convert the column with "
+            'pd.to_numeric(errors="coerce"). Otherwise list'
             if 2 * len(words) < len(levels)
-            else "has no stated order"
+            else "has no stated order. List"
         )
         raise OrdformulaError(
-            f"The response {name!r} {cause}. List its categories from lowest to highest by rearranging "
+            f"The response {name!r} {cause} its categories from lowest to highest by rearranging "
             f"levels=[{listing(levels, 30)}], or make it an ordered Categorical."
         )
     order = " < ".join(map(repr, occurring))
     return codes, levels, [*notes, Note(f"{name!r} is taken in the order {order}; levels= sets another.")]
+
+
+def _is_sorted_as_text(levels: tuple[Any, ...]) -> bool:
+    """Whether numerals stand as "1", "10", "2", as pd.Categorical(y, ordered=True) leaves them."""
+    if not all(isinstance(level, str) and as_number(level) is not None for level in levels):
+        return False
+    numbers = np.array([as_number(level) for level in levels])
+    steps = np.diff(numbers)
+    is_mixed = (steps < 0).any() and (steps > 0).any()
+    return bool(is_mixed) and len(set(numbers)) == len(levels) and list(levels) == sorted(levels)
+
+
+def _refuse_free_text(name: str, column: Coded) -> None:
+    """Refuse an identifier as the response before any time goes into its labels."""
+    if len(column.levels) <= MAX_COLUMNS or (n_labels := int(column.occurs().sum())) <= MAX_COLUMNS:
+        return
+    sample = column.levels[:100]
+    words = [level for level in sample if isinstance(level, str) and as_number(level) is None]
+    if 2 * len(words) > len(sample):
+        raise OrdformulaError(
+            f"The response {name!r} has {n_labels:,} different labels, such as {listing(words[:3])}; the "
+            f"limit is {MAX_COLUMNS:,}. Group them, or convert the column to numbers."
+        )
 
 
 def _merge_noise(name: str, codes: Ints, distinct: Floats) -> tuple[Ints, Floats, list[Note]]:

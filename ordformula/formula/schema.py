@@ -8,7 +8,7 @@ import numpy as np
 
 from ordformula.errors import OrdformulaError, listing
 from ordformula.formula.factors import unseen_levels
-from ordformula.formula.labels import as_number, match
+from ordformula.formula.labels import as_number, match_predictor
 from ordformula.formula.table import Coded, Column, as_coded, is_finite, labels_at, recode
 from ordformula.numerics.arrays import Bools, Floats
 
@@ -31,7 +31,7 @@ class Schema:
             return _as_numbers(name, column)
         coded = as_coded(column)
         if name in self.open_ended:
-            known = match(coded.levels, like.levels)
+            known = match_predictor(coded.levels, like.levels)
             labels = (
                 like.levels[at] if at >= 0 else new for at, new in zip(known, coded.levels, strict=True)
             )

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from ordformula.errors import OrdformulaError, unknown
-from ordformula.formula.labels import match
+from ordformula.formula.labels import match_predictor
 from ordformula.numerics.arrays import Bools, Floats, Ints
 
 
@@ -110,7 +110,9 @@ def as_coded(column: Column) -> Coded:
 def recode(column: Column, levels: tuple[Any, ...]) -> Ints:
     """Each row's position among the given levels, or -1."""
     coded = as_coded(column)
-    return coded.codes if coded.levels == levels else translate(coded.codes, match(coded.levels, levels))
+    if coded.levels == levels:
+        return coded.codes
+    return translate(coded.codes, match_predictor(coded.levels, levels))
 
 
 def labels_at(column: Column, rows: Bools) -> tuple[Any, ...]:

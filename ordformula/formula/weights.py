@@ -18,6 +18,15 @@ def column_name(argument: Any) -> str | None:
     return argument if isinstance(argument, str) else None
 
 
+def source_column(argument: Any, frame: Frame) -> str | None:
+    """The column that an argument is, as in weights=data["count"]."""
+    name = str(getattr(argument, "name", ""))
+    if name not in frame.names or not hasattr(argument, "equals"):
+        return None
+    column = frame.native[frame.names[name]]
+    return name if type(argument) is type(column) and argument.equals(column) else None
+
+
 def snapshot_argument(argument: Any, keyword: str, frame: Frame) -> Any:
     """A column's name, or a copy of an array with one value for each row."""
     if argument is None or isinstance(argument, str):
