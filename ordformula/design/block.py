@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any
@@ -73,6 +74,21 @@ class Block:
         if other.sparse is not None:
             bottom = other._in_order(np.hstack([bottom, (weighted @ other.sparse).toarray()]))
         return self._in_order(np.vstack([top, bottom]).T).T
+
+    def crosses(self, weights: Floats) -> Iterable[Floats]:
+        """X' diag(w) X for each row w. For a few columns, their products are formed once for all."""
+        width = len(self.dense)
+        if self.sparse is not None or width > min(4 * len(weights), _WIDE // 2):
+            return (self.cross(row, self) for row in weights)
+        upper = np.triu_indices(width)
+        products, crosses = (
+            np.empty((len(upper[0]), self.dense.shape[1])),
+            np.empty((len(weights), width, width)),
+        )
+        for column, out in enumerate(np.split(products, np.flatnonzero(np.diff(upper[0])) + 1)):
+            np.multiply(self.dense[column], self.dense[column:], out=out)
+        crosses[:, upper[0], upper[1]] = crosses[:, upper[1], upper[0]] = weights @ products.T
+        return crosses
 
     def matrix(self, weights: Floats) -> Any:
         """diag(weights) X, a row for each row: sparse if any column is."""

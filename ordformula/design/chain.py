@@ -1,7 +1,6 @@
 """The chain rule from derivatives in the cuts to derivatives in the inner parameters."""
 
 from dataclasses import dataclass
-from itertools import combinations_with_replacement
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -180,11 +179,11 @@ def _add_nominal(
             gradient[effect] -= sums
         if matrix is None or terms.information is None:
             continue
-        for first, second in combinations_with_replacement(range(n_slots), 2):
-            weights = terms.information[first, second, run]
-            if not weights.any():
-                continue
-            sums, cross = block.sums(weights), block.cross(weights, block)
+        firsts, seconds = np.nonzero(np.triu(terms.information[:, :, run].any(axis=2)))
+        pairs = terms.information[firsts, seconds, run]
+        for first, second, sums, cross in zip(
+            firsts, seconds, block.sums(pairs), block.crosses(pairs), strict=True
+        ):
             for one, other in {(first, second), (second, first)}:
                 matrix[effects[one], effects[other]] += cross
                 matrix[effects[one], places[other]] -= sums

@@ -58,12 +58,14 @@ class InMemory:
         size: int,
         **extras: Floats | None,
     ) -> "InMemory":
-        """`order` picks the rows and sorts them by response."""
+        """`order` picks the rows. Each chunk is then sorted by response."""
         count = -(-len(order) // size)
+
+        def chunk(piece: Ints) -> Chunk:
+            return encoded.chunk(basis, piece[y[piece].argsort(kind="stable")], y, weight, **extras)
+
         pieces = [order] if count == 1 else np.array_split(order, count)
-        return cls(
-            list(each(lambda piece: encoded.chunk(basis, piece, y, weight, **extras), pieces)), len(order)
-        )
+        return cls(list(each(chunk, pieces)), len(order))
 
     def total(self, function: Callable[[Chunk], T]) -> T:
         return reduce(add, each(function, self.chunks))

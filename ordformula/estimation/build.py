@@ -18,7 +18,8 @@ from ordformula.formula import Dataset, Observations, Spec
 from ordformula.models.base import Model
 from ordformula.numerics.arrays import Bools, Floats
 
-_PILOT_STRIDE = 16
+_PILOT_STRIDE = 17  # prime, so that it falls in step with no design
+_FEW_LEVELS = 12
 
 
 class Supply(Protocol):
@@ -54,7 +55,8 @@ class LocalSupply:
 
     def sources(self, layout: Layout, basis: Basis) -> tuple[Source, Source | None]:
         y, size = self.rows.y, chunk_rows(layout)
-        order = np.argsort(y, kind="stable" if y.itemsize <= 2 else None)  # a radix sort, where it applies
+        # Neighbouring rows are quickest to gather; with many levels, a chunk should meet few thresholds.
+        order = np.argsort(y) if len(self.counts) > _FEW_LEVELS else np.arange(len(y))
         rows = self.rows
         robust = rows.cluster is not None or rows.sampling is not None
         extras = {"cluster": rows.cluster, "frequency": rows.frequency} if robust else {}

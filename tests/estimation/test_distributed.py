@@ -64,7 +64,7 @@ def assert_same(fit, expected):
     assert (fit.nobs, fit.levels, fit.converged) == (expected.nobs, expected.levels, expected.converged)
     assert_allclose(fit.params, expected.params, rtol=1e-8, atol=1e-8)
     # The information is that at the solver's last point but one, which depends on its start.
-    assert_allclose(fit.se, expected.se, rtol=1e-6)
+    assert_allclose(fit.se, expected.se, rtol=1e-8, atol=1e-8)
     assert_allclose(fit._estimate.optimum.value, expected._estimate.optimum.value, rtol=1e-12, atol=1e-8)
     assert fit._estimate.notes == expected._estimate.notes
     assert fit._estimate.residual_df == expected._estimate.residual_df
