@@ -340,3 +340,9 @@ def test_far_predictions(table_b):
     assert_allclose(
         ordfit("y ~ x", table_b, model="multinomial").predict({"x": [2000]}), [[0, 0, 1]], atol=1e-15
     )
+
+
+@pytest.mark.parametrize("formula", ["cbind(y, *x) ~ 1", "y ~ offset(*x)", "y ~ power(*x)"])
+def test_a_stray_star_is_refused(table_b, formula):
+    with pytest.raises(OrdformulaError, match="stray"):
+        ordfit(formula, table_b)

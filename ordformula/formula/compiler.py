@@ -66,6 +66,8 @@ def arguments(source: str) -> tuple[tuple[str | None, str], ...]:
     call = python.tree()
     if not isinstance(call, ast.Call) or not isinstance(call.func, ast.Name):
         return ()
+    if call.func.id in _PLACES and any(isinstance(node, ast.Starred) for node in call.args):
+        raise OrdformulaError(f"{source} has a stray '*'. Write out each of its arguments.")
     found = []
     for keyword, node in [(None, node) for node in call.args] + [
         (one.arg, one.value) for one in call.keywords

@@ -1,4 +1,5 @@
 import pickle
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -7,7 +8,7 @@ import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from ordformula.errors import OrdformulaError
+from ordformula import OrdformulaError, OrdformulaWarning, ordfit
 from ordformula.formula import Request, read
 
 FORMULA = "y ~ g * poly(x, 2) + C(h) + k + C(b) + I(z - z.mean()):b + ns(z, 3) + cr(x, df=3)"
@@ -159,3 +160,22 @@ def test_random_formulas_over_awkward_frames_work_or_are_refused(matrix, seed):
             error.add_note(f"{options}\n{data.dtypes}\n{data.head()}")
             raise
     assert n_worked >= 10
+
+
+@pytest.mark.parametrize("seed", range(4, 6))
+def test_random_formulas_end_in_a_fit_or_a_refusal(seed):
+    rng, n_fitted = np.random.default_rng(seed), 0
+    for _ in range(100):
+        options, data = random_request(rng), awkward_frame(rng)
+        try:
+            with warnings.catch_warnings(action="ignore", category=OrdformulaWarning):
+                fit = ordfit(data=data, **options)
+                assert "Thresholds" in str(fit.summary())
+                assert len(fit.predict()) == len(data)
+            n_fitted += 1
+        except OrdformulaError:
+            pass
+        except Exception as error:
+            error.add_note(f"{options}\n{data.dtypes}\n{data.head()}")
+            raise
+    assert n_fitted >= 5
