@@ -10,7 +10,7 @@ from ordformula.document.section import Section
 __all__ = ["Report", "Section"]
 
 _MOST_ROWS_ON_SCREEN = 200
-_FIRST_ROWS = 40
+_ROWS_AT_EACH_END = 20
 
 
 class Report(ABC):
@@ -47,6 +47,7 @@ def _for_screen(section: Section) -> Section:
     table = section.table
     if table is None or len(table) <= _MOST_ROWS_ON_SCREEN:
         return section
-    kept = [*range(_FIRST_ROWS), *range(len(table) - section.footer, len(table))]
-    remark = f"{len(table) - len(kept):,} of {len(table):,} rows are not shown; to_text() has them all."
+    kept = [*range(_ROWS_AT_EACH_END), *range(-_ROWS_AT_EACH_END - section.footer, 0)]
+    n_hidden = len(table) - len(kept)
+    remark = f"The middle {n_hidden:,} of {len(table):,} rows are not shown; to_text() has them all."
     return replace(section, table=table.iloc[kept], remarks=(remark, *section.remarks))

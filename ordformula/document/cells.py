@@ -70,7 +70,8 @@ def _label(label: Any) -> str:
 
 def _cells(name: Any, values: list[Any]) -> list[str]:
     numbers = [float(value) for value in values if _is_number(value) and math.isfinite(value)]
-    is_whole = name not in ("estimate", *_STATISTICS) and all(n.is_integer() and n < 1e15 for n in numbers)
+    is_measured = name in ("estimate", "conf_low", "conf_high", *_STATISTICS)
+    is_whole = not is_measured and all(n.is_integer() and n < 1e15 for n in numbers)
 
     def cell(value: Any) -> str:
         if pd.isna(value) is True:

@@ -40,6 +40,8 @@ _LATEX = str.maketrans(
         "'": r"\textquotesingle{}",
         '"': r"\texttt{\char34}",
     }
+    # Common in the labels of ranges, and unknown to pdfLaTeX.
+    | {"\u2264": r"\(\le\)", "\u2265": r"\(\ge\)", "\u2260": r"\(\ne\)", "\u2212": r"\(-\)"}
 )
 
 
@@ -69,7 +71,7 @@ class _Markup(NamedTuple):
 
 
 def as_text(sections: Iterable[Section]) -> str:
-    return _Markup(str, str, _text_facts, _text_table, _wrap).write(sections, "\n")
+    return _Markup(str, str, _text_facts, _text_table, wrap).write(sections, "\n")
 
 
 def as_html(sections: Iterable[Section]) -> str:
@@ -94,7 +96,7 @@ def _tabulate(grid: Grid, style: str) -> str:
     return str(tabulate(grid.rows, grid.header, style, colalign=grid.alignments, disable_numparse=True))
 
 
-def _wrap(text: str, lead: str = "") -> str:
+def wrap(text: str, lead: str = "") -> str:
     wrapper = textwrap.TextWrapper(
         _WIDTH, lead, " " * len(lead), break_long_words=False, break_on_hyphens=False
     )
@@ -103,7 +105,7 @@ def _wrap(text: str, lead: str = "") -> str:
 
 def _text_facts(facts: list[tuple[str, str]]) -> str:
     width = max(len(label) for label, _ in facts) + 3
-    return "\n".join(_wrap(text, f"  {label}:".ljust(width + 1)) for label, text in facts)
+    return "\n".join(wrap(text, f"  {label}:".ljust(width + 1)) for label, text in facts)
 
 
 def _text_table(grid: Grid, footer: int) -> str:
@@ -164,4 +166,5 @@ def _latex_table(grid: Grid, footer: int) -> str:
         begin, end = [rf"\begin{{longtable}}[l]{{{sides}}}", *head, r"\endhead"], r"\end{longtable}"
     else:
         begin, end = [rf"\smallskip\noindent\begin{{tabular}}{{{sides}}}", *head], r"\end{tabular}"
-    return "\n".join([*begin, *rows, r"\bottomrule", end])
+    # Set a little tighter, so that a table of effects fits the width of a plain article.
+    return "\n".join([r"{\small\setlength{\tabcolsep}{4pt}", *begin, *rows, r"\bottomrule", end + r"\par}"])

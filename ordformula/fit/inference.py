@@ -42,7 +42,7 @@ class Inference:
 
         Args:
             type: 2 tests a term without the interactions that contain it. 3 tests it with them, with every
-                factor coded to sum to zero.
+                factor and boolean coded to sum to zero.
             test: `"lr"` or `"wald"`. By default, the likelihood ratio where it is valid.
         """
         return term_tests(self._estimate, type, test)

@@ -48,7 +48,8 @@ class Reporting:
         Args:
             kind: One of these, each with its options:
 
-                - `"probabilities"` (`variable`, `at`, `given`, `level`): each level against a predictor.
+                - `"probabilities"` (`variable`, `at`, `given`, `level`): each level against a predictor;
+                  past 12 ordered levels, the chance of exceeding each quartile of the response.
                 - `"latent"` (`variable`, `at`, `given`): the latent densities, cut by the thresholds.
                 - `"observed"`: a table's observed shares against the fitted ones.
                 - `"profile"` (`name`): the profile likelihood, by default of the shape.

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy.linalg import null_space
 
+from ordformula.document.frame import noted
 from ordformula.errors import OrdformulaError, choose, listing
 from ordformula.estimation.build import build
 from ordformula.estimation.estimate import Estimate
@@ -22,6 +23,7 @@ from ordformula.inference.ratio import (
     require_likelihood,
 )
 from ordformula.inference.spans import column_spreads, idle_moves
+from ordformula.inference.sum_coding import sum_coded
 from ordformula.inference.wald import chi_square, contrast_root
 from ordformula.numerics.arrays import Floats, Ints
 from ordformula.numerics.rank import independent_columns
@@ -49,7 +51,7 @@ def term_tests(estimate: Estimate, type: Any = 2, test: str | None = None) -> pd
         test = "lr" if has_likelihood(estimate) else "wald"
     if choose("test", test, ("lr", "wald")) == "lr":
         require_likelihood(estimate, "A likelihood-ratio test", 'Use test="wald".')
-    dropper = _Dropper(_sum_coded(estimate, test) if type == 3 else estimate, test)
+    dropper = _Dropper(_recoded(estimate, test) if type == 3 else estimate, test)
     problem, rows = dropper.estimate.problem, {}
     shown = [term for term, at in dropper.terms.items() if not (at and problem.hidden[at].all())]
     for term in progress(shown, "Testing terms"):
@@ -72,13 +74,13 @@ def term_tests(estimate: Estimate, type: Any = 2, test: str | None = None) -> pd
         label = term[1] if term[0] == "location" else ": ".join(term)
         rows[label] = (statistic, max(df, 0), float(chance), note)
     table = pd.DataFrame(rows.values(), pd.Index(rows, name="term"), ["statistic", "df", "p_value", "note"])
-    return table if table["note"].any() else table.drop(columns="note")
+    return noted(table)
 
 
 def _containing(problem: Problem, term: Term) -> list[Term]:
     """The interactions that contain a term. A nominal effect includes a location effect."""
     factors = getattr(problem.spec, term[0]).factors[term[1]]
-    parts = ("location", "nominal") if term[0] == "location" else (term[0],)
+    parts = ("scale",) if term[0] == "scale" else ("location", "nominal")
     return [
         (part, name)
         for part in parts
@@ -88,18 +90,16 @@ def _containing(problem: Problem, term: Term) -> list[Term]:
     ]
 
 
-def _sum_coded(estimate: Estimate, test: str) -> Estimate:
+def _recoded(estimate: Estimate, test: str) -> Estimate:
     """The same model with factors that sum to zero; itself where the coding changes no test."""
     problem, terms = estimate.problem, estimate.problem.terms()
     marginal = [term for term in terms if _containing(problem, term)]
     parts = {other[0] for term in marginal for other in _containing(problem, term)}
+    parts |= {"nominal"} & {part for part, _ in marginal}  # to match the location effects that it replaces
     anchored = estimate.optimum.coordinates.anchored
     if test == "wald" and problem.spec.scale and not anchored:
         parts.add("scale")  # its coding sets the unit of the other effects
-    summed = problem.spec.with_sum_contrasts()
-    changes = {
-        p: getattr(summed, p) for p in parts if getattr(summed, p).names != getattr(problem.spec, p).names
-    }
+    changes = sum_coded(problem.spec, parts, problem.rows.table)
     if not changes:
         return estimate
     recoded = {*range(problem.layout.n_thresholds), *(at for term in marginal for at in terms[term])}

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ordformula.document.frame import NotedFrame
 from ordformula.errors import OrdformulaError
 from ordformula.estimation.build import build
 from ordformula.estimation.estimate import Estimate
@@ -18,6 +19,7 @@ from ordformula.families import LatentFamily, get
 from ordformula.families.registry import names
 from ordformula.formula import Request
 from ordformula.inference.checks.gof import goodness_of_fit
+from ordformula.inference.ratio import aic
 from ordformula.progress import progress
 
 _NUMBERS = ["shape", "loglik", "aic", "deviance", "df", "p_value"]
@@ -44,7 +46,7 @@ def compare(request: Request, options: Options, data: Any, families: Any) -> pd.
     table = pd.DataFrame(rows.values(), pd.Index(rows, name="family"), [*_NUMBERS, "note"])
     # Rounded, so that equivalent families keep their order whatever the last digits say.
     key = "deviance" if options.method == "wls" else "aic"
-    return table.sort_values(key, kind="stable", key=lambda column: column.round(6))
+    return NotedFrame(table.sort_values(key, kind="stable", key=lambda column: column.round(6)))
 
 
 def _chosen(families: Any, options: Options) -> list[LatentFamily]:
@@ -73,7 +75,7 @@ def _row(fit: Estimate) -> dict[str, Any]:
         values = (f"{name} = {value:.4g}" for name, value in zip(layout.shape_names, shapes, strict=True))
         notes.insert(0, f"Shapes: {', '.join(values)}.")
     if problem.options.method == "ml":
-        row |= {"loglik": fit.optimum.value, "aic": 2 * (fit.n_estimated - fit.optimum.value)}
+        row |= {"loglik": fit.optimum.value, "aic": aic(fit)}
     if problem.is_robust:
         notes.append("The likelihood is a working one, so AIC is only a rough guide.")
     try:

@@ -88,4 +88,9 @@ def _wald_limits(estimate: Estimate, level: float) -> Floats:
             error = working_error(shape, values[position], errors[position])
             ends = shape.to_working(values[position]) + error * sides
             limits[position] = [shape.from_working(end) for end in ends]
+            value, reach = values[position], errors[position] * sides[1]
+            if is_sd(estimate, position) and reach >= value:
+                # Near 0 the likelihood is quadratic in the variance, and the logarithm's error is boundless.
+                # The upper limit never falls below e times the value, where the two rules meet.
+                limits[position] = 0, max(value + np.sqrt(2 * value * reach), np.e * value)
     return limits

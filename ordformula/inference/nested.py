@@ -7,6 +7,7 @@ from itertools import pairwise
 import numpy as np
 import pandas as pd
 
+from ordformula.document.frame import noted
 from ordformula.errors import OrdformulaError
 from ordformula.estimation.build import build
 from ordformula.estimation.estimate import Estimate
@@ -16,8 +17,9 @@ from ordformula.families import LatentFamily, get
 from ordformula.formula import Observations, RandomTerm, Table
 from ordformula.inference.containment import contains
 from ordformula.inference.ranges import is_sd
-from ordformula.inference.ratio import ratio_p_value, ratio_statistic, require_likelihood
+from ordformula.inference.ratio import aic, ratio_p_value, ratio_statistic, require_likelihood
 from ordformula.inference.special_cases import named_values, reaches_limit
+from ordformula.prediction.grid import frequencies
 
 _SHORTFALL = 1e-2  # in log-likelihood: more than quadrature or a bound of the search explains
 
@@ -36,18 +38,12 @@ def compare_nested(estimates: Sequence[Estimate]) -> pd.DataFrame:
         _test(small, large, f"Fits {one} and {other}") for (one, small), (other, large) in pairwise(ordered)
     ]
     rows = [
-        (
-            _describe(fit.problem),
-            fit.n_estimated,
-            fit.optimum.value,
-            2 * (fit.n_estimated - fit.optimum.value),
-            *test,
-        )
+        (_describe(fit.problem), fit.n_estimated, fit.optimum.value, aic(fit), *test)
         for (_, fit), test in zip(ordered, tests, strict=True)
     ]
     columns = ["model", "parameters", "loglik", "aic", "statistic", "df", "p_value", "note"]
     table = pd.DataFrame(rows, pd.Index([number for number, _ in ordered], name="fit"), columns)
-    return table if table["note"].any() else table.drop(columns="note")
+    return noted(table)
 
 
 def _describe(problem: Problem) -> str:
@@ -107,7 +103,7 @@ def _common_rows(large: Problem, small: Problem, pair: str) -> tuple[Table, Tabl
         )
     is_lazy = large.dataset.is_lazy or small.dataset.is_lazy
     aligned = all(np.array_equal(getattr(one, key), getattr(other, key)) for key in ("y", "source"))
-    if aligned and not is_lazy and np.array_equal(_frequency(one), _frequency(other)):
+    if aligned and not is_lazy and np.array_equal(frequencies(one), frequencies(other)):
         return one.table, other.table
     # In another order or layout, the larger model's table serves both if it has the same cells.
     names = [*small.spec.variables, *(name for term in small.spec.random for name in term.variables)]
@@ -120,14 +116,10 @@ def _common_rows(large: Problem, small: Problem, pair: str) -> tuple[Table, Tabl
     )
 
 
-def _frequency(rows: Observations) -> np.ndarray:
-    return np.ones(len(rows.y)) if rows.frequency is None else rows.frequency
-
-
 def _cells(rows: Observations, names: list[str]) -> dict:
     frame = rows.table.to_frame()
     keys = [rows.y, *(frame[name] for name in dict.fromkeys(names))]
-    return pd.Series(_frequency(rows)).groupby(keys, observed=True).sum().to_dict()
+    return pd.Series(frequencies(rows)).groupby(keys, observed=True).sum().to_dict()
 
 
 def _forms(family: LatentFamily, shapes: Shapes, may_hold: bool) -> Iterator[tuple[str, Shapes, Shapes]]:

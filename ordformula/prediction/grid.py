@@ -21,10 +21,13 @@ MOST_GRID_ROWS = 2_000_000
 _FEW_VALUES = 20
 
 
+def frequencies(rows: Observations) -> Floats:
+    return np.ones(len(rows.y)) if rows.frequency is None else rows.frequency
+
+
 def weights_of(rows: Observations) -> Floats:
     """Frequencies times survey weights."""
-    weights = np.ones(len(rows.y)) if rows.frequency is None else rows.frequency
-    return weights if rows.sampling is None else weights * rows.sampling
+    return frequencies(rows) if rows.sampling is None else frequencies(rows) * rows.sampling
 
 
 def only(table: Table, names: Any) -> Table:
@@ -75,7 +78,7 @@ class Sample:
         factors = list(self.problem.spec.all_factors())
         own = (one for one in factors if one.variables == (name,) and one.expression is not None)
         return any(name in one.discrete for one in factors) or any(
-            _is_binary(one.values(self.table)[0]) for one in own if one.fields is None
+            is_binary(one.values(self.table)[0]) for one in own if one.fields is None
         )
 
     def levels(self, name: str) -> Column | None:
@@ -83,7 +86,7 @@ class Sample:
         column = self.table[name]
         own = [f for f in self.problem.spec.all_factors() if f.variables == (name,) and f.levels is not None]
         if not (isinstance(column, Coded) or self.has_steps(name)):
-            return np.array([0.0, 1.0]) if _is_binary(column) else None
+            return np.array([0.0, 1.0]) if is_binary(column) else None
         values = self.values(name)
         for factor in own:
             if len(factor.levels or ()) == len(values):
@@ -144,7 +147,7 @@ class Sample:
         return dict(zip(names, sums[1:, None] / sums[0], strict=True))
 
 
-def _is_binary(values: Floats) -> bool:
+def is_binary(values: Floats) -> bool:
     return bool(values.min() == 0 and values.max() == 1 and ((values == 0) | (values == 1)).all())
 
 

@@ -7,6 +7,7 @@ import numpy as np
 from ordformula.document import Section
 from ordformula.estimation.estimate import Estimate
 from ordformula.estimation.problem import Problem
+from ordformula.inference.ratio import aic
 
 MOST_LEVELS_SHOWN = 20
 
@@ -119,6 +120,6 @@ def statistics(estimate: Estimate) -> dict[str, float]:
         return {"Pseudo log-likelihood": value}
     return {
         "Log-likelihood": value,
-        "AIC": 2 * (size - value),
+        "AIC": aic(estimate),
         "BIC": math.log(problem.nobs) * size - 2 * value,
     }

@@ -50,6 +50,7 @@ def compare(estimates: Sequence[Estimate], names: Sequence[str], exponentiate: b
     parameters = pd.DataFrame(dict(zip(names, cells, strict=True)), ranks.index.unique())
     described = [_measures(*pair, exponentiate) for pair in zip(estimates, tables, strict=True)]
     measures = pd.DataFrame(described, names).T
+    measures = measures.sort_index(kind="stable", key=lambda names: ~names.isin(_DESCRIPTIONS))
     measures = measures.drop(
         index=[name for name in _ONLY_IF_THEY_DIFFER if measures.loc[name].nunique() == 1]
     )
@@ -65,6 +66,7 @@ def compare(estimates: Sequence[Estimate], names: Sequence[str], exponentiate: b
 
 
 _ONLY_IF_THEY_DIFFER = ("Response", "Model", "Method")
+_DESCRIPTIONS = (*_ONLY_IF_THEY_DIFFER, "Family", "Effects as", "Standard errors")
 
 
 def _shown(estimate: Estimate, exponentiate: bool) -> pd.DataFrame:
@@ -79,12 +81,17 @@ def _shown(estimate: Estimate, exponentiate: bool) -> pd.DataFrame:
     return table
 
 
+def _number(value: float) -> str:
+    """To three decimals, or more where that shows two digits without an exponent."""
+    return f"{value:#.2g}" if 1e-4 <= abs(value) < 1e-2 else format_number(value, 3)
+
+
 def _cells(table: pd.DataFrame, exponentiate: bool) -> list[str]:
     cells = []
     for row in table.itertuples():
         numbers = (row.conf_low, row.conf_high) if exponentiate else (row.std_error,)
-        doubt = "fixed" if row.is_held else ", ".join(format_number(n, 3) for n in numbers if pd.notna(n))
-        cells.append(format_number(row.estimate, 3) + (f" ({doubt})" if doubt else ""))
+        doubt = "fixed" if row.is_held else ", ".join(_number(n) for n in numbers if pd.notna(n))
+        cells.append(_number(row.estimate) + (f" ({doubt})" if doubt else ""))
     return cells
 
 

@@ -15,6 +15,7 @@ from ordformula.estimation.problem import Problem
 from ordformula.inference.anova import term_tests
 from ordformula.inference.checks.gof import goodness_of_fit
 from ordformula.inference.intervals import confint
+from ordformula.inference.profile_path import why_not_held
 from ordformula.inference.ratio import has_likelihood
 from ordformula.inference.special_cases import special_cases
 from ordformula.report import description
@@ -133,7 +134,8 @@ def _tests(table: pd.DataFrame, *remarks: str) -> Section:
 def _can_refit_often(problem: Problem) -> bool:
     layout = problem.layout
     width = layout.size - layout.n_thresholds + 20 if layout.banded else layout.size
-    work = max(problem.source.n_rows, width) * width * (100 if problem.spec.random else 1)
+    n_random = len(layout.random_names)
+    work = max(problem.source.n_rows, width) * width * {0: 1, 1: 20}.get(n_random, 100)
     return work <= _MOST_PROFILE_WORK and not problem.is_distributed
 
 
@@ -210,21 +212,29 @@ class _Writer:
                 )
         return table, remarks
 
-    def shape(self) -> Iterator[Section]:
-        problem, table = self.problem, self.rows("shape")[["estimate", "std_error", *_INTERVAL]]
-        names = [name for name in table.index if problem.layout.position(name) not in problem.held]
+    def _profiled(self, kind: str) -> Section:
+        """Parameters for which Wald's interval can mislead, with the profile's where that is quick."""
+        problem, table = self.problem, self.rows(kind)[["estimate", "std_error", *_INTERVAL]]
+        positions = {name: problem.layout.position(name) for name in table.index}
+        names = [name for name, at in positions.items() if self.estimate.optimum.estimated[at]]
         can_profile = bool(names) and has_likelihood(self.estimate)
         if not (can_profile and _can_refit_often(problem)):
-            remark = "The interval is Wald's, which can mislead for a shape"
+            remark = "The interval is Wald's, which can mislead here"
             remark += f"; confint({names[0]!r}) gives the profile's." if can_profile else "."
-            yield self.parameters(table, remarks=[remark] if table["conf_low"].notna().any() else [])
-            return
+            return self.parameters(table, remarks=[remark] if table["conf_low"].notna().any() else [])
         try:
-            table.loc[names, _INTERVAL] = confint(self.estimate, names, self.level, "profile")[_INTERVAL]
-            remark = "The interval is from the profile likelihood."
+            table.loc[names, _INTERVAL] = confint(self.estimate, names, self.level)[_INTERVAL]
+            remark = "The interval is from the profile likelihood"
+            others = [name for name in names if why_not_held(self.estimate, positions[name])]
+            remark += f"; Wald's for {listing(others)}." if others else "."
         except OrdformulaError as refusal:
             remark = f"The interval is Wald's. {refusal}"
-        yield self.parameters(table, remarks=[remark])
+        return self.parameters(table, remarks=[remark])
+
+    def shape(self) -> Iterator[Section]:
+        yield self._profiled("shape")
+        if not (has_likelihood(self.estimate) and _can_refit_often(self.problem)):
+            return
         if (cases := special_cases(self.estimate)) is not None:
             at_end = cases.index[cases.pop("boundary")]
             remarks = [f"The test of {name} allows for its being a limit of the family." for name in at_end]
@@ -233,8 +243,7 @@ class _Writer:
     def random_effects(self) -> Iterator[Section]:
         from ordformula.estimation import mixed
 
-        table = self.rows("random effect")[["estimate", "std_error", *_INTERVAL]]
-        yield replace(self.parameters(table), facts=mixed.describe(self.estimate))
+        yield replace(self._profiled("random effect"), facts=mixed.describe(self.estimate))
         test = _chi_square(*mixed.variance_test(self.estimate))
         remark = f"Likelihood ratio against no random effects, allowing for the boundary at 0: {test}."
         yield Section(remarks=[remark])

@@ -124,3 +124,25 @@ def test_no_terms_and_bad_arguments(data):
     for arguments in ({"type": 1}, {"type": fit}, {"test": "score"}):
         with pytest.raises(OrdformulaError):
             fit.anova(**arguments)
+
+
+@pytest.mark.parametrize("test", ["lr", "wald"])
+@pytest.mark.parametrize("flag", ["flag", "I(b == 'v')"])
+def test_type_3_treats_a_boolean_as_the_factor_that_it_is(data, flag, test):
+    data = data.assign(flag=data.b == "v")
+    expected = ordfit("y ~ a * b + x", data, scale="~ b").anova(3, test)
+    table = ordfit(f"y ~ a * {flag} + x", data, scale=f"~ {flag}").anova(3, test)
+    np.testing.assert_allclose(table, expected, rtol=1e-5, atol=1e-8)
+
+
+def test_type_3_keeps_the_model_when_a_boolean_lacks_its_margins(data):
+    data = data.assign(flag=data.b == "v")
+    fit = ordfit("y ~ flag + flag:x", data)
+    assert fit.anova(3).loc["flag:x", "statistic"] == pytest.approx(ratio(fit, ordfit("y ~ flag", data)))
+
+
+@pytest.mark.parametrize("type", [2, 3])
+def test_a_nominal_term_within_an_interaction_is_free_of_the_coding(data, type):
+    one, other = (ordfit(f"y ~ {a} * b", data, nominal="~ b").anova(type) for a in ("a", "relevel(a, 'q')"))
+    assert list(one.index) == ["a", "a:b", "nominal: b"]
+    np.testing.assert_allclose(one, other, rtol=1e-5)

@@ -25,7 +25,7 @@ def test_profile_limits_of_deviations_and_correlations(data):
     for name, limits in fit.confint(names).iterrows():
         assert [deviance_at(fit, name, limit) for limit in limits] == pytest.approx([3.8415] * 2, abs=2e-3)
     deviation, correlation = fit.confint(names, 1 - 1e-12, "wald").to_numpy()
-    assert deviation.min() > 0
+    assert deviation[0] == 0 < fit.confint(names, 0.5, "wald").iloc[0, 0] < deviation[1]
     assert np.abs(correlation).max() < 1
 
 

@@ -31,6 +31,20 @@ def test_probabilities_are_the_predictions(ratings):
     assert "g = c" in ax.get_title("left")
 
 
+def test_a_continuous_response_is_drawn_at_its_quartiles(ratings):
+    fit = ordfit("dose ~ x", ratings)
+    ax = fit.plot()
+    quartiles = np.quantile(ratings["dose"], [0.25, 0.5, 0.75], method="inverted_cdf")
+    expected = fit.predict({"x": ax.lines[0].get_xdata()}, "exceedance", at=quartiles)
+    assert_allclose([line.get_ydata() for line in ax.lines], expected.T)
+    assert texts(ax.get_legend().get_texts()) == [f"> {value:.4g}" for value in quartiles]
+
+
+def test_a_mean_model_draws_its_means(table_a):
+    ax = ordfit("y ~ g", table_a, method="wls", model="mean").plot()
+    assert_allclose(ax.lines[0].get_ydata(), [1.7, 2.3])
+
+
 def test_a_factor_keeps_its_order_and_an_unused_level_is_skipped(table_a):
     fit = ordfit("y ~ g", table_a, levels=["low", "never", "mid", "high"])
     ax = fit.plot(at=["b", "a"])
@@ -139,7 +153,7 @@ def test_plots_that_do_not_apply(wine, ratings):
     for fit, kind, message in (
         (wine.update(model="adjacent"), "latent", "cumulative"),
         (wine.update(". ~ 1"), "probabilities", "no predictor"),
-        (ordfit("dose ~ x", ratings), "probabilities", "the limit is 12"),
+        (ordfit("dose ~ x", ratings), "latent", "the limit is 12"),
         (ordfit("y ~ x", ratings), "observed", "single rows"),
     ):
         with pytest.raises(OrdformulaError, match=message):

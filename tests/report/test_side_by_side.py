@@ -1,6 +1,6 @@
 import pytest
 
-from ordformula import OrdformulaError, OrdformulaWarning, ordfit, side_by_side
+from ordformula import OrdformulaError, OrdformulaWarning, datasets, ordfit, side_by_side
 
 
 def test_parameters_share_rows(table_a):
@@ -52,3 +52,8 @@ def test_only_fits_are_taken(wine):
     for arguments in ([], [[wine, wine]]):
         with pytest.raises(OrdformulaError, match="each as an argument"):
             side_by_side(*arguments)
+
+
+def test_small_numbers_need_no_exponent():
+    wine = datasets.load("wine").assign(heat=lambda data: 100.0 * (data["temp"] == "warm"))
+    assert side_by_side(ordfit("rating ~ heat + contact", wine)).table.iloc[0, 0] == "0.025 (0.0053)"

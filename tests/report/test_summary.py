@@ -123,3 +123,12 @@ def test_a_fit_shows_itself_with_its_labels_as_text(table_a):
     assert "g[T.<i>] 1.3863" in flat(fit)
     for page in (fit._repr_html_(), fit.summary()._repr_html_()):
         assert "g[T.&lt;i&gt;]" in page
+
+
+def test_a_standard_deviation_near_zero_has_a_sensible_interval():
+    fit = ordfit("y ~ diagnosis + treatment * time + (1 | subject)", datasets.load("depression"))
+    profile = fit.confint("sd: subject").iloc[0]
+    wald = fit.tidy().loc["sd: subject"]
+    assert wald["conf_low"] == profile["conf_low"] == 0
+    assert wald["conf_high"] == pytest.approx(profile["conf_high"], rel=0.05)
+    assert f"{profile['conf_high']:.4f}" in str(fit.summary())

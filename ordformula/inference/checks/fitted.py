@@ -10,11 +10,12 @@ import pandas as pd
 from ordformula.errors import OrdformulaError
 from ordformula.estimation.estimate import Estimate
 from ordformula.estimation.problem import Problem, encode
-from ordformula.formula import Observations, Response, Table
+from ordformula.formula import Response, Table
 from ordformula.formula.frames import Frame
 from ordformula.models.base import below_and_above
 from ordformula.numerics.arrays import Floats, Ints
 from ordformula.prediction.distribution import level_probabilities
+from ordformula.prediction.outputs import level_index
 
 MOST_CELLS = 200_000_000
 _MOST_DRAWS = 1_000_000
@@ -61,13 +62,9 @@ def generator(seed: Any) -> np.random.Generator:
     return np.random.default_rng(seed)  # type: ignore[arg-type]
 
 
-def frequencies(rows: Observations) -> Floats:
-    return np.ones(len(rows.y)) if rows.frequency is None else rows.frequency
-
-
-def level_index(response: Response) -> pd.Index:
-    """All the declared levels."""
-    return pd.Index(response.levels, name=response.name, tupleize_cols=False)
+def level_columns(response: Response) -> pd.Index:
+    """All the declared levels, under the response's name."""
+    return level_index(response).rename(response.name)
 
 
 def probability_blocks(estimate: Estimate, table: Table) -> Iterator[tuple[slice, Floats]]:

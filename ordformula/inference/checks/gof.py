@@ -13,15 +13,17 @@ from ordformula.document.base import Report, Section
 from ordformula.errors import OrdformulaError
 from ordformula.estimation.estimate import Estimate
 from ordformula.estimation.problem import Problem
-from ordformula.inference.checks.fitted import around_response, frequencies, require_probabilities
+from ordformula.inference.checks.fitted import around_response, require_probabilities
 from ordformula.inference.checks.grouped import grouped_tests
 from ordformula.inference.checks.populations import MOST_TABLE_CELLS, Populations
 from ordformula.inference.checks.sparsity import rejection_rate
 from ordformula.numerics.arrays import Floats
 from ordformula.prediction.critical import p_value
+from ordformula.prediction.grid import frequencies
 
 # How often G's 5% test may reject a true model: without a remark, and with a p-value at all.
 _SOUND_RATES, _USABLE_RATES = (0.035, 0.065), (0.005, 0.15)
+_RULED_OUT = 1e-7  # a probability that separation has driven to 0
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -92,6 +94,8 @@ class GoodnessOfFit(Report):
         """The Lipsitz and Hosmer-Lemeshow tests, which need no repeated values of the predictors."""
         if self._is_wls:
             raise OrdformulaError('The grouped tests need a likelihood. Fit with method="ml".')
+        if _is_separated(self._estimate):
+            raise OrdformulaError(_NO_GROUPED_TESTS)
         return self._grouped.copy()
 
     @property
@@ -110,7 +114,8 @@ class GoodnessOfFit(Report):
     def sections(self) -> Sequence[Section]:
         """The tests that apply, and the remarks."""
         if self.is_sparse:
-            return [Section("Goodness of fit", table=self.grouped, remarks=self.remarks)]
+            grouped = None if _is_separated(self._estimate) else self.grouped
+            return [Section("Goodness of fit", table=grouped, remarks=self.remarks)]
         rows = {"Residual chi-square" if self._is_wls else "G": (self.statistic, self.df, self.p_value)}
         if not self._is_wls:
             rows["Pearson"] = (self.pearson, self.df, self.pearson_p_value)
@@ -137,13 +142,22 @@ def goodness_of_fit(estimate: Estimate) -> GoodnessOfFit:
     components = 2 * (table.sums(special.kl_div(observed, expected)) + in_empty_cells)
     pearson = float((np.square(observed - expected) / expected).sum() + in_empty_cells.sum())
     df = max(len(table) * problem.model.n_cuts - estimate.n_estimated, 0)
-    is_sparse, remarks = _judge(table, df)
+    df, is_sparse, remarks = _judge(table, df)
     return GoodnessOfFit(
         float(components.sum()), df, pearson, is_sparse, remarks, estimate, table, components
     )
 
 
 _SATURATED = "The model is saturated, so its fit cannot be tested."
+_NO_GROUPED_TESTS = (
+    "The predictors separate the response's levels, so some rows are fitted perfectly and the grouped tests "
+    "do not hold. Merge sparse levels or drop the term."
+)
+
+
+def _is_separated(estimate: Estimate) -> bool:
+    separation = estimate.optimum.separation
+    return separation is not None and separation.is_real
 
 
 def _require_independent_counts(problem: Problem) -> None:
@@ -158,22 +172,35 @@ def _require_independent_counts(problem: Problem) -> None:
     problem.require_rows("gof()")
 
 
-def _judge(table: Populations, df: int) -> tuple[bool, tuple[str, ...]]:
-    """Whether the table is too thin for G's chi-square, and what to say of it."""
-    problem = table.estimate.problem
+def _judge(table: Populations, df: int) -> tuple[int, bool, tuple[str, ...]]:
+    """G's degrees of freedom, whether the table is too thin for its chi-square, and what to say of it."""
+    estimate, problem = table.estimate, table.estimate.problem
     if not df:
-        return False, (_SATURATED,)
-    instead = "so G has no chi-square p-value. The grouped tests pool rows with like predictions."
-    if (table.sizes == 1).mean() > 0.5:
-        return True, (f"Most populations are single rows, {instead}",)
-    rate = math.nan
-    if len(table) * len(problem.spec.response.occurs) <= min(2 * problem.nobs, MOST_TABLE_CELLS):
-        rate = rejection_rate(table.expected(), df)
-    if not _USABLE_RATES[0] <= rate <= _USABLE_RATES[1]:
-        return True, (f"Too many expected counts are small, {instead}",)
-    if _SOUND_RATES[0] <= rate <= _SOUND_RATES[1]:
-        return False, ()
-    return False, (
-        f"Some expected counts are small: a 5% test of G would reject a true model about {rate:.1%} of the "
-        "time. See also Pearson's statistic and gof().grouped.",
+        return df, False, (_SATURATED,)
+    is_separated = _is_separated(estimate)
+    instead = "so G has no chi-square p-value. " + (
+        _NO_GROUPED_TESTS if is_separated else "The grouped tests pool rows with like predictions."
     )
+    if (table.sizes == 1).mean() > 0.5:
+        return df, True, (f"Most populations are single rows, {instead}",)
+    rate, remarks = math.nan, []
+    if len(table) * len(problem.spec.response.occurs) <= min(2 * problem.nobs, MOST_TABLE_CELLS):
+        expected, n_ruled_out = table.expected(), 0
+        if is_separated and (separation := estimate.optimum.separation):
+            n_ruled_out = int((expected < _RULED_OUT * table.sizes[:, None]).sum())
+            df = max(df - n_ruled_out + int(separation.pinned.sum()), 0)
+            remarks.append(
+                "The predictors separate the response's levels. The cells that this rules out, and the "
+                f"infinite estimates, do not count in df{'' if df else ', which leaves nothing to test'}."
+            )
+            if not df:
+                return df, False, tuple(remarks)
+        rate = rejection_rate(expected, df, n_ruled_out)
+    if not _USABLE_RATES[0] <= rate <= _USABLE_RATES[1]:
+        return df, True, (f"Too many expected counts are small, {instead}",)
+    if not _SOUND_RATES[0] <= rate <= _SOUND_RATES[1]:
+        remarks.append(
+            f"Some expected counts are small: a 5% test of G would reject a true model about {rate:.1%} of "
+            f"the time. See also Pearson's statistic{'' if is_separated else ' and gof().grouped'}."
+        )
+    return df, False, tuple(remarks)

@@ -6,10 +6,11 @@ import pandas as pd
 from ordformula.estimation.estimate import Estimate
 from ordformula.formula import Table
 from ordformula.inference.checks.enlargement import Enlargement
-from ordformula.inference.checks.fitted import frequencies, probability_blocks
+from ordformula.inference.checks.fitted import probability_blocks
 from ordformula.numerics.arrays import Floats, Ints
 from ordformula.numerics.rank import pivot_rows
 from ordformula.prediction.critical import p_value
+from ordformula.prediction.grid import frequencies
 
 _MOST_GROUPS, _FEWEST_GROUPS = 10, 4
 _MOST_BANDS = 10

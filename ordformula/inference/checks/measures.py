@@ -16,14 +16,14 @@ from ordformula.errors import OrdformulaError
 from ordformula.estimation.estimate import Estimate
 from ordformula.families.base import Distribution
 from ordformula.inference.checks.fitted import (
-    frequencies,
-    level_index,
+    level_columns,
     probability_blocks,
     require_probabilities,
     require_size,
     require_valid,
 )
 from ordformula.numerics.arrays import Floats
+from ordformula.prediction.grid import frequencies, weights_of
 
 _MOST_CLASSES = 1_000
 
@@ -106,13 +106,13 @@ def classification(estimate: Estimate) -> Classification:
     require_probabilities(problem, "classification()")
     size, declared = len(response.occurs), np.flatnonzero(response.occurs)
     require_size(size, size, "classification()", "Group the response's values.", _MOST_CLASSES**2)
-    weight = frequencies(rows) if rows.sampling is None else frequencies(rows) * rows.sampling
+    weight = weights_of(rows)
     weight = weight * (problem.nobs / weight.sum())
     counts = np.zeros((size, size))
     for block, shares in probability_blocks(estimate, rows.table):
         require_valid(shares, "classification()")
         np.add.at(counts, (declared[rows.y[block]], declared[shares.argmax(axis=0)]), weight[block])
-    levels = level_index(response)
+    levels = level_columns(response)
     table = pd.DataFrame(counts, levels.rename("observed"), levels.rename("predicted"))
     return Classification(
         table.round().astype(np.int64) if rows.sampling is None else table,

@@ -40,17 +40,19 @@ class _Tested:
     terms: list[tuple[str, list[int]]]
 
     @classmethod
-    def of(cls, estimate: Estimate) -> "_Tested":
+    def of(cls, estimate: Estimate, with_margins: bool) -> "_Tested":
+        """`with_margins` gives an interaction the terms within it, without which its coding would matter."""
         problem = estimate.problem
         free = estimate.optimum.estimated[problem.layout.location]
         natural = problem.basis.location.natural(np.eye(len(free)))
         mixtures = np.linalg.qr(np.linalg.solve(natural, np.eye(len(free))[:, free]))[0]
         place = np.cumsum(free) - 1
-        terms = [
-            (name, [place[at] for at in columns if free[at]])
-            for name, columns in problem.spec.location.terms.items()
-        ]
-        terms = [(f"`{name}`" if name == _OVERALL else name, own) for name, own in terms if own]
+        part, terms = problem.spec.location, []
+        effects = {name: [place[at] for at in columns if free[at]] for name, columns in part.terms.items()}
+        for name in filter(effects.__getitem__, effects):
+            margins = [one for one in effects if with_margins and part.factors[one] < part.factors[name]]
+            own = sorted(at for one in (name, *margins) for at in effects[one])
+            terms.append((f"`{name}`" if name == _OVERALL else name, own))
         return cls(
             estimate, mixtures, (natural @ mixtures)[free], [*terms, (_OVERALL, list(range(free.sum())))]
         )
@@ -80,7 +82,7 @@ def parallel_tests(estimate: Estimate, method: str) -> pd.DataFrame:
     methods = {"brant": _brant, "score": _score, "lr": _likelihood_ratio}
     choose("method", method, methods)
     _require_parallel_effects(estimate, method)
-    tested = _Tested.of(estimate)
+    tested = _Tested.of(estimate, with_margins=method != "brant")
     names = pd.Index([name for name, _ in tested.terms], name="term")
     table = pd.DataFrame(list(methods[method](tested)), names, ["statistic", "df"])
     if not table["df"].any():

@@ -9,8 +9,9 @@ import pandas as pd
 from ordformula.estimation.estimate import Estimate
 from ordformula.formula import Observations, Table
 from ordformula.formula.table import group_rows
-from ordformula.inference.checks.fitted import frequencies, level_index, probability_blocks, require_size
+from ordformula.inference.checks.fitted import level_columns, probability_blocks, require_size
 from ordformula.numerics.arrays import Floats, Ints
+from ordformula.prediction.grid import frequencies
 
 MOST_TABLE_CELLS = 20_000_000
 
@@ -81,7 +82,7 @@ class Populations:
         response = self.estimate.problem.spec.response
         full = np.zeros((len(self), len(response.occurs)), counts.dtype)
         full[:, response.occurs] = counts
-        return pd.DataFrame(full, self.index.copy(), level_index(response))
+        return pd.DataFrame(full, self.index.copy(), level_columns(response))
 
     def _empty_table(self) -> Floats:
         problem = self.estimate.problem

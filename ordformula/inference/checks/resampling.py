@@ -10,8 +10,8 @@ from ordformula.errors import OrdformulaError, listing
 from ordformula.estimation.problem import Problem
 from ordformula.formula import Coded, Dataset, Observations, RandomTerm, Table
 from ordformula.formula.table import as_coded, group_rows
-from ordformula.inference.checks.fitted import frequencies
 from ordformula.numerics.arrays import Ints
+from ordformula.prediction.grid import frequencies
 
 
 @dataclass(frozen=True)

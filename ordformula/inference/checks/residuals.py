@@ -11,7 +11,7 @@ from ordformula.inference.checks.fitted import (
     around_response,
     generator,
     input_index,
-    level_index,
+    level_columns,
     probability_blocks,
     require_probabilities,
     require_size,
@@ -50,7 +50,7 @@ def residuals(estimate: Estimate, type: str | None = None, seed: Any = None) -> 
     if problem.spec.outcome.is_counts:
         cells = np.full((dataset.n_input, len(response.occurs)), np.nan)
         cells[rows.source, np.flatnonzero(response.occurs)[rows.y]] = values
-        return pd.DataFrame(cells, index, level_index(response))
+        return pd.DataFrame(cells, index, level_columns(response))
     result = np.full(dataset.n_input, np.nan)
     result[rows.source] = values
     return pd.Series(result, index, name="residual")

@@ -13,10 +13,9 @@ from ordformula.estimation.problem import Problem
 from ordformula.formula import Coded, Table
 from ordformula.formula.frames import Frame
 from ordformula.inference.checks.fitted import (
-    frequencies,
     generator,
     input_index,
-    level_index,
+    level_columns,
     require_count,
     require_probabilities,
     require_size,
@@ -24,6 +23,8 @@ from ordformula.inference.checks.fitted import (
     valid,
 )
 from ordformula.numerics.arrays import Floats, Ints
+from ordformula.prediction.grid import frequencies
+from ordformula.prediction.outputs import level_index
 from ordformula.progress import progress
 
 
@@ -45,7 +46,7 @@ def simulate(estimate: Estimate, n: int, seed: Any) -> pd.DataFrame:
         counts = np.zeros((len(sources), n, len(response.occurs)), np.int64)
         for at, shares in enumerate(_probabilities(estimate, rows.table.take(first), n, rng)):
             counts[:, at, response.occurs] = rng.multinomial(totals, (shares / shares.sum(axis=0)).T)
-        columns = pd.MultiIndex.from_product([names, level_index(response)])
+        columns = pd.MultiIndex.from_product([names, level_columns(response)])
         table = pd.DataFrame(counts.reshape(len(sources), -1), sources, columns)
         return table.reindex(range(dataset.n_input)).set_axis(index)
 
@@ -66,7 +67,10 @@ def simulate(estimate: Estimate, n: int, seed: Any) -> pd.DataFrame:
 
 def _typed_levels(problem: Problem) -> Any:
     """The levels that occur: plain if the response was numbers, else a Categorical, to keep the order."""
-    levels, (source,) = level_index(problem.spec.response).rename(None), problem.spec.outcome.sources.values()
+    levels, (source,) = (
+        level_index(problem.spec.response),
+        problem.spec.outcome.sources.values(),
+    )
     column = Frame(problem.dataset.data).column(source) if isinstance(source, str) else None
     occurring = np.flatnonzero(problem.spec.response.occurs)
     if levels.dtype.kind in "iufb" and not isinstance(column, Coded):

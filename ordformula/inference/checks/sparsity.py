@@ -21,15 +21,16 @@ def _poisson_moments() -> tuple[Floats, Floats]:
     return mean, (chances * deviances**2).sum(axis=0) - mean**2 - covariance**2 / means
 
 
-def rejection_rate(expected: Floats, df: int) -> float:
+def rejection_rate(expected: Floats, df: int, n_ruled_out: int = 0) -> float:
     """How often a 5% chi-square test of G rejects a true model that has these expected counts.
 
     G is the cells' Poisson deviances less those of the populations' totals. Each would have mean 1 and
     variance 2 in a large table; their true moments give a scaled chi-square in place of the nominal one.
+    `n_ruled_out` counts the cells of probability 0, which `df` already leaves out.
     """
     cells, totals = np.log(np.maximum(expected.ravel(), 1e-6)), np.log(expected.sum(axis=1))
     mean, variance = (
-        limit * df
+        limit * (df + n_ruled_out)
         + np.interp(cells, _LOG_MEANS, moment - limit, right=0).sum()
         - np.interp(totals, _LOG_MEANS, moment - limit, right=0).sum()
         for limit, moment in zip((1, 2), _poisson_moments(), strict=True)

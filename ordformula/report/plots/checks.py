@@ -12,6 +12,7 @@ from ordformula.inference.checks.populations import Populations
 from ordformula.inference.checks.residuals import residuals
 from ordformula.numerics.arrays import Floats, Ints
 from ordformula.prediction.critical import critical_value
+from ordformula.prediction.grid import frequencies, weights_of
 from ordformula.report.plots import style
 from ordformula.report.plots.response import choose_variable
 
@@ -51,7 +52,7 @@ def plot_residuals(estimate: Estimate, ax: Any, variable: Any = None, type: Any 
     problem, rows = estimate.problem, estimate.problem.dataset.rows
     name, is_factor = choose_variable(estimate, variable)
     values, is_ordered = _of_observations(estimate, type, seed), problem.dataset.request.ordered
-    weight = np.ones(len(values)) if rows.frequency is None else rows.frequency
+    weight = frequencies(rows)
     if is_factor:
         column = as_coded(rows.table[name])
         x, bins = column.codes.astype(float), column.codes.astype(np.intp)
@@ -68,9 +69,7 @@ def plot_residuals(estimate: Estimate, ax: Any, variable: Any = None, type: Any 
         is_independent = not (problem.spec.random or problem.is_robust or rows.cluster is not None)
         # A surrogate is one draw for a whole cell, so its count says nothing of the mean's error.
         has_errors = is_independent and (type != "surrogate" or rows.frequency is None)
-        _draw_means(
-            ax, x, values, weight if rows.sampling is None else weight * rows.sampling, bins, has_errors
-        )
+        _draw_means(ax, x, values, weights_of(rows), bins, has_errors)
         words.append("squares: means" + ", with 95% intervals" * has_errors)
     if is_factor and len(column.levels) <= style.MOST_ROWS:
         style.label_columns(ax, column.levels)

@@ -7,6 +7,7 @@ import pandas as pd
 
 from ordformula.errors import OrdformulaError, unknown
 from ordformula.estimation.estimate import Estimate
+from ordformula.estimation.problem import Problem
 from ordformula.prediction.grid import Sample, typical_rows
 from ordformula.prediction.outputs import as_list
 from ordformula.prediction.predict import predict
@@ -56,7 +57,14 @@ def plot_probabilities(
     estimate: Estimate, ax: Any, variable: Any = None, at: Any = None, given: Any = None, level: float = 0.95
 ) -> Any:
     problem, response = estimate.problem, estimate.problem.spec.response
-    style.require_few_levels(problem, "probabilities")
+    kind, cuts, labels = "prob", None, list(response.labels)
+    if problem.options.model == "mean":
+        kind, labels = "mean", ["mean"]
+    elif problem.dataset.request.ordered and len(response.levels) > style.MOST_LEVELS:
+        kind, cuts = "exceedance", _quartiles(problem)
+        labels = [f"> {cut:.4g}" if isinstance(cut, float) else f"> {cut}" for cut in cuts]
+    else:
+        style.require_few_levels(problem, "probabilities")
     name, is_factor = choose_variable(estimate, variable)
     if is_factor or at is not None:
         values: Any = _values(estimate, name, at, style.MOST_ROWS if is_factor else 10_000)
@@ -65,9 +73,13 @@ def plot_probabilities(
         values = np.linspace(column.min(), column.max(), _POINTS_OF_CURVE)
     grid = _grid(estimate, name, values, given)
     grid = grid if is_factor else grid.sort_values(name, ignore_index=True)
-    long = predict(estimate, grid, "prob", True, level, random="population" if problem.spec.random else None)
+    random = "population" if problem.spec.random else None
+    long = predict(estimate, grid, kind, True, level, at=cuts, random=random)
     middle, low, high = (
-        long[column].to_numpy(float).reshape(len(grid), -1).T[response.occurs]
+        long[column]
+        .to_numpy(float)
+        .reshape(len(grid), -1)
+        .T[response.occurs if kind == "prob" else slice(None)]
         for column in ("estimate", "conf_low", "conf_high")
     )
 
@@ -84,12 +96,21 @@ def plot_probabilities(
             handles += ax.plot(x, curve, markevery=max(len(x) // 10, 1), markersize=4, **look)
     if is_factor:
         style.label_columns(ax, list(grid[name]))
-    ax.set(xlabel=style.text(name), ylabel="Probability")
-    ax.set_ylim(bottom=min(np.nanmin(low, initial=0), 0))
-    style.legend(ax, handles, response.labels, response.name)
+    ax.set(xlabel=style.text(name), ylabel="Mean score" if kind == "mean" else "Probability")
+    if kind != "mean":
+        ax.set_ylim(bottom=min(np.nanmin(low, initial=0), 0))
+    style.legend(ax, handles, labels, response.name)
     averaged = ["averaged over the random effects"] if problem.spec.random else []
     _caption(ax, estimate, grid, name, f"{100 * level:g}% intervals", *averaged)
     return ax
+
+
+def _quartiles(problem: Problem) -> list[Any]:
+    """The response's levels at its quartiles, each with some level above it."""
+    response = problem.spec.response
+    places = np.searchsorted(np.cumsum(problem.counts) / problem.counts.sum(), [0.25, 0.5, 0.75])
+    places = np.unique(np.minimum(places, len(problem.counts) - 2))
+    return [response.levels[at] for at in np.flatnonzero(response.occurs)[places]]
 
 
 def plot_latent(estimate: Estimate, ax: Any, variable: Any = None, at: Any = None, given: Any = None) -> Any:

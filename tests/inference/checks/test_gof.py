@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from ordformula import OrdformulaError, datasets, ordfit
+from ordformula import OrdformulaError, OrdformulaWarning, datasets, ordfit
 from ordformula.inference.checks.sparsity import rejection_rate
 
 
@@ -114,3 +114,25 @@ def test_dependent_rows_are_refused(rows, formula, options, cause):
 def test_random_effects_are_refused(grouped):
     with pytest.raises(OrdformulaError, match="random effect"):
         ordfit("y ~ x + (1 | id)", grouped).gof()
+
+
+def test_a_separated_population_adds_no_degrees_of_freedom():
+    counts = {"g": list("abc"), "low": [20, 8, 0], "mid": [9, 16, 0], "high": [11, 16, 5]}
+    table = pd.DataFrame(counts)
+    with pytest.warns(OrdformulaWarning, match="No finite estimate"):
+        result = ordfit("cbind(low, mid, high) ~ g", table).gof()
+    without = ordfit("cbind(low, mid, high) ~ g", table[:2]).gof()
+    assert result.df == without.df == 1
+    assert result.p_value == pytest.approx(without.p_value)
+
+
+@pytest.mark.parametrize("copies", [1, 10])
+def test_complete_separation_leaves_nothing_to_test(copies):
+    data = pd.DataFrame({"x": np.arange(9.0), "y": np.repeat([1, 2, 3], 3), "n": copies})
+    with pytest.warns(OrdformulaWarning, match="No finite estimate"):
+        result = ordfit("y ~ x", data, weights="n").gof()
+    assert np.isnan(result.p_value)
+    assert "separate" in str(result)
+    assert "Lipsitz" not in str(result)
+    with pytest.raises(OrdformulaError, match="separate"):
+        _ = result.grouped

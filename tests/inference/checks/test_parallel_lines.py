@@ -125,3 +125,14 @@ def test_crossing_is_reported(table_x):
 def test_a_scale_can_leave_nothing_to_test(table_x):
     with pytest.raises(OrdformulaError, match="nothing to test"):
         ordfit("y ~ x", table_x, weights="count", scale="~ x").test_parallel("score")
+
+
+@pytest.mark.parametrize("method", ["score", "lr"])
+def test_an_interaction_is_freed_with_its_margins(method):
+    housing = datasets.load("housing")
+    one, other = (
+        ordfit(f"Sat ~ {kind} * Cont + Infl", housing).test_parallel(method)
+        for kind in ("Type", "C(Type, contr.sum)")
+    )
+    assert one.loc["Type:Cont", "df"] == 7
+    np.testing.assert_allclose(one, other, rtol=1e-5)
