@@ -4,11 +4,14 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ordformula import families
-from ordformula.errors import unknown
+from ordformula.errors import OrdformulaError, unknown
 from ordformula.estimation.options import Options
 from ordformula.families import LatentFamily
 from ordformula.fit import Fit, caller_names, fit_model
 from ordformula.formula import Request
+
+# What R and statsmodels call our arguments.
+_ELSEWHERE = {"link": "family", "distr": "family", "nAGQ": "quadrature", "freq_weights": "weights"}
 
 
 def ordfit(
@@ -68,7 +71,10 @@ def ordfit(
         OrdformulaError: For every refusal, with its cause and remedy.
     """
     if others:
-        raise unknown("argument", next(iter(others)), ordfit.__kwdefaults__ or ())
+        name = next(iter(others))
+        if name in _ELSEWHERE:
+            raise OrdformulaError(f"Unknown argument {name!r}. Here it is called {_ELSEWHERE[name]}=.")
+        raise unknown("argument", name, ["family", *(ordfit.__kwdefaults__ or ())])
     options = Options(
         families.get(family),
         model,

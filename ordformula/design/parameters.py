@@ -81,7 +81,9 @@ class Layout:
     @cached_property
     def names(self) -> list[str]:
         cuts = list(self.cut_labels()[: self.n_thresholds])
+        nominal = self.nominal_columns
         if self.regression:
+            nominal = tuple("`Intercept`" if column == "Intercept" else column for column in nominal)
             prefixes = [f"{cut}: " if cut else "" for cut in cuts]
             cuts = [f"{prefix}Intercept" for prefix in prefixes]
         else:
@@ -89,7 +91,7 @@ class Layout:
         shapes = ["shape"] if len(self.shape_names) == 1 else [f"shape: {name}" for name in self.shape_names]
         names = [
             *cuts,
-            *(prefix + column for column in self.nominal_columns for prefix in prefixes),
+            *(prefix + column for column in nominal for prefix in prefixes),
             *self.location_columns,
             *(f"scale: {column}" for column in self.scale_columns),
             *self.random_names,

@@ -44,6 +44,8 @@ class Fit(Results, Inference, Checking, Prediction, Grouped, Reporting):
             changes["family"] = families.get(changes["family"])
             if changes["family"].shapes != options.family.shapes:
                 changes.setdefault("shape", None)
+        if changes.get("method") == "ml":
+            changes.setdefault("add", 0)
         changes["formula"] = spec.formula if formula is None else update_formula(spec.formula, formula)
         for name in ("scale", "nominal"):
             if changes.get(name) is not None and (part := getattr(spec, name)) is not None:

@@ -32,4 +32,5 @@ def p_value(chi_square: Any, df: Any, residual_df: float = math.inf) -> Any:
         tail = special.chdtrc(df, statistic)
     else:
         tail = special.fdtrc(df, residual_df, statistic / df)
+    tail = np.where(np.isnan(df), np.nan, tail)
     return float(tail) if tail.ndim == 0 else tail

@@ -1,6 +1,7 @@
 """Predictions for rows, as pandas or Dask tables."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from numbers import Real
 from typing import Any
 
@@ -189,16 +190,14 @@ def check_work(evaluations: int, remedy: str) -> None:
 
 
 def _lazily(job: _Job, data: Any, empty: Frame, is_training: bool) -> Any:
-    from dask import delayed
-
     spec = job.predictor.spec
     grouping = [name for term in spec.random for name in term.variables if name in empty.names]
     for name in spec.required:
         empty.column(name)  # refuses a missing column now, not when the result is computed
     needed = [empty.names[name] for name in dict.fromkeys([*spec.required, *grouping])]
     meta = _on_partition(empty.native, job, is_training)
-    shipped = delayed(job, traverse=False)  # one copy for all the partitions
-    return (data[needed] if needed else data).map_partitions(_on_partition, shipped, is_training, meta=meta)
+    work = partial(_on_partition, job=job, is_training=is_training)
+    return (data[needed] if needed else data).map_partitions(work, meta=meta)
 
 
 def _on_partition(partition: pd.DataFrame, job: _Job, is_training: bool) -> Any:

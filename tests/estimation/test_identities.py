@@ -165,3 +165,7 @@ def test_update(ratings):
 def test_columns_named_like_parameters_stay_distinct(ratings):
     fit = ordfit("y ~ shape + dose", ratings.rename(columns={"x": "shape"}), "genlogistic")
     assert fit.params.index.is_unique and fit.params["shape"] == fit.shape
+    fit = ordfit("y ~ Intercept", ratings.rename(columns={"x": "Intercept"}), model="multinomial")
+    assert fit.params["1: `Intercept`"] == approx(
+        ordfit("y ~ x", ratings, model="multinomial").params["1: x"]
+    )

@@ -63,6 +63,7 @@ def test_the_manual_prints_the_table_that_drives_the_refusals():
         ({"model": "cumulativ"}, "Did you mean 'cumulative'"),
         ({"family": "logistik"}, "'logistic'"),
         ({"method": "WLS"}, "Did you mean 'wls'"),
+        ({"link": "probit"}, "called family="),
         ({"weight": "x"}, "Did you mean 'weights'"),
         ({"fix": {"xx": 0}}, "Did you mean 'x'"),
         ({"fix": {"x": "a"}}, "Give a number"),

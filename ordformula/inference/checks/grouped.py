@@ -73,4 +73,6 @@ def _lipsitz(estimate: Estimate, group: Ints, n_groups: int) -> tuple[float, int
     new, redundant = larger.score(expected=False).split(np.eye(len(others)))
     if not new.size:
         return 0.0, 0
-    return (larger.without(pivot_rows(redundant)) if redundant.size else larger).refit()[0], new.shape[1]
+    statistic, optimum = (larger.without(pivot_rows(redundant)) if redundant.size else larger).refit()
+    # Shifts that fit every row perfectly say only that there are too few rows for the groups.
+    return (np.nan if optimum.value > -1e-3 else statistic), new.shape[1]

@@ -136,3 +136,7 @@ def test_complete_separation_leaves_nothing_to_test(copies):
     assert "Lipsitz" not in str(result)
     with pytest.raises(OrdformulaError, match="separate"):
         _ = result.grouped
+
+
+def test_lipsitz_is_withheld_where_its_shifts_fit_every_row(table_b):
+    assert np.isnan(ordfit("y ~ x", table_b).gof().grouped.loc["Lipsitz", "p_value"])
