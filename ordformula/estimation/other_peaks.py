@@ -19,7 +19,7 @@ from ordformula.numerics.arrays import Bools, Floats
 from ordformula.numerics.newton import Ascent
 
 _OUTLYING = 4.0  # in the inner columns, whose unit is about a standard deviation
-_FEW_ROWS = 2_000  # with more, single rows seldom make a peak
+_FEW_ROWS = 500  # with more, peaks are fewer and starts are dearer
 _GRID = np.linspace(-12, 12, 25)
 
 
@@ -61,14 +61,18 @@ def _starts(problem: Problem, climber: Climber, x: Floats, free: Bools, cold: Fl
         ):
             yield robust.x
         yield cold
-    if source.n_rows <= _FEW_ROWS:
-        linear = free & climber.coordinates.in_linear_part
-        effects = free & (np.arange(len(x)) >= layout.location.start)
-        yield np.where(linear, 4 * x, x)
-        rng = np.random.default_rng(0)
-        for _ in range(3 if source.n_rows <= _FEW_ROWS / 10 else 1):
-            jolt = rng.normal(size=len(x)) * np.where(linear, 1.5, 0.5) * effects
-            yield from (cold + jolt, cold - jolt)
+    linear = free & climber.coordinates.in_linear_part
+    effects = free & (np.arange(len(x)) >= layout.location.start)
+    starts, rng = [np.where(linear, 4 * x, x)], np.random.default_rng(0)
+    for _ in range(3 if source.n_rows <= _FEW_ROWS else 2 if problem.pilot is None else 1):
+        jolt = rng.normal(size=len(x)) * np.where(linear, 1.5, 0.5) * effects
+        starts += [cold + jolt, cold - jolt]
+    if problem.pilot is None:
+        yield from starts
+        return
+    scout = replace(climber, objective=replace(climber.objective, source=problem.pilot))
+    peaks = [peak for start in [x, *starts] if (peak := scout.climb([start], free, 1e-2, iterations=20))]
+    yield from (peak.x for peak in peaks[1:] if peak.converged and np.abs(peak.x - peaks[0].x).max() > 0.5)
 
 
 def _ordinary_rows(chunk: Chunk) -> Bools:

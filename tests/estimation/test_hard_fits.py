@@ -208,7 +208,7 @@ def test_a_heavy_tail_gives_up_an_outlier_when_that_is_the_higher_peak():
 
 
 @pytest.mark.filterwarnings("ignore::ordformula.OrdformulaWarning")
-@pytest.mark.parametrize("seed", [309, 414, 721, 836])
+@pytest.mark.parametrize("seed", [309, 414, 721, 836, 923])
 def test_problems_that_the_validation_found(seed):
     assert examine(seed)["fault"] == ""
 
