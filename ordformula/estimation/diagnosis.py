@@ -45,7 +45,7 @@ def diagnose(optimum: Optimum) -> Verdict:
         not regular[layout.scale].any() and not regular[layout.n_inner :].any()
     )  # aliasing covers those
     suspect = ascent.drifting or not ascent.converged or (not is_linear and ascent.factored.weakest < WEAK)
-    flat = _flat_moves(optimum) if suspect else None
+    flat = _flat_moves(optimum) if suspect and ascent.decrement < WEAK else None
     if flat is not None:
         regular = regular.copy()
         regular[pivot_rows(flat)] = False
@@ -69,6 +69,10 @@ def diagnose(optimum: Optimum) -> Verdict:
             f"The fit did not converge: after {ascent.iterations} steps it could still gain about "
             f"{ascent.decrement / 2:.2g}. Do not rely on it. Simplify the model, or hold the shape fixed."
         )
+        if optimum.problem.likelihood and optimum.value > -WEAK:
+            text = (
+                "No finite estimate exists: the predictors determine every response. Drop the one that does."
+            )
         notes.append(Note(text, is_warning=True))
     return Verdict(converged, regular, limits, on_bound, tuple(notes))
 

@@ -6,6 +6,7 @@ from functools import cached_property, partial
 
 import numpy as np
 
+from ordformula import families
 from ordformula.design.coordinates import Coordinates
 from ordformula.design.point import Point
 from ordformula.errors import OrdformulaError
@@ -146,7 +147,10 @@ def _climb_fixed_part(
         trial = replace(climber, objective=Likelihood(problem.pilot, likelihood.model))
         sampled = trial.climb([cold], free, 0.1, iterations=12)
         starts = [sampled.x] if sampled and sampled.converged else []
-    ascent = _required(climber.climb([*starts, cold], free, iterations=60))
+    found = climber.climb([*starts, cold], free, iterations=60)
+    if coordinates.anchored and not (found and found.converged):
+        found = _by_way_of_logistic(problem, climber, cold, free) or found
+    ascent = _required(found)
     in_order = crossing.crosses(problem, coordinates, ascent)
     if in_order:
         climber, found = crossing.climb_in_order(climber, problem.source, [cold], free)
@@ -162,6 +166,19 @@ def _climb_fixed_part(
         return climber, ascent, replace(separation, x=ascent.x)
     # A finite maximum, then, though perhaps behind an outlier that hides the slope.
     return climber, climber.climb([ascent.x], free, 1e-20) or ascent, None
+
+
+def _by_way_of_logistic(problem: Problem, climber: Climber, cold: Floats, free: Bools) -> Ascent | None:
+    """A large offset or held effect puts rows far into the tails, where the logistic's are gentle."""
+    coordinates, layout = climber.coordinates, problem.layout
+    held = {at: value for at, value in coordinates.held.items() if at < layout.shapes.start}
+    gentle = Coordinates(replace(layout, shape_names=()), coordinates.basis, families.get("logistic"), held)
+    shapeless = slice(layout.shapes.start)
+    ascent = replace(climber, coordinates=gentle).climb([cold[shapeless]], free[shapeless], 1e-3)
+    if ascent is None:
+        return None
+    point = replace(gentle.point(ascent.x), distribution=coordinates.point(cold).distribution)
+    return climber.climb([coordinates.locate(point, cold)], free)
 
 
 def cold_start(problem: Problem, coordinates: Coordinates, outer: Floats | None = None) -> Floats:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Any, NamedTuple
 
 from ordformula.errors import OrdformulaError, choose
@@ -40,7 +40,7 @@ class Options:
             raise OrdformulaError(f"quadrature= takes a whole number from 1 to 200, not {points!r}.")
         if self.fix is not None and not hasattr(self.fix, "items"):
             raise OrdformulaError("fix= takes a dict of parameter names and values, such as {'x': 0}.")
-        if not (isinstance(self.add, int | float | Integral) and 0 <= float(self.add) < float("inf")):
+        if not (isinstance(self.add, Real) and 0 <= float(self.add) < float("inf")):
             raise OrdformulaError(f"add= takes a number that is not negative, such as 0.5, not {self.add!r}.")
 
 

@@ -34,6 +34,9 @@ def search(
     inner = free.copy()
     inner[varied] = False
     peaks = [base if scout is climber else scout.climb([base.x], inner, 1e-7) or base]
+    for position in varied[:-1] if strict else ():
+        if _others_make_up(scout, peaks[0], position, free):
+            raise not_identified(coordinates, position)
     for position in varied:
         profiles = [_scan(scout, peak, position, inner, cold) for peak in peaks[:2]]
         heights = [ascent.value for ascent in profiles[0] if ascent.converged]
@@ -84,9 +87,16 @@ def not_identified(coordinates: Coordinates, position: int) -> OrdformulaError:
     else:
         remedy = (
             f"The model is saturated, or in {coordinates.family.name!r} the shape only shifts the latent "
-            "scale. Hold it with shape=, choose a family without one, or add predictors."
+            "scale or repeats another. Hold it with shape=, choose a family without one, or add predictors."
         )
     return OrdformulaError(f"The {name} is not identified: every value of it fits equally well. {remedy}")
+
+
+def _others_make_up(climber: Climber, base: Ascent, position: int, free: Bools) -> bool:
+    """Whether a change in one shape can be undone by the others, as when only their product matters."""
+    moved = np.arange(len(free)) == position
+    here, there = (climb_jointly(climber, [base.x + step * moved], free & ~moved) for step in (0, 0.5))
+    return bool(here and there and abs(here.value - there.value) < _LEVEL / 10)
 
 
 def _is_flat(profile: list[Ascent], middle: Ascent) -> bool:

@@ -125,6 +125,13 @@ def _search(
         there = evaluate(trial)
         gain = there.value - here.value
         if there.is_finite() and gain >= 1e-4 * fraction * slope - rounding:
+            # Far down an exponential tail, a Newton step covers only one unit of the way.
+            while slope > -0.9 * here.value > 1e4 and fraction < to_bound / 2:
+                fraction *= 2
+                further = evaluate(x + fraction * step)
+                if not (further.is_finite() and further.value > there.value):
+                    break
+                trial, there = x + fraction * step, further
             return trial, there
         if fraction * slope < rounding or (attempt >= 3 and 0 < slope < _NEGLIGIBLE_GAIN**1.5):
             break

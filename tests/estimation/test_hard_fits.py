@@ -216,3 +216,17 @@ def test_problems_that_the_validation_found(seed):
 def test_an_aliased_column_stays_out_when_a_threshold_is_held(table_b):
     fit = warned("Aliased", "y ~ x + I(2*x)", table_b, fix={"1|2": 1})
     assert fit.params["x"] == approx(ordfit("y ~ x", table_b, fix={"1|2": 1}).params["x"])
+
+
+@pytest.mark.parametrize("family", ["cloglog", "loglog", "genlogistic"])
+def test_a_large_offset_is_taken_up_by_its_column(ratings, family):
+    plain, shifted = (
+        ordfit(f"y ~ x + offset({size} * x)", ratings, family, shape=2 if "gen" in family else None)
+        for size in (0, 60)
+    )
+    assert shifted.params["x"] == approx(plain.params["x"] - 60)
+
+
+def test_two_shapes_of_which_only_the_product_matters():
+    with pytest.raises(OrdformulaError, match="not identified"):
+        ordfit("health ~ C(ses)", datasets.load("mental_health"), "max_genlogistic")
