@@ -66,13 +66,15 @@ def climb_jointly(climber: Climber, starts: Sequence[Floats], free: Bools) -> As
         return climber.climb(starts, free)
     ascent, longest = climber.climb(starts, free, iterations=25), 1.0
     for _ in range(25):
-        if ascent is None or ascent.converged or longest < 1e-4:
+        if ascent is None or ascent.converged or ascent.decrement < _LEVEL / 100 or longest < 1e-4:
             break
         step = np.zeros(len(free))
         step[ascent.moving] = ascent.factored.solve(ascent.derivatives.gradient[ascent.moving])
         step *= longest / max(np.abs(step[~inner]).max(), longest)
         x = np.clip(ascent.x + step, *climber.coordinates.bounds)
         there = climber.climb([x, np.where(inner, ascent.x, x)], inner, iterations=15)
+        if there and abs(there.value - ascent.value) < _LEVEL / 10 and np.abs(step[~inner]).max() > 0.01:
+            return replace(ascent, decrement=0.0)  # level: the slope was only the error of differencing
         if there and there.value > ascent.value:
             ascent = climber.climb([there.x], free, iterations=0) or ascent
         else:

@@ -158,7 +158,8 @@ class Factored:
         unit = 1 / np.sqrt(size + 1e-10 * size.max() + 1e-30)
         values, vectors = np.linalg.eigh(self.complement * unit * unit[:, None])
         self._repaired_root = unit[:, None] * vectors / np.sqrt(np.maximum(np.abs(values), 1e-10))
-        if values[0] < -1e-4:
+        # Judged also in the matrix's own units, where rounding error on a flat ridge stays small.
+        if values[0] < -1e-4 * max(1, 10 * float(np.square(unit * vectors[:, 0]).sum())):
             self.downhill = self.with_band(self._repaired_root[:, 0])
 
     @property

@@ -68,7 +68,8 @@ def ascend(
         step, moving, factored = _direction(here, x, free, bounds)
         decrement, length = float(step @ here.gradient), float(np.abs(step).max(initial=0))
         stalled = decrement < min(_NEGLIGIBLE_GAIN, 1e6 * tolerance) and decrement > 0.9 * previous
-        settled = decrement <= tolerance or (stalled and length < 1e-3)
+        on_ridge = not factored.definite and decrement < min(1e-9, 1e6 * tolerance)
+        settled = decrement <= tolerance or (stalled and length < 1e-3) or on_ridge
         if settled and factored.downhill is not None:
             step[moving], settled = factored.downhill / np.abs(factored.downhill).max(), False
         moved = None
