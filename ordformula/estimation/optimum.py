@@ -13,7 +13,7 @@ from ordformula.errors import OrdformulaError
 from ordformula.estimation import crossing, other_peaks, shape_search
 from ordformula.estimation.objective import Climber, Likelihood
 from ordformula.estimation.problem import Problem
-from ordformula.estimation.separation import Separation, find_separation
+from ordformula.estimation.separation import Separation, find_separation, pushed
 from ordformula.numerics.arrays import Bools, Floats
 from ordformula.numerics.newton import Ascent
 
@@ -123,10 +123,15 @@ def _climb_the_rest(
     elif free[layout.n_inner :].any():
         ascent = shape_search.climb_jointly(climber, [ascent.x], free) or ascent
     if search and not other_peaks.is_concave(problem, coordinates.point(ascent.x)):
-        ascent = other_peaks.highest_peak(problem, climber, ascent, free, cold(ascent.x))
+        ascent = other_peaks.highest_peak(problem, climber, ascent, free, cold)
     if not is_ordered and crossing.crosses(problem, coordinates, ascent):
         climber, found = crossing.climb_in_order(climber, problem.source, [cold(ascent.x)], free)
         ascent = _required(found)
+    if separation and (free & ~coordinates.in_linear_part).any():
+        # A wider spread or a heavier tail may have brought the separated rows back within reach.
+        ascent = (
+            climber.climb([pushed(climber.objective, coordinates, ascent.x, separation.step)], free) or ascent
+        )
     if search and layout.scale_columns and ascent.factored.weakest < WEAK:
         # A ridge is flat only on its very crest.
         ascent = climber.climb([ascent.x], free, 1e-20, iterations=5) or ascent

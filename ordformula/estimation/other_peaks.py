@@ -4,7 +4,7 @@ Scale terms, heavy tails, and adjacent categories under any family but the logis
 usually because one peak fits an outlying row and another gives it up.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -15,11 +15,12 @@ from ordformula.design.source import InMemory
 from ordformula.estimation.crossing import crosses
 from ordformula.estimation.objective import Climber, Likelihood
 from ordformula.estimation.problem import Problem
+from ordformula.estimation.shape_search import climb_jointly
 from ordformula.numerics.arrays import Bools, Floats
 from ordformula.numerics.newton import Ascent
 
 _OUTLYING = 4.0  # in the inner columns, whose unit is about a standard deviation
-_FEW_ROWS = 500  # with more, peaks are fewer and starts are dearer
+_THIN = 15  # observations a parameter
 _GRID = np.linspace(-12, 12, 25)
 
 
@@ -34,45 +35,69 @@ def is_concave(problem: Problem, point: Point) -> bool:
     return bool(log_concave) and problem.model.name != "adjacent"
 
 
-def highest_peak(problem: Problem, climber: Climber, best: Ascent, free: Bools, cold: Floats) -> Ascent:
-    """Climb from other starts at the same powers and shapes; from any that does better, in those too."""
+def highest_peak(
+    problem: Problem, climber: Climber, best: Ascent, free: Bools, cold: Callable[[Floats], Floats]
+) -> Ascent:
+    """Climb from other starts at fixed powers and shapes; from any that does well, in those too."""
+    source, objective = problem.source, climber.objective
+    if not (isinstance(source, InMemory) and isinstance(objective, Likelihood)):
+        return best
     inner = free & (np.arange(len(free)) < problem.layout.n_inner)
-    for start in _starts(problem, climber, best.x, inner, cold):
-        rival = climber.climb([start], inner, 1e-6, iterations=40)
-        if rival and rival.value > best.value + 1e-5 and not crosses(problem, climber.coordinates, rival):
-            best = climber.climb([rival.x], free) or best
+    starts = _scattered(problem, climber, best, free, cold)
+    if problem.pilot is not None:  # only the sample's other peaks are worth a climb on all the rows
+        scout = replace(climber, objective=replace(objective, source=problem.pilot))
+        peaks = [peak for start in [best.x, *starts] if (peak := scout.climb([start], inner, 1e-2, 20))]
+        starts = [peak.x for peak in peaks[1:] if peak.converged and np.abs(peak.x - peaks[0].x).max() > 0.5]
+    for start in [*_without_outliers(problem, climber, inner, cold(best.x)), *starts]:
+        rival = climber.climb([start, cold(start)], inner, 1e-6, iterations=40)
+        if rival and rival.value > best.value - 1 and abs(rival.value - best.value) > 1e-5:
+            rival = climb_jointly(climber, [rival.x], free) or rival
+            if rival.value > best.value + 1e-5 and not crosses(problem, climber.coordinates, rival):
+                best = rival
     return best
 
 
-def _starts(problem: Problem, climber: Climber, x: Floats, free: Bools, cold: Floats) -> Iterator[Floats]:
-    source, layout = problem.source, problem.layout
-    if not (isinstance(source, InMemory) and isinstance(climber.objective, Likelihood)):
+def _scattered(
+    problem: Problem, climber: Climber, best: Ascent, free: Bools, cold: Callable[[Floats], Floats]
+) -> list[Floats]:
+    """Seeded starts: more where there are few rows to a parameter, since peaks are then many and cheap."""
+    layout, coordinates, rng = problem.layout, climber.coordinates, np.random.default_rng(0)
+    linear, position = free & coordinates.in_linear_part, np.arange(layout.size)
+    effects = free & (position >= layout.location.start) & (position < layout.n_inner)
+    is_thin = problem.nobs < _THIN * free.sum()
+    starts = [np.where(linear, 4 * best.x, best.x)]
+    for _ in range(1 if problem.pilot else 8 if is_thin else 2):
+        jolt = rng.normal(size=layout.size) * np.where(linear, 1.5, 0.6) * effects
+        for sign in (1, -1):
+            outer = rng.uniform(*np.clip(coordinates.bounds, -7, 7))
+            starts.append(cold(np.where(free & is_thin, outer, best.x)) + sign * jolt)
+    if is_thin and best.factored.definite:  # neighbouring peaks, a few standard errors away
+        root = best.factored.root()
+        for _ in range(8):
+            jolt = np.zeros(layout.size)
+            jolt[best.moving] = np.clip(root @ rng.normal(0, 1.5, root.shape[1]), -8, 8)
+            for start in np.clip([best.x + jolt, best.x - jolt], *coordinates.bounds):
+                if problem.model.windowed and free[layout.thresholds].all():
+                    start[layout.thresholds].sort()
+                starts.append(start)
+    return starts
+
+
+def _without_outliers(problem: Problem, climber: Climber, free: Bools, cold: Floats) -> Iterator[Floats]:
+    source, objective = problem.source, climber.objective
+    assert isinstance(source, InMemory) and isinstance(objective, Likelihood)
+    ordinary = [np.flatnonzero(_ordinary_rows(chunk)) for chunk in source.chunks]
+    if not 0 < sum(map(len, ordinary)) < source.n_rows:
         return
-    ordinary = [_ordinary_rows(chunk) for chunk in source.chunks]
-    if not all(rows.all() for rows in ordinary):
-        chunks = [
-            chunk.take(np.flatnonzero(rows))
-            for chunk, rows in zip(source.chunks, ordinary, strict=True)
-            if rows.any()
-        ]
-        trimmed = replace(climber.objective, source=replace(source, chunks=chunks))
-        if chunks and (
-            robust := replace(climber, objective=trimmed).climb([cold], free, 1e-2, iterations=15)
-        ):
-            yield robust.x
-        yield cold
-    linear = free & climber.coordinates.in_linear_part
-    effects = free & (np.arange(len(x)) >= layout.location.start)
-    starts, rng = [np.where(linear, 4 * x, x)], np.random.default_rng(0)
-    for _ in range(3 if source.n_rows <= _FEW_ROWS else 2 if problem.pilot is None else 1):
-        jolt = rng.normal(size=len(x)) * np.where(linear, 1.5, 0.5) * effects
-        starts += [cold + jolt, cold - jolt]
-    if problem.pilot is None:
-        yield from starts
-        return
-    scout = replace(climber, objective=replace(climber.objective, source=problem.pilot))
-    peaks = [peak for start in [x, *starts] if (peak := scout.climb([start], free, 1e-2, iterations=20))]
-    yield from (peak.x for peak in peaks[1:] if peak.converged and np.abs(peak.x - peaks[0].x).max() > 0.5)
+    chunks = [chunk.take(rows) for chunk, rows in zip(source.chunks, ordinary, strict=True) if len(rows)]
+    trimmed = replace(climber, objective=replace(objective, source=replace(source, chunks=chunks)))
+    yield cold
+    if robust := trimmed.climb([cold], free, 1e-2, iterations=15):
+        yield robust.x
+        if (scale := free & ~climber.coordinates.in_linear_part).any():
+            # A slight scale effect, of either sign, may give the outlier a spread that excuses it.
+            reach = max(np.abs(c.scale.dense).max(initial=10) for c in source.chunks if c.scale is not None)
+            yield from (np.where(scale, slight / reach, robust.x) for slight in (-8, 8))
 
 
 def _ordinary_rows(chunk: Chunk) -> Bools:

@@ -14,7 +14,7 @@ from ordformula.design.coordinates import Coordinates
 from ordformula.design.point import Cuts, Point
 from ordformula.design.rows import Chunk
 from ordformula.estimation.crossing import order_rivals
-from ordformula.estimation.objective import Likelihood
+from ordformula.estimation.objective import Likelihood, Objective
 from ordformula.models.base import LikelihoodModel, Rival
 from ordformula.numerics.arrays import Bools, Floats
 from ordformula.numerics.cone import Cone
@@ -30,16 +30,22 @@ class Separation:
     """`x` stands so far along a separating direction that the likelihood has reached its limit.
 
     Attributes:
+        step: That direction, long enough for every separated row to gain at least one unit.
         directions: Columns that span the moves of x which leave that limit unchanged.
         pinned: Coordinates that, held, rule out those moves.
         limits: For each natural parameter: inf or -inf, NaN if it is undetermined, and 0 if it is finite.
     """
 
     x: Floats
+    step: Floats
     directions: Floats
     pinned: Bools
     limits: Floats
-    is_real: bool  # False if the directions are merely flat: no row gains along them
+
+    @property
+    def is_real(self) -> bool:
+        """False if the directions are merely flat: no row gains along them."""
+        return bool(self.step.any())
 
 
 @dataclass(frozen=True)
@@ -110,11 +116,8 @@ def find_separation(
     pinned = np.zeros(layout.size, bool)
     pinned[pivot_rows(moves)] = True
     limits = _limits(coordinates, x, moves, direction, Cone(rows))
-    if separated.any():
-        x = _pushed(
-            likelihood, coordinates, x, moves @ direction / (rows @ direction * lengths[separated]).min()
-        )
-    return Separation(x, moves, pinned, limits, bool(separated.any()))
+    step = moves @ direction / (rows @ direction * lengths[separated]).min() if separated.any() else 0 * x
+    return Separation(pushed(likelihood, coordinates, x, step), step, moves, pinned, limits)
 
 
 def _limits(coordinates: Coordinates, x: Floats, moves: Floats, direction: Floats, cone: Cone) -> Floats:
@@ -132,7 +135,7 @@ def _limits(coordinates: Coordinates, x: Floats, moves: Floats, direction: Float
     return limits
 
 
-def _pushed(likelihood: Likelihood, coordinates: Coordinates, x: Floats, step: Floats) -> Floats:
+def pushed(likelihood: Objective, coordinates: Coordinates, x: Floats, step: Floats) -> Floats:
     """Go on until nothing is left to gain, but not so far that the other rows lose their digits."""
     best, value = x, likelihood.evaluate([coordinates.point(x)])[0].value
     distance = 50.0

@@ -44,7 +44,7 @@ class Ascent:
     iterations: int
     decrement: float
     converged: bool
-    # Steps that were still long or shrinking slowly: the sign of a supremum at infinity.
+    # Steps still long or shrinking slowly, or no curvature left: the signs of a supremum at infinity.
     drifting: bool
 
 
@@ -82,7 +82,7 @@ def ascend(
         previous, iterations = decrement, iterations + 1
 
     converged = factored.definite and (settled or decrement < _NEGLIGIBLE_GAIN)
-    drifting = length > 1e-3 or decrement > max(0.05 * previous, 1e-18)
+    drifting = length > 1e-3 or decrement > max(0.05 * previous, 1e-18) or factored.weakest < 1e-9
     value = here.value
     if converged and settled and length < 0.02:
         # The last step is so short that the quadratic model is exact: take it without another pass.

@@ -4,6 +4,7 @@ import pytest
 from pytest import approx
 
 from ordformula import OrdformulaError, OrdformulaWarning, datasets, ordfit
+from tests.validation.against_r import r_problem
 from tests.validation.convergence import best_of_many_starts, examine
 from tests.validation.problems import random_problem
 
@@ -208,7 +209,7 @@ def test_a_heavy_tail_gives_up_an_outlier_when_that_is_the_higher_peak():
 
 
 @pytest.mark.filterwarnings("ignore::ordformula.OrdformulaWarning")
-@pytest.mark.parametrize("seed", [309, 414, 721, 836, 923])
+@pytest.mark.parametrize("seed", [309, 414, 573, 617, 721, 836, 923, 3041, 3249])
 def test_problems_that_the_validation_found(seed):
     assert examine(seed)["fault"] == ""
 
@@ -230,3 +231,9 @@ def test_a_large_offset_is_taken_up_by_its_column(ratings, family):
 def test_two_shapes_of_which_only_the_product_matters():
     with pytest.raises(OrdformulaError, match="not identified"):
         ordfit("health ~ C(ses)", datasets.load("mental_health"), "max_genlogistic")
+
+
+def test_separated_rows_stay_separated_when_their_spread_grows():
+    problem = r_problem(385)
+    fit = warned("No finite", problem.formula, problem.data, scale="~ g", nominal="~ g")
+    assert fit.loglik == approx(-753.21442, abs=1e-5)  # from R's ordinal
