@@ -26,34 +26,40 @@ class Terms(NamedTuple):
 class Sums:
     """Derivatives summed over rows, with every cut still a parameter of its own.
 
-    In a banded layout the thresholds' part is kept as strips (their places; gradient, diagonal, entry
-    beside it, edge), so that a chunk pays only for the thresholds that it meets.
+    In a banded layout the thresholds' part is a `band`, with a column for each cut from `first` (counted from
+    the missing one below the lowest) and rows for the gradient, the diagonal, the entry beside it and the edge.
+    So a chunk pays only for the thresholds that it meets.
     """
 
     value: float
     gradient: Floats
     information: Floats | None
-    strips: list[tuple[Ints, Floats]]
+    band: Floats | None = None
+    first: int = 0
+    n_cuts: int = 0
 
     def __iadd__(self, other: "Sums") -> "Sums":
         self.value += other.value
         self.gradient += other.gradient
         if self.information is not None:
             self.information += other.information
-        self.strips += other.strips
+        if other.band is not None:
+            self._whole_band()[:, other.first : other.first + other.band.shape[1]] += other.band
         return self
+
+    def _whole_band(self) -> Floats:
+        assert self.band is not None
+        if (width := self.band.shape[1]) < self.n_cuts + 2:
+            part, self.band = self.band, np.zeros((len(self.band), self.n_cuts + 2))
+            self.band[:, self.first : self.first + width], self.first = part, 0
+        return self.band
 
     def derivatives(self, layout: Layout) -> Derivatives:
         gradient, matrix = self.gradient, self.information
         if layout.banded:
-            band = np.zeros((layout.n_cuts + 2, self.strips[0][1].shape[1]))
-            for places, strip in self.strips:
-                unbroken = places[-1] - places[0] == len(places) - 1
-                band[slice(places[0], places[-1] + 1) if unbroken else places] += strip
-            band = band[1:-1]
-            gradient = np.concatenate([band[:, 0], gradient])
-            bordered = None if matrix is None else Bordered(band[:, 1], band[:, 2], band[:, 3:], matrix)
-            return Derivatives(self.value, gradient, bordered)
+            band = self._whole_band()[:, 1:-1]
+            bordered = None if matrix is None else Bordered(band[1], band[2], band[3:].T, matrix)
+            return Derivatives(self.value, np.concatenate([band[0], gradient]), bordered)
         if layout.structure is not None:
             tie = _tie(layout)
             gradient, matrix = gradient @ tie, None if matrix is None else (tie.T @ matrix) @ tie
@@ -94,13 +100,16 @@ def accumulate(layout: Layout, cuts: Cuts, terms: Terms, weight: Floats | None) 
                 corner[other_place, place] = corner[place, other_place].T
 
     if layout.banded and cuts.window is not None:
-        strips = []
+        first, offsets = int(cuts.window.run_levels[0]), cuts.window.run_levels - cuts.window.run_levels[0]
+        band = np.zeros((1 if corner is None else 3 + width, offsets[-1] + 2))
         for slot in (0, 1):
-            parts = [own[:, slot]]
+            at = slice(slot, len(offsets) + slot) if offsets[-1] < len(offsets) else offsets + slot
+            band[0, at] += own[:, slot, 0]
             if corner is not None:
-                parts += [within[:, slot, slot, None], within[:, 0, 1, None] * (1 - slot), edge[:, slot]]
-            strips.append((cuts.window.run_levels + slot, np.hstack(parts)))
-        return Sums(total, tail_gradient, corner, strips)
+                band[1, at] += within[:, slot, slot]
+                band[2, at] += within[:, 0, 1] * (1 - slot)
+                band[3:, at] += edge[:, slot].T
+        return Sums(total, tail_gradient, corner, band, first, layout.n_cuts)
 
     places = _places(layout, cuts, n_slots).ravel()
     head = layout.n_cuts * (1 + len(layout.nominal_columns))
@@ -117,7 +126,7 @@ def accumulate(layout: Layout, cuts: Cuts, terms: Terms, weight: Floats | None) 
         _add_nominal(layout, cuts, Terms(value, gradient, information), shared, full_gradient, matrix)
     if matrix is not None:
         matrix[head:, :head] = matrix[:head, head:].T
-    return Sums(total, full_gradient, matrix, [])
+    return Sums(total, full_gradient, matrix)
 
 
 class _Shared(NamedTuple):

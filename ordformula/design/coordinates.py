@@ -24,6 +24,7 @@ from ordformula.numerics.newton import Derivatives
 
 # Of central differences in a power or a shape, whose derivatives have no closed form.
 OUTER_STEP = 1e-3
+_MOST_AT_ONCE = 250_000
 
 
 class _Power(Shape):
@@ -141,7 +142,7 @@ class Coordinates:
         if held is not None and held.coupling is not None:
             gradient = gradient + gradient[held.positions] @ held.coupling
             information = information and information.substituted(held.positions, held.coupling)
-        if point.distribution.spread != 1:
+        if not math.isclose(point.distribution.spread, 1, rel_tol=1e-15):
             units = self._units(point.distribution)
             gradient, information = gradient * units, information and information.scaled(units)
         return Derivatives(derivatives.value, gradient, information)
@@ -179,6 +180,11 @@ class Coordinates:
 
     def natural_moves(self, x: Floats, point: Point, moves: Floats) -> Floats:
         """Columns of small moves in x as moves of the natural parameters."""
+        if moves.size > _MOST_AT_ONCE and moves.shape[1] > 1:  # so that the temporaries stay small
+            result, step = np.empty(moves.shape, order="F"), max(1, _MOST_AT_ONCE // len(moves))
+            for start in range(0, moves.shape[1], step):
+                result[:, start : start + step] = self.natural_moves(x, point, moves[:, start : start + step])
+            return result
         layout, inner = self.layout, self.inner_moves(point, moves)
         result = np.zeros(moves.shape)
         result[: layout.n_inner] = self._linear(inner, point.powers)

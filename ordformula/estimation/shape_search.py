@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,6 +15,18 @@ from ordformula.numerics.newton import Ascent
 _OFFSETS = (0.9, 1.8, 2.8, 4.0, 5.5, 8.0, np.inf)  # from the start, on the working scale
 _HOPELESS = 15.0  # a fall in log-likelihood beyond which no other peak is sought
 _LEVEL = 1e-7  # a difference in log-likelihood too small to prefer the inside to a bound
+
+
+class _Spot(NamedTuple):
+    """A point of a profile. It keeps no matrices, which are large with a continuous response."""
+
+    x: Floats
+    value: float
+    converged: bool
+
+    @classmethod
+    def of(cls, ascent: Ascent) -> "_Spot":
+        return cls(ascent.x, ascent.value, ascent.converged)
 
 
 def search(
@@ -33,7 +46,7 @@ def search(
     varied = [position for position in coordinates.outer if free[position]]
     inner = free.copy()
     inner[varied] = False
-    peaks = [base if scout is climber else scout.climb([base.x], inner, 1e-7) or base]
+    peaks = [_Spot.of(base if scout is climber else scout.climb([base.x], inner, 1e-7) or base)]
     for position in varied[:-1] if strict else ():
         if _others_make_up(scout, peaks[0], position, free):
             raise not_identified(coordinates, position)
@@ -51,7 +64,7 @@ def search(
             (peak for profile in profiles for peak in _peaks(scout, profile, position, inner)),
             key=lambda a: -a.value,
         )[:3]
-    climbs = [climb_jointly(climber, [peak.x, cold(peak.x)], free) for peak in peaks]
+    climbs = (climb_jointly(climber, [peak.x, cold(peak.x)], free) for peak in peaks)
     best = max(filter(None, climbs), key=lambda a: a.value + _LEVEL * a.converged, default=base)
     for position in varied:
         if best.drifting or not best.converged:
@@ -94,14 +107,14 @@ def not_identified(coordinates: Coordinates, position: int) -> OrdformulaError:
     return OrdformulaError(f"The {name} is not identified: every value of it fits equally well. {remedy}")
 
 
-def _others_make_up(climber: Climber, base: Ascent, position: int, free: Bools) -> bool:
+def _others_make_up(climber: Climber, base: _Spot, position: int, free: Bools) -> bool:
     """Whether a change in one shape can be undone by the others, as when only their product matters."""
     moved = np.arange(len(free)) == position
     here, there = (climb_jointly(climber, [base.x + step * moved], free & ~moved) for step in (0, 0.5))
     return bool(here and there and abs(here.value - there.value) < _LEVEL / 10)
 
 
-def _is_flat(profile: list[Ascent], middle: Ascent) -> bool:
+def _is_flat(profile: list[_Spot], middle: _Spot) -> bool:
     """Judged near the start: far from it, a fit can fall short for numerical reasons."""
     index = next(at for at, ascent in enumerate(profile) if ascent is middle)
     nearby = [ascent.value for ascent in profile[max(index - 1, 0) : index + 2]]
@@ -109,11 +122,11 @@ def _is_flat(profile: list[Ascent], middle: Ascent) -> bool:
 
 
 def _scan(
-    climber: Climber, middle: Ascent, position: int, inner: Bools, cold: Callable[[Floats], Floats]
-) -> list[Ascent]:
+    climber: Climber, middle: _Spot, position: int, inner: Bools, cold: Callable[[Floats], Floats]
+) -> list[_Spot]:
     """The profile on a grid, in order, each point started from its neighbour."""
     low, high = (bound[position] for bound in climber.coordinates.bounds)
-    sides: dict[int, list[Ascent]] = {-1: [middle], 1: [middle]}
+    sides: dict[int, list[_Spot]] = {-1: [middle], 1: [middle]}
     best = middle.value
     for offset in _OFFSETS:
         for sign, side in sides.items():
@@ -127,12 +140,13 @@ def _scan(
                 afresh = climber.climb([cold(x)], inner, 1e-6, iterations=30)
                 ascent = afresh if afresh and afresh.value > ascent.value else ascent
             if ascent:
-                side.append(ascent)
+                side.append(_Spot.of(ascent))
                 best = max(best, ascent.value)
+            del ascent
     return sides[-1][:0:-1] + sides[1]
 
 
-def _peaks(climber: Climber, profile: list[Ascent], position: int, inner: Bools) -> list[Ascent]:
+def _peaks(climber: Climber, profile: list[_Spot], position: int, inner: Bools) -> list[_Spot]:
     """The points higher than their neighbours, or that slope up towards a lower one.
 
     Of a level stretch that reaches a bound, the bound.

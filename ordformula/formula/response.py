@@ -53,6 +53,8 @@ class Response:
     @cached_property
     def labels(self) -> tuple[str, ...]:
         """The occurring levels as distinct text, for parameters' names."""
+        if isinstance(self.levels, pd.Index) and self.levels.dtype.kind in "iuf":  # many, and all distinct
+            return tuple(map(as_text, self.levels.to_numpy()[self.occurs].tolist()))
         levels = [level for level, occurs in zip(self.levels, self.occurs, strict=True) if occurs]
         labels = tuple(map(as_text, levels))
         return labels if len(set(labels)) == len(labels) else tuple(map(repr, levels))

@@ -56,7 +56,9 @@ class Bordered:
         if not len(head):
             return Bordered(_EMPTY, _EMPTY, self.edge, corner)
         beside = self.beside * head * np.roll(head, -1)
-        return Bordered(self.diagonal * head**2, beside, self.edge * head[:, None] * tail, corner)
+        edge = self.edge * tail
+        edge *= head[:, None]
+        return Bordered(self.diagonal * head**2, beside, edge, corner)
 
     def restricted(self, keep: Bools) -> "Bordered":
         """Only the kept rows and columns."""
@@ -171,7 +173,12 @@ class Factored:
 
     def with_band(self, tail: Floats) -> Floats:
         """Complete moves of the border by the band's best reply to them."""
-        return tail if self.band is None else np.concatenate([-self.reach @ tail, tail])
+        if self.band is None:
+            return tail
+        moves = np.empty((len(self.reach) + len(tail), *tail.shape[1:]))
+        np.matmul(self.reach, -tail, out=moves[: len(self.reach)])
+        moves[len(self.reach) :] = tail
+        return moves
 
     def solve(self, right: Floats) -> Floats:
         head, tail = right[: len(self.reach)], right[len(self.reach) :]

@@ -74,7 +74,10 @@ def ascend(
             step[moving], settled = factored.downhill / np.abs(factored.downhill).max(), False
         moved = None
         if not settled and iterations < most_iterations:
+            del factored  # as large as the information, of which the search makes another
             moved = _search(evaluate, x, here, step, bounds, radius)
+            if moved is None:
+                factored = _direction(here, x, free, bounds)[2]
         if moved is None:
             break
         radius = max(radius, 2 * float(np.abs(moved[0] - x).max()))

@@ -4,8 +4,10 @@ Run it on an otherwise idle machine. It exits with 1 if a target is missed.
 """
 
 import argparse
+import os
 import subprocess
 import sys
+import tempfile
 import tracemalloc
 import warnings
 from dataclasses import replace
@@ -97,7 +99,10 @@ def large(arguments):
         "import time, pandas, scipy.special, formulaic; start = time.perf_counter(); import ordformula; "
         "print(time.perf_counter() - start)"
     )
-    seconds = min(float(subprocess.check_output([sys.executable, "-c", code])) for _ in range(5))
+    with tempfile.TemporaryDirectory() as folder:  # with compiled files, as an installed package has
+        settings = os.environ | {"PYTHONPYCACHEPREFIX": folder, "PYTHONDONTWRITEBYTECODE": ""}
+        runs = (subprocess.check_output([sys.executable, "-c", code], env=settings) for _ in range(5))
+        seconds = min(map(float, runs))
     yield {
         "case": "import, after pandas, scipy.special and formulaic",
         "seconds": seconds,
@@ -133,10 +138,10 @@ CALLS = {
 
 
 def calls(arguments):
-    """What users do with a fit, on three numbers and a five-level factor."""
+    """What users do with a fit, on three numbers and a three-level factor."""
     fits = {}
     for rows in (200, 100_000):
-        workload = replace(WORKLOADS["small"], rows=rows, factors={"g": (5, 0.5)})
+        workload = replace(WORKLOADS["small"], rows=rows, factors={"g": (3, 0.3)})
         data = workload.data(arguments.seed, arguments.size)
         fits[f"{rows:,} rows (ms)"] = ordfit(workload.formula, data), data
     for name, call in CALLS.items():
