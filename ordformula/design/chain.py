@@ -26,9 +26,9 @@ class Terms(NamedTuple):
 class Sums:
     """Derivatives summed over rows, with every cut still a parameter of its own.
 
-    In a banded layout the thresholds' part is a `band`, with a column for each cut from `first` (counted from
-    the missing one below the lowest) and rows for the gradient, the diagonal, the entry beside it and the edge.
-    So a chunk pays only for the thresholds that it meets.
+    In a banded layout the thresholds' part is a `band`, so that a chunk pays only for those that it meets.
+    It has a column for each cut from `first` (counted from the missing one below the lowest), and rows for
+    the gradient, the diagonal, the entry beside it and the edge.
     """
 
     value: float

@@ -24,7 +24,6 @@ from ordformula.numerics.newton import Derivatives
 
 # Of central differences in a power or a shape, whose derivatives have no closed form.
 OUTER_STEP = 1e-3
-_MOST_AT_ONCE = 250_000
 
 
 class _Power(Shape):
@@ -81,6 +80,8 @@ class Coordinates:
 
     @cached_property
     def bounds(self) -> tuple[Floats, Floats]:
+        if not self.outer:  # views, which take no memory
+            return np.broadcast_to(-np.inf, self.layout.size), np.broadcast_to(np.inf, self.layout.size)
         low, high = np.full(self.layout.size, -np.inf), np.full(self.layout.size, np.inf)
         for position, shape in self.outer.items():
             if self.free[position]:
@@ -178,13 +179,9 @@ class Coordinates:
         values[list(self.held)] = list(self.held.values())
         return values
 
+    @np.errstate(all="ignore")
     def natural_moves(self, x: Floats, point: Point, moves: Floats) -> Floats:
         """Columns of small moves in x as moves of the natural parameters."""
-        if moves.size > _MOST_AT_ONCE and moves.shape[1] > 1:  # so that the temporaries stay small
-            result, step = np.empty(moves.shape, order="F"), max(1, _MOST_AT_ONCE // len(moves))
-            for start in range(0, moves.shape[1], step):
-                result[:, start : start + step] = self.natural_moves(x, point, moves[:, start : start + step])
-            return result
         layout, inner = self.layout, self.inner_moves(point, moves)
         result = np.zeros(moves.shape)
         result[: layout.n_inner] = self._linear(inner, point.powers)

@@ -98,11 +98,7 @@ class Layout:
             *(f"power: {name}" for name in self.power_names),
             *shapes,
         ]
-        # A band's thresholds differ from each other, and are too many to put in a set.
-        others = names[len(cuts) if self.banded else 0 :]
-        distinct = set(others)
-        is_unique = len(distinct) == len(others) and (not self.banded or distinct.isdisjoint(cuts))
-        return names if is_unique else _made_unique(names)
+        return names if len(set(names)) == len(names) else _made_unique(names)
 
     def position(self, name: str) -> int:
         try:

@@ -50,13 +50,14 @@ class Chunk(Rows):
     @cached_property
     def starts(self) -> Ints:
         """Where each run begins, and where the last ends."""
-        return np.concatenate([[0], np.flatnonzero(self.y[1:] != self.y[:-1]) + 1, [len(self.y)]])
+        changes = np.flatnonzero(self.y[1:] != self.y[:-1]) + 1
+        return np.concatenate([[0], changes, [len(self.y)]], dtype=np.int32)
 
-    @cached_property
+    @property
     def run_levels(self) -> Ints:
         return self.y[self.starts[:-1]].astype(np.intp)
 
-    @cached_property
+    @property
     def run_lengths(self) -> Ints:
         return self.starts[1:] - self.starts[:-1]
 

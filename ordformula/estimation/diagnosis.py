@@ -33,7 +33,7 @@ class Verdict:
 
 def diagnose(optimum: Optimum) -> Verdict:
     ascent, coordinates, layout = optimum.ascent, optimum.coordinates, optimum.problem.layout
-    regular, limits = ascent.moving, np.zeros(layout.size)
+    regular, limits = ascent.moving, np.zeros(layout.size, np.float16)  # only ever 0, inf or NaN
     on_bound = optimum.estimated & ~regular & (np.arange(layout.size) >= layout.n_inner)
     notes = [_bound_note(optimum, position) for position in np.flatnonzero(on_bound).tolist()]
     converged = ascent.converged and optimum.separation is None and optimum.touching is None
@@ -44,7 +44,9 @@ def diagnose(optimum: Optimum) -> Verdict:
     is_linear = (
         not regular[layout.scale].any() and not regular[layout.n_inner :].any()
     )  # aliasing covers those
-    suspect = ascent.drifting or not ascent.converged or (not is_linear and ascent.factored.weakest < WEAK)
+    # Linear least squares cannot drift, and a mean score's information is in the scores' own units.
+    drifting = ascent.drifting and not (is_linear and optimum.problem.likelihood is None)
+    suspect = drifting or not ascent.converged or (not is_linear and ascent.factored.weakest < WEAK)
     flat = _flat_moves(optimum) if suspect and ascent.decrement < WEAK else None
     if flat is not None:
         regular = regular.copy()

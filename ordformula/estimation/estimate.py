@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -17,7 +17,7 @@ from ordformula.estimation.optimum import Optimum, maximise
 from ordformula.estimation.problem import Problem
 from ordformula.numerics.arrays import Bools, Floats
 from ordformula.numerics.bordered import Factored
-from ordformula.numerics.covariance import Covariance
+from ordformula.numerics.covariance import Covariance, TallRoot
 
 _MOST_EXPECTED_CELLS = 200_000_000
 
@@ -68,10 +68,8 @@ class Estimate:
     def covariance(self) -> Covariance:
         """Of the natural parameters."""
         coordinates = self.optimum.coordinates
-        root = coordinates.natural_moves(self.optimum.x, self.point, self.spread.root)
-        return replace(
-            self.spread, root=root, gain=self.point.distribution.spread * coordinates.growth(self.point)
-        )
+        gain = self.point.distribution.spread * coordinates.growth(self.point)
+        return self.spread.mapped(partial(coordinates.natural_moves, self.optimum.x, self.point), gain)
 
     @cached_property
     @np.errstate(all="ignore")
@@ -83,7 +81,7 @@ class Estimate:
         """Of the inner parameters and the working powers and shapes: what `jacobian` multiplies."""
         root, n_inner = self.spread.root, self.problem.layout.n_inner
         moves = np.vstack([self.optimum.coordinates.inner_moves(self.point, root), root[n_inner:]])
-        return replace(self.spread, root=moves, gain=self.point.distribution.spread)
+        return replace(self.spread, given=moves, gain=self.point.distribution.spread)
 
     def jacobian(self, quantity: Callable[[Point], Floats], inner: Any) -> Any:
         """Complete a quantity's Jacobian in the inner parameters with its slopes in powers and shapes.
@@ -137,21 +135,28 @@ def conclude(optimum: Optimum) -> Estimate:
     """Diagnose an optimum and give it a covariance."""
     problem, verdict = optimum.problem, diagnose(optimum)
     factored = _information(optimum, verdict.regular)
-    root = factored.root()
-    if not verdict.regular.all():
-        root, rows = np.zeros((problem.layout.size, root.shape[1])), root
-        root[verdict.regular] = rows
-    if not factored.definite:
-        root = root * np.nan
-    band_rows = np.flatnonzero(verdict.regular)[: len(factored.reach)]
-    result = Estimate(
-        optimum, verdict, Covariance(root, factored.band, band_rows), problem.notes + verdict.notes
-    )
+    columns = partial(_root, factored, verdict.regular)
+    if factored.band is None:
+        spread = Covariance(columns(slice(None)))
+    else:
+        root = TallRoot(columns, (problem.layout.size, len(factored.complement)))
+        spread = Covariance(
+            root, factored.band, np.flatnonzero(verdict.regular)[: factored.n_band].astype(np.int32)
+        )
+    result = Estimate(optimum, verdict, spread, problem.notes + verdict.notes)
     if problem.is_robust:
         from ordformula.estimation.sandwich import with_sandwich
 
         return with_sandwich(result, factored)
     return result
+
+
+def _root(factored: Factored, regular: Bools, columns: slice) -> Floats:
+    root = factored.root(columns)
+    if not regular.all():
+        root, rows = np.zeros((len(regular), root.shape[1])), root
+        root[regular] = rows
+    return root if factored.definite else root * np.nan
 
 
 def _information(optimum: Optimum, regular: Bools) -> Factored:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -90,7 +90,12 @@ class Problem:
     @cached_property
     def index(self) -> pd.Index:
         """The parameters' names."""
-        return pd.Index(self.layout.names)
+        layout = self.layout
+        if not layout.banded or any("|" in name for name in layout.location_columns):
+            return pd.Index(layout.names)
+        cuts = [pd.Index(self.model.cut_labels(block)) for block in self.spec.response.label_blocks()]
+        others = replace(layout, cut_labels=list).names
+        return cuts[0].append([*cuts[1:], pd.Index(others, dtype=cuts[0].dtype)])
 
     @property
     def is_robust(self) -> bool:

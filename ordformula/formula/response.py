@@ -1,6 +1,6 @@
 """The response: its levels in order, and each row's level."""
 
-from collections.abc import Collection, Mapping, Sequence, Set
+from collections.abc import Collection, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, TypeAlias
@@ -39,6 +39,7 @@ from ordformula.formula.weights import check_weights
 from ordformula.numerics.arrays import Bools, Floats, Ints
 
 _MOST_LEVELS_IN_TUPLE = 1000
+_LABELS_AT_ONCE = 10_000
 Levels: TypeAlias = tuple[Any, ...] | pd.Index
 
 
@@ -53,11 +54,18 @@ class Response:
     @cached_property
     def labels(self) -> tuple[str, ...]:
         """The occurring levels as distinct text, for parameters' names."""
-        if isinstance(self.levels, pd.Index) and self.levels.dtype.kind in "iuf":  # many, and all distinct
-            return tuple(map(as_text, self.levels.to_numpy()[self.occurs].tolist()))
         levels = [level for level, occurs in zip(self.levels, self.occurs, strict=True) if occurs]
         labels = tuple(map(as_text, levels))
         return labels if len(set(labels)) == len(labels) else tuple(map(repr, levels))
+
+    def label_blocks(self) -> Iterator[list[str]]:
+        """`labels` in blocks that overlap by one, so that a million numbers are never all text at once."""
+        if not (isinstance(self.levels, pd.Index) and self.levels.dtype.kind in "iuf"):
+            yield list(self.labels)
+            return
+        numbers = self.levels.to_numpy()[self.occurs]
+        for start in range(0, len(numbers) - 1, _LABELS_AT_ONCE):
+            yield list(map(as_text, numbers[start : start + _LABELS_AT_ONCE + 1].tolist()))
 
     @cached_property
     def values(self) -> Floats | None:

@@ -76,7 +76,7 @@ def contrast_root(estimate: Estimate, positions: Ints, matrix: Floats | None = N
     covariance = estimate.covariance
     root = covariance.root[positions]
     if covariance.band is not None and np.isin(positions, covariance.band_rows).any():
-        values, vectors = np.linalg.eigh(replace(covariance, root=covariance.root[:, :0]).block(positions))
+        values, vectors = np.linalg.eigh(replace(covariance, given=covariance.root[:, :0]).block(positions))
         root = np.hstack([root, vectors * np.sqrt(np.maximum(values, 0))])
     return root if matrix is None else matrix @ root
 

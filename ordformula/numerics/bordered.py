@@ -14,6 +14,13 @@ from scipy.linalg import lapack
 from ordformula.numerics.arrays import Bools, Floats, Ints
 
 _EMPTY = np.empty(0)
+_MOST_AT_ONCE = 500_000
+
+
+def column_blocks(n_rows: int, n_columns: int) -> list[slice]:
+    """Few enough columns at a time that the temporaries of a very tall matrix stay small."""
+    step = max(1, _MOST_AT_ONCE // n_rows, n_columns // 16)
+    return [slice(start, start + step) for start in range(0, n_columns, step)]
 
 
 @dataclass(frozen=True)
@@ -104,6 +111,9 @@ class BandInverse:
         return lapack.dpttrs(self.pivots, self.multipliers, right)[0] if right.size else right
 
     @cached_property
+    def _variances(self) -> Floats:
+        return self.variances()
+
     def variances(self) -> Floats:
         """The inverse's diagonal, from the pivots of eliminating downwards and upwards."""
         upwards = lapack.dpttrf(self.diagonal[::-1], self.beside[-2::-1])[0][::-1]
@@ -115,8 +125,8 @@ class BandInverse:
             rows = sparse.csr_array(rows)
             neighbours = rows[:, :-1].multiply(rows[:, 1:])
             if np.all((rows != 0).sum(axis=1) <= 1 + ((neighbours != 0).sum(axis=1) == 1)):
-                covariances = -self.multipliers * self.variances[1:]
-                return rows.power(2) @ self.variances + 2 * (neighbours @ covariances)
+                covariances = -self.multipliers * self._variances[1:]
+                return rows.power(2) @ self._variances + 2 * (neighbours @ covariances)
         result = np.empty(rows.shape[0])
         step = max(1, 2_000_000 // len(self.pivots))
         for start in range(0, len(result), step):
@@ -132,12 +142,13 @@ class Factored:
     def __init__(self, matrix: Bordered) -> None:
         self.definite = True
         self.band: BandInverse | None = None
-        self.reach = matrix.edge  # band inverse times edge
+        self._edge, self.n_band = matrix.edge, len(matrix.edge)
         self.complement = matrix.corner
         if len(matrix.diagonal):
             self.band = self._damped_band(matrix)
-            self.reach = self.band.solve(matrix.edge)
-            self.complement = matrix.corner - matrix.edge.T @ self.reach
+            self.complement = matrix.corner.copy()
+            for columns in column_blocks(*matrix.edge.shape):
+                self.complement[:, columns] -= matrix.edge.T @ self.band.solve(matrix.edge[:, columns])
         self._cholesky: Floats
         self._cholesky, failed = lapack.dpotrf(self.complement) if self.complement.size else (_EMPTY, 0)
         self.downhill: Floats | None = None  # a direction of negative curvature
@@ -175,25 +186,26 @@ class Factored:
         """Complete moves of the border by the band's best reply to them."""
         if self.band is None:
             return tail
-        moves = np.empty((len(self.reach) + len(tail), *tail.shape[1:]))
-        np.matmul(self.reach, -tail, out=moves[: len(self.reach)])
-        moves[len(self.reach) :] = tail
-        return moves
+        return np.concatenate([self.band.solve(self._edge @ -tail), tail])
 
     def solve(self, right: Floats) -> Floats:
-        head, tail = right[: len(self.reach)], right[len(self.reach) :]
+        head, tail = right[: self.n_band], right[self.n_band :]
         if self.band is not None:
-            tail = tail - self.reach.T @ head
+            tail = tail - self._edge.T @ self.band.solve(head)
         if self._repaired_root is not None:
             tail = self._repaired_root @ (self._repaired_root.T @ tail)
         elif tail.size:
             tail = lapack.dpotrs(self._cholesky, tail)[0]
         if self.band is None:
             return tail
-        return np.concatenate([self.band.solve(head) - self.reach @ tail, tail])
+        return np.concatenate([self.band.solve(head - self._edge @ tail), tail])
 
-    def root(self) -> Floats:
-        """R such that the inverse is R R' plus the band's own inverse."""
+    @cached_property
+    def _border_root(self) -> Floats:
         if self._repaired_root is not None:
-            return self.with_band(self._repaired_root)
-        return self.with_band(lapack.dtrtri(self._cholesky)[0] if self.complement.size else self.complement)
+            return self._repaired_root
+        return lapack.dtrtri(self._cholesky)[0] if self.complement.size else self.complement
+
+    def root(self, columns: slice = slice(None)) -> Floats:
+        """Columns of R, such that the inverse is R R' plus the band's own inverse."""
+        return self.with_band(self._border_root[:, columns])

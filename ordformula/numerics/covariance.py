@@ -1,27 +1,61 @@
 """A covariance matrix as an operator, so that a large one is never formed."""
 
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ordformula.numerics.arrays import Floats, Ints
-from ordformula.numerics.bordered import BandInverse
+from ordformula.numerics.bordered import BandInverse, column_blocks
+
+
+class TallRoot(NamedTuple):
+    """A root that is made a few columns at a time, so that standard errors never need all of it."""
+
+    columns: Callable[[slice], Floats]
+    shape: tuple[int, int]
+
+
+def _composed(function: Callable[[Floats], Floats], root: TallRoot, columns: slice) -> Floats:
+    return function(root.columns(columns))
 
 
 @dataclass(frozen=True)
 class Covariance:
     """root root', plus gain^2 times the inverse of a band on the rows `band_rows`."""
 
-    root: Floats
+    given: Floats | TallRoot
     band: BandInverse | None = None
     band_rows: Ints = field(default_factory=lambda: np.empty(0, int))
     gain: float = 1.0
 
+    @cached_property
+    def root(self) -> Floats:
+        if not isinstance(self.given, TallRoot):
+            return self.given
+        root = np.empty(self.given.shape)
+        for columns in column_blocks(*root.shape):
+            root[:, columns] = self.given.columns(columns)
+        return root
+
+    def mapped(self, function: Callable[[Floats], Floats], gain: float) -> "Covariance":
+        """The covariance after a square linear map, given as its action on columns and on the band."""
+        if not isinstance(self.given, TallRoot):
+            return replace(self, given=function(self.given), gain=gain)
+        return replace(
+            self, given=TallRoot(partial(_composed, function, self.given), self.given.shape), gain=gain
+        )
+
     def diagonal(self) -> Floats:
-        variances = np.einsum("ij,ij->i", self.root, self.root)
+        given, variances = self.given, np.zeros(self.given.shape[0])
+        for part in (
+            map(given.columns, column_blocks(*given.shape)) if isinstance(given, TallRoot) else [given]
+        ):
+            variances += np.einsum("ij,ij->i", part, part)
         if self.band is not None:
-            variances[self.band_rows] += self.gain**2 * self.band.variances
+            variances[self.band_rows] += self.gain**2 * self.band.variances()
         return variances
 
     def variances(self, jacobian: Any) -> Floats:

@@ -74,9 +74,11 @@ def ascend(
             step[moving], settled = factored.downhill / np.abs(factored.downhill).max(), False
         moved = None
         if not settled and iterations < most_iterations:
-            del factored  # as large as the information, of which the search makes another
+            del factored  # the search makes another information, so let go of this one
+            here = Derivatives(here.value, here.gradient)
             moved = _search(evaluate, x, here, step, bounds, radius)
             if moved is None:
+                here = evaluate(x)
                 factored = _direction(here, x, free, bounds)[2]
         if moved is None:
             break
@@ -119,9 +121,10 @@ def _search(
     radius: float,
 ) -> tuple[Floats, Derivatives] | None:
     """Shorten the step until the value rises."""
-    room = np.where(step > 0, bounds[1], bounds[0]) - x
+    ends = np.flatnonzero(np.isfinite(bounds[0]) & (step != 0))
+    room = np.where(step[ends] > 0, bounds[1][ends], bounds[0][ends]) - x[ends]
     # A hair past the bound, so that the clip lands exactly on it.
-    to_bound = (1 + 1e-9) / max(float((step / room).max(where=step != 0, initial=0)), 1e-300)
+    to_bound = (1 + 1e-9) / max(float((step[ends] / room).max(initial=0)), 1e-300)
     fraction = min(1.0, radius / float(np.abs(step).max()), to_bound)
     slope, rounding = float(step @ here.gradient), 2e-14 * (1 + abs(here.value))
     for attempt in range(40):

@@ -14,6 +14,7 @@ from dataclasses import replace
 from functools import partial
 
 import pandas as pd
+import pyarrow
 
 from ordformula import OrdformulaWarning, compare_families, ordfit
 from tests.benchmarks.peers import best_time, time_peer
@@ -30,11 +31,15 @@ def fit_and_errors(workload, data):
 def measure(workload, data):
     """Our time, log-likelihood and peak memory, with the limit of 3 times the input plus 100 MB."""
     seconds, (fit, *_) = best_time(partial(fit_and_errors, workload, data))
+    loglik, in_arrow = fit.loglik, pyarrow.total_allocated_bytes()
     tracemalloc.start()
-    fit_and_errors(workload, data)
-    peak = tracemalloc.get_traced_memory()[1] / MEGABYTE
+    kept = fit_and_errors(workload, data)
+    at_end, peak = tracemalloc.get_traced_memory()
+    # pandas keeps the parameters' names in Arrow's memory, which tracemalloc does not see.
+    peak = max(peak, at_end + pyarrow.total_allocated_bytes() - in_arrow) / MEGABYTE
+    del kept
     tracemalloc.stop()
-    return seconds, fit.loglik, peak, 3 * data.memory_usage(deep=True).sum() / MEGABYTE + 100
+    return seconds, loglik, peak, 3 * data.memory_usage(deep=True).sum() / MEGABYTE + 100
 
 
 def peers(arguments):
@@ -146,6 +151,7 @@ def calls(arguments):
         fits[f"{rows:,} rows (ms)"] = ordfit(workload.formula, data), data
     for name, call in CALLS.items():
         with warnings.catch_warnings(action="ignore", category=OrdformulaWarning):
+            call(*next(iter(fits.values())))  # late imports
             times = {label: 1000 * best_time(partial(call, *pair), 0.2)[0] for label, pair in fits.items()}
         yield {"call": f"`{name}`", **times}
 

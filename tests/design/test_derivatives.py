@@ -10,7 +10,8 @@ from ordformula.estimation.build import build
 from ordformula.estimation.objective import differentiate
 from ordformula.estimation.optimum import cold_start
 from ordformula.estimation.options import Options
-from ordformula.formula import Request, read
+from ordformula.formula import Request, read, response
+from ordformula.numerics import bordered
 
 FAMILIES = [
     *families.available()["name"],
@@ -107,3 +108,17 @@ def test_row_gradients_sum_to_the_gradient(ratings, model):
     terms = problem.model.terms(cuts.z, chunk.y, point.distribution, False)
     rows = row_gradients(problem.layout, cuts, terms.gradient)
     assert rows.sum(axis=0) == pytest.approx(problem.objective.evaluate([point])[0].gradient)
+
+
+def test_a_very_long_band_is_worked_in_blocks_to_the_same_answer(ratings, monkeypatch):
+    data = ratings.assign(y=ratings.y + np.random.default_rng(2).normal(size=len(ratings)))
+    data = pd.concat([data.assign(y=data.y + shift) for shift in (0, 0.1, 0.2)])
+    whole = ordfit("y ~ x + g", data)
+    expected = whole.se, whole.vcov
+    monkeypatch.setattr(bordered, "_MOST_AT_ONCE", 1)
+    monkeypatch.setattr(response, "_LABELS_AT_ONCE", 7)
+    monkeypatch.setattr(source, "CHUNK_ROWS", 100)
+    blocks = ordfit("y ~ x + g", data)
+    pd.testing.assert_series_equal(blocks.se, expected[0])
+    pd.testing.assert_frame_equal(blocks.vcov, expected[1])
+    assert list(blocks.se.index) == blocks._estimate.problem.layout.names
