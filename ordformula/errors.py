@@ -29,7 +29,8 @@ def warn(message: str) -> None:
     """Warn at the user's own line, however deep in the package the cause was found."""
     frame: FrameType | None = sys._getframe()
     level = 1
-    while frame and frame.f_globals.get("__name__", "").partition(".")[0] in ("ordformula", "functools"):
+    inside = ("ordformula", "functools", "numpy")  # the last two wrap our functions
+    while frame and frame.f_globals.get("__name__", "").partition(".")[0] in inside:
         frame, level = frame.f_back, level + 1
     warnings.warn(message, OrdformulaWarning, stacklevel=level)
 
