@@ -114,11 +114,12 @@ class Estimate:
         held = held if search else {**optimum.coordinates.held, **held}
         starts = [] if origin.separation else [(origin.point, origin.x)]
         moved = [position for position in held if self.has_error[position]]
-        if starts and 0 < len(moved) <= 50 and not (self.problem.is_robust or search):
+        is_plain = self.spread.band is None and not self.problem.is_robust
+        if starts and 0 < len(moved) <= 50 and is_plain and not search:
             # The other parameters' best linear reply to the change saves a pass or two.
             change = np.array([held[at] for at in moved]) - origin.coordinates.natural(origin.x)[moved]
             x = origin.x + self.spread.root @ np.linalg.lstsq(self.covariance.root[moved], change)[0]
-            if self.spread.band is None and np.abs(x - origin.x).max() < 2:
+            if np.abs(x - origin.x).max() < 2:
                 x = np.clip(x, *origin.coordinates.bounds)
                 starts.insert(0, (origin.coordinates.point(x), x))
         return maximise(self.problem, held, starts, search, tolerance)
