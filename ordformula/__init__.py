@@ -7,6 +7,7 @@ from ordformula.errors import OrdformulaError, OrdformulaWarning
 from ordformula.fit import Fit
 from ordformula.fit.comparison import anova, compare_families
 from ordformula.fit.tables import side_by_side
+from ordformula.version import __version__ as __version__
 
 __all__ = [
     "Fit",

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
+from ordformula import version
 from ordformula.errors import warn
 from ordformula.estimation.estimate import Estimate
 from ordformula.estimation.options import Options
@@ -23,8 +24,19 @@ from ordformula.formula import Request
 class Fit(Results, Inference, Checking, Prediction, Grouped, Reporting):
     """A fitted model, made by `ordfit`. It is immutable, and its pickle opens in the same version."""
 
+    def __new__(cls, *arguments: Any, **keywords: Any) -> "Fit":
+        if not arguments and not keywords:  # as only a pickle with no stamp calls it
+            version.check(None)
+        return super().__new__(cls)
+
     def __init__(self, estimate: Estimate) -> None:
         vars(self)["_estimate"] = estimate
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return version.stamped, (version.Stamp(), type(self)), vars(self)
+
+    def __deepcopy__(self, memo: Any) -> "Fit":
+        return self
 
     def __setattr__(self, name: str, value: Any) -> None:
         raise AttributeError("A fit is immutable. Use update() to make another.")
