@@ -1,7 +1,6 @@
 """Expressions on part of the rows. Where one needs all of them, it stops and asks."""
 
 import contextlib
-import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -140,7 +139,7 @@ def _ignores_groups(expression: Expression, table: Table) -> bool:
     table = table.take(slice(_PROBE_ROWS))
     for name in expression.program.variables:
         probe = replace(table, columns={**table.columns, name: table[name][np.zeros(table.n_rows, int)]})
-        with contextlib.suppress(OrdformulaError), warnings.catch_warnings(action="ignore"):
+        with contextlib.suppress(OrdformulaError):
             if not expression.holds_for_subsets(probe, expression.evaluate(probe)):
                 return False
     return True
