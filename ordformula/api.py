@@ -12,6 +12,8 @@ from ordformula.formula import Request
 
 # What R and statsmodels call our arguments.
 _ELSEWHERE = {"link": "family", "distr": "family", "nAGQ": "quadrature", "freq_weights": "weights"}
+# The arguments of GEE and mixed models in geepack, multgee and statsmodels.
+_OF_REPEATED_MEASURES = ("corstr", "cov_struct", "id", "groups")
 
 
 def ordfit(
@@ -37,6 +39,7 @@ def ordfit(
     populations: str | Sequence[str] | None = None,
     add: float = 0,
     missing: str = "drop",
+    na_values: Sequence[Any] | Mapping[str, Sequence[Any]] | None = None,
     **others: Any,
 ) -> Fit:
     """Fit a regression model to an ordered or other categorical response.
@@ -65,6 +68,8 @@ def ordfit(
         populations: The columns whose distinct values are the table's rows, for `gof()` and WLS.
         add: A constant that WLS adds to every cell.
         missing: `"drop"` rows with missing values, or `"raise"` an error.
+        na_values: Values to read as missing, here and in new data: a list for the response, such as
+            `[98, 99]`, or `{column: list}`.
         **others: Refused, with the nearest argument's name.
 
     Raises:
@@ -74,6 +79,12 @@ def ordfit(
         name = next(iter(others))
         if name in _ELSEWHERE:
             raise OrdformulaError(f"Unknown argument {name!r}. Here it is called {_ELSEWHERE[name]}=.")
+        if name in _OF_REPEATED_MEASURES:
+            raise OrdformulaError(
+                f"Unknown argument {name!r}. For repeated measures, cluster='id' gives population-averaged "
+                "effects with robust errors, as GEE with an independence working correlation does; no other "
+                "is offered. A random term in the formula, + (1 | id), gives subject-specific effects."
+            )
         raise unknown("argument", name, ["family", *(ordfit.__kwdefaults__ or ())])
     options = Options(
         families.get(family),
@@ -89,7 +100,7 @@ def ordfit(
         add,
     )
     request = Request(
-        formula, scale, nominal, levels, weights, sampling_weights, cluster, populations, missing,
+        formula, scale, nominal, levels, weights, sampling_weights, cluster, populations, missing, na_values,
         context=caller_names(),
     )  # fmt: skip
     return fit_model(request, options, data)

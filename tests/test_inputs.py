@@ -346,3 +346,9 @@ def test_far_predictions(table_b):
 def test_a_stray_star_is_refused(table_b, formula):
     with pytest.raises(OrdformulaError, match="stray"):
         ordfit(formula, table_b)
+
+
+@pytest.mark.parametrize("keyword", ["corstr", "cov_struct", "id", "groups"])
+def test_the_arguments_of_gee_point_to_clusters_and_random_terms(keyword):
+    with pytest.raises(OrdformulaError, match=r"cluster=.*\(1 \| id\)"):
+        ordfit("y ~ 1", {"y": [1, 2]}, **{keyword: "exchangeable"})

@@ -9,6 +9,7 @@ import numpy as np
 
 from ordformula.errors import OrdformulaError
 from ordformula.formula.frames import Frame
+from ordformula.formula.missing import Values, read_without
 from ordformula.formula.observations import Observations
 from ordformula.formula.schema import as_identifier, find_gaps, refuse_infinities
 from ordformula.formula.table import Coded, Column, Table
@@ -26,12 +27,20 @@ class Roles:
     sampling_weights: Any
     cluster: Any
     missing: str
+    na_values: Mapping[str, Values]
 
     @property
     def columns(self) -> list[str]:
         """The columns that they name."""
         names = map(column_name, (self.weights, self.sampling_weights, self.cluster))
         return [name for name in names if name is not None]
+
+    def read(self, keyword: str, frame: Frame) -> Column | None:
+        """The values of one of the arguments, whether it is an array or a column's name."""
+        argument = getattr(self, keyword)
+        if isinstance(argument, str):
+            return read_without(frame, argument, self.na_values)
+        return read_argument(argument, keyword, frame)
 
     def check_gaps(self, gaps: Mapping[str, int]) -> None:
         """Refuse missing values, if the caller asked for that."""
@@ -89,14 +98,14 @@ class Batch:
 
 def gather(frame: Frame, names: Collection[str], roles: Roles, terms: Mapping[str, str]) -> Batch:
     """Read the named columns and the weights, and drop the incomplete rows."""
-    columns = {name: frame.column(name) for name in names}
-    cluster = read_argument(roles.cluster, "cluster", frame)
+    columns = {name: read_without(frame, name, roles.na_values) for name in names}
+    cluster = roles.read("cluster", frame)
     checked = columns if cluster is None else {**columns, column_name(roles.cluster) or _CLUSTER: cluster}
     gaps, suspects = find_gaps(checked)
     counts = {name: int(rows.sum()) for name, rows in gaps.items()}
     roles.check_gaps(counts)
-    frequency = read_argument(roles.weights, "weights", frame)
-    sampling = read_argument(roles.sampling_weights, "sampling_weights", frame)
+    frequency = roles.read("weights", frame)
+    sampling = roles.read("sampling_weights", frame)
     source = compact(np.arange(frame.n_rows))
     batch = Batch(Table(columns, frame.n_rows), source, frequency, sampling, cluster, counts)  # type: ignore[arg-type]
     if gaps:

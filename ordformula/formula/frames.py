@@ -197,15 +197,6 @@ def _from_labels(codes: Any, labels: list[Any], name: str) -> Column:
 
 
 def _without_blanks(coded: Coded) -> Coded:
-    blank = [
-        position
-        for position, label in enumerate(coded.levels)
-        if isinstance(label, str) and not label[:1].isalnum() and not squeezed(label)
-    ]
-    if not blank:
-        return coded
-    kept = np.ones(len(coded.levels), dtype=bool)
-    kept[blank] = False
-    levels = tuple(label for label, keep in zip(coded.levels, kept, strict=True) if keep)
-    codes = translate(coded.codes, np.where(kept, kept.cumsum() - 1, -1))
-    return Coded(codes, levels, coded.ordered, None if coded.declared is None else levels)
+    return coded.without(
+        [isinstance(label, str) and not label[:1].isalnum() and not squeezed(label) for label in coded.levels]
+    )

@@ -14,6 +14,7 @@ from ordformula.formula.factors import TIMES, Factor, check_level_count, learn_f
 from ordformula.formula.frames import Frame, snapshot
 from ordformula.formula.labels import as_number, label_warnings
 from ordformula.formula.limits import MAX_COLUMNS, too_many_columns
+from ordformula.formula.numerals import refuse_bounds
 from ordformula.formula.outcome import Outcome, count_levels
 from ordformula.formula.parts import Part, RandomTerm, make_part
 from ordformula.formula.request import Plan, Request, make_plan
@@ -54,6 +55,8 @@ def learn(
         raise OrdformulaError(f"There are no rows to fit: {cause}.")
     outcome, response, batch, y = _read_response(plan, batch, notes)
     schema, columns = learn_schema(plan, batch.table)
+    for name in plan.bare:
+        refuse_bounds(name, columns[name], is_response=False)
     total = n_observations or (len(y) if batch.frequency is None else batch.frequency.sum())
     factors, table = _learn_factors(plan, schema, Table(columns, len(y)), batch, total, notes)
     parts = _make_parts(plan, factors)
@@ -79,6 +82,8 @@ def _read_response(plan: Plan, batch: Batch, notes: list[Note]) -> tuple[Outcome
     elif levels is not None:
         codes = code_against(outcome.name, values[0], levels, batch.counted(), batch.frequency)
     else:
+        if plan.request.ordered:
+            refuse_bounds(outcome.name, values[0], is_response=True)
         codes, levels, warnings = find_levels(outcome.name, values[0], plan.request.ordered)
         notes += warnings
     batch, codes = batch.positive(codes)
@@ -91,7 +96,7 @@ def _read_response(plan: Plan, batch: Batch, notes: list[Note]) -> tuple[Outcome
 
 def learn_schema(plan: Plan, table: Table) -> tuple[Schema, dict[str, Column]]:
     """The columns in normal form, with only the levels that occur."""
-    bare = {bound.atom.column for bound in plan.atoms.values()}
+    bare = set(plan.bare)
     labelled = {bound.program.labelled for bound in plan.atoms.values() if bound.program}
     columns: dict[str, Column] = {}
     empty: dict[str, Column] = {}

@@ -11,10 +11,13 @@ from ordformula.formula.compiler import arguments
 from ordformula.formula.factors import Bound, bind
 from ordformula.formula.frames import Frame, unknown_column
 from ordformula.formula.functions import FACTOR_MAKERS
+from ordformula.formula.missing import NaValues
+from ordformula.formula.numerals import refuse_labelled_numbers
 from ordformula.formula.outcome import Outcome, bind_response, make_outcome
 from ordformula.formula.response import declared_levels
 from ordformula.formula.scope import Scope, capture
 from ordformula.formula.syntax import parse
+from ordformula.formula.table import Coded
 from ordformula.formula.terms import Atom, Parsed
 from ordformula.formula.weights import snapshot_argument, source_column
 
@@ -39,6 +42,7 @@ class Request:
     cluster: Any = None
     populations: Any = None
     missing: str = "drop"
+    na_values: Any = None
     ordered: bool = True
     context: Mapping[str, Any] = field(default_factory=dict)
 
@@ -71,10 +75,25 @@ class Plan:
         """The columns of the observations' table."""
         return dict.fromkeys([*self.predictors, *self.groups.values(), *(self.request.populations or ())])
 
+    @property
+    def columns_used(self) -> set[str]:
+        """Every column that the fit reads."""
+        return {*self.variables, *self.outcome.variables, *self.roles.columns}
+
+    @property
+    def bare(self) -> list[str]:
+        """The columns that are terms as they stand, with no function around them."""
+        return [bound.atom.column for bound in self.atoms.values() if bound.atom.column is not None]
+
     def gather(self, frame: Frame) -> Batch:
         """A frame's complete rows."""
         names = {**self.variables, **dict.fromkeys(self.outcome.variables)}
         batch = gather(frame, names, self.roles, self.predictors)
+        for name in self.bare:
+            if isinstance(column := batch.table[name], Coded) and column.declared is not None:
+                # Its na_values count: without them it would pass for a factor that was meant.
+                whole: Any = frame.column(name) if name in self.roles.na_values else column
+                refuse_labelled_numbers(name, whole.levels)
         for bound in self.atoms.values() if batch.gaps else ():
             lacking = [name for name in bound.variables if name in batch.gaps]
             if lacking and _HANDLES_MISSING.search(bound.source or ""):
@@ -92,7 +111,10 @@ def make_plan(request: Request, frame: Frame) -> Plan:
         keyword: snapshot_argument(getattr(request, keyword), keyword, frame)
         for keyword in ("weights", "sampling_weights", "cluster")
     }
-    roles = Roles(**arrays, missing=choose("value of missing=:", request.missing, ("drop", "raise")))
+    roles = Roles(
+        **arrays, missing=choose("value of missing=:", request.missing, ("drop", "raise")), na_values={}
+    )
+    na_values = NaValues.of(request.na_values, columns)
     texts = {"location": request.formula, "nominal": request.nominal, "scale": request.scale}
     parts = {key: parse(text) for key, text in texts.items() if text is not None or key == "location"}
     response = parts["location"].response
@@ -128,12 +150,17 @@ def make_plan(request: Request, frame: Frame) -> Plan:
     )
     populations = _population_columns(request.populations, frame)
     kept = replace(
-        request, **arrays, levels=declared_levels(request.levels), populations=populations, context=scope
+        request,
+        **arrays,
+        levels=declared_levels(request.levels),
+        populations=populations,
+        na_values=na_values,
+        context=scope,
     )
     formula = f"{response.source} ~ {parts['location'].spell()}" if has_dot else request.formula
-    return Plan(
-        kept, formula, parts, make_outcome(response, sources, scope), atoms, predictors, groups, roles, scope
-    )
+    outcome = make_outcome(response, sources, scope)
+    roles = replace(roles, na_values=na_values.resolved(outcome))
+    return Plan(kept, formula, parts, outcome, atoms, predictors, groups, roles, scope)
 
 
 def _atoms(key: str, parsed: Parsed) -> list[Atom]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property, reduce
+from functools import cached_property, partial, reduce
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ from ordformula.errors import OrdformulaError
 from ordformula.formula.batch import Roles, gather
 from ordformula.formula.factors import Factor
 from ordformula.formula.frames import Frame
+from ordformula.formula.missing import read_without
 from ordformula.formula.observations import Observations
 from ordformula.formula.outcome import Outcome
 from ordformula.formula.parts import Part, RandomTerm
@@ -85,14 +86,13 @@ class Spec:
 
     def hold(self, frame: Frame, allows_unseen: bool) -> tuple[NewRows, list[str]]:
         """A frame's rows, and the columns that may hold infinities. An allowed unseen level is missing."""
-        columns = {name: self.schema.hold(name, frame.column(name), allows_unseen) for name in self.required}
+        read = partial(read_without, frame, na_values=self.roles.na_values)
+        columns = {name: self.schema.hold(name, read(name), allows_unseen) for name in self.required}
         gaps, suspects = find_gaps(columns)
         for name in (name for term in self.random for name in term.variables if name not in self.required):
             like = self.schema.columns[name]
             absent = Coded(np.full(frame.n_rows, -1), like.levels if isinstance(like, Coded) else ())
-            columns[name] = self.schema.hold(
-                name, frame.column(name) if name in frame.names else absent, True
-            )
+            columns[name] = self.schema.hold(name, read(name) if name in frame.names else absent, True)
         complete = ~reduce(np.logical_or, gaps.values(), np.zeros(frame.n_rows, dtype=bool))
         table = Table(columns, frame.n_rows)
         return NewRows(table.take(complete) if gaps else table, complete, frame.index), suspects

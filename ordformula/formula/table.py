@@ -1,5 +1,6 @@
 """The normal form of data: float64 arrays and coded labels."""
 
+import itertools
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -50,6 +51,15 @@ class Coded:
         new_codes[kept] = np.arange(len(kept))
         levels = tuple(self.levels[position] for position in kept)
         return replace(self, codes=translate(self.codes, new_codes), levels=levels)
+
+    def without(self, unwanted: Sequence[bool]) -> "Coded":
+        """Without the levels that are marked. Their rows become missing."""
+        if not any(unwanted):
+            return self
+        kept = ~np.array(unwanted)
+        levels = tuple(itertools.compress(self.levels, kept))
+        codes = translate(self.codes, np.where(kept, kept.cumsum() - 1, -1))
+        return Coded(codes, levels, self.ordered, None if self.declared is None else levels)
 
     def to_categorical(self) -> pd.Categorical:
         """The same labels for pandas."""

@@ -31,7 +31,7 @@ _SAMPLE_VALUES = 2_000_000
 def read_partitions(request: Request, data: Any, needs_cells: bool) -> Dataset:
     """The dataset's rows are all the cells where those are few, and otherwise a sample."""
     plan = _make_plan(request, data)
-    names = {*plan.variables, *plan.outcome.variables, *plan.roles.columns}
+    names = plan.columns_used
     partitions = Partitions.of(data, names)
     quota = min(_SAMPLE_ROWS, _SAMPLE_VALUES // len(names)) // len(partitions) + 1
     lenient = replace(plan, roles=replace(plan.roles, missing="drop"))
