@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from formulaic import transforms
 
 from ordformula.formula.limits import MAX_COLUMNS, check_memory
 from ordformula.numerics.arrays import Floats
@@ -112,19 +111,22 @@ def standardize(
 def poly(x: Any, degree: int = 1, raw: bool = False, *, memory: Memory) -> pd.DataFrame:
     """Orthonormal polynomials, or plain powers."""
     x, degree, state = basis_numbers(x), _whole(degree, "the degree", MAX_DEGREE), memory.state
-    if not state:
+    if is_new := not state:
         _training_numbers(x, degree, "poly")
         # The recurrence runs on a unit range, where its norms neither overflow nor vanish.
-        state.update(origin=x.min(), unit=np.ptp(x), alpha={}, norms2={})
-        z = (x - state["origin"]) / state["unit"]
-        before, current = np.zeros(len(x)), np.ones(len(x))
-        for k in range(degree + 1):
-            state["norms2"][k] = norm = memory.total(current**2)
-            state["alpha"][k] = alpha = memory.total(z * current**2) / norm
-            before, current = current, (z - alpha) * current - norm / state["norms2"][max(k - 1, 0)] * before
+        state.update(origin=x.min(), unit=np.ptp(x), alpha=[], norms2=[])
     if raw:
-        return pd.DataFrame(np.asarray(transforms.poly(x, degree, raw=True)))
-    return _numbered(transforms.poly((x - state["origin"]) / state["unit"], degree, _state=state))
+        return pd.DataFrame(np.column_stack([x**power for power in range(1, degree + 1)]))
+    # Forsythe's three-term recurrence.
+    z, alpha, norms2 = (x - state["origin"]) / state["unit"], state["alpha"], state["norms2"]
+    basis, before, current = np.empty((degree + 1, len(x))), np.zeros(len(x)), np.ones(len(x))
+    for k in range(degree + 1):
+        if is_new:
+            norms2.append(memory.total(current**2))
+            alpha.append(memory.total(z * current**2) / norms2[k])
+        basis[k] = current / np.sqrt(norms2[k])
+        before, current = current, (z - alpha[k]) * current - norms2[k] / norms2[max(k - 1, 0)] * before
+    return _numbered(basis[1:].T)
 
 
 def _numbered(basis: Any) -> pd.DataFrame:

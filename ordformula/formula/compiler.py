@@ -20,6 +20,7 @@ _PLACES = {
     "power": "with one argument, whose exponent is estimated: y ~ power(x). For a fixed power write I(x^2)",
     "cbind": "as the response: cbind(low, mid, high) ~ x",
 }
+_COMPARISONS = {ast.Eq: "eq", ast.NotEq: "ne", ast.Lt: "lt", ast.LtE: "le", ast.Gt: "gt", ast.GtE: "ge"}
 
 
 @dataclass(frozen=True)
@@ -120,14 +121,22 @@ class _Rewriter(ast.NodeTransformer):
         self.n_reads += 1
         return name
 
+    def called(self, node: ast.AST) -> str | None:
+        """The name of the function, if the node is a call."""
+        return _dotted(node.func, self.aliases) if isinstance(node, ast.Call) else None
+
     def outside(self, name: str, role: str) -> ast.expr:
         self.uses[name, role] = None
         return _ask("name", name, role == "function")
 
-    def site(self) -> int | None:
-        """A number under which a node keeps its state; none in a loop, where the node runs many times."""
-        self.n_sites += 1
-        return None if self.loop_depth else self.n_sites
+    def site(self, n_arguments: int = 0) -> int | None:
+        """A number under which a node keeps its state; none in a loop, where the node runs many times.
+
+        The numbers after it are reserved for its arguments.
+        """
+        site = self.n_sites + 1
+        self.n_sites = site + n_arguments
+        return None if self.loop_depth else site
 
     def kept(self, node: ast.expr, n_reads_before: int) -> ast.expr:
         """Let a node that reads columns be frozen if it turns out to be a summary of them."""
@@ -158,6 +167,11 @@ class _Rewriter(ast.NodeTransformer):
         return ast.Attribute(self.visit(base), self.aliases.get(node.attr, node.attr), ast.Load())
 
     def visit_Subscript(self, node: ast.Subscript) -> ast.expr:
+        if (name := self.called(node.value)) in ("c", "seq", "quantile"):
+            raise OrdformulaError(
+                f"{name}(...)[i] counts from 1 in R and from 0 in Python. Ask for the value itself, as in "
+                "quantile(x, 0.25), or look values up with k.map({1: 10, 2: 20})."
+            )
         before = self.n_reads
         self.generic_visit(node)
         if not isinstance(node.slice, ast.Slice | ast.Tuple):
@@ -171,15 +185,18 @@ class _Rewriter(ast.NodeTransformer):
         self.call_depth += 1
         call = self.call(node)
         self.call_depth -= 1
-        return self.kept(_ask("unmarked", call), before)
+        return self.kept(_ask("unmarked", self.site(), call), before)
 
     def factor_argument(self, node: ast.expr) -> ast.expr:
         """The thing to be marked as a factor: a bare column stays coded, and so costs nothing."""
         if name := self.column(node):
             self.labelled = None if self.call_depth else name
             return _ask("raw", name)
-        if isinstance(node, ast.Call) and _dotted(node.func, self.aliases) in FACTOR_MAKERS:
-            return self.call(node)
+        match node:
+            case ast.Call(ast.Name("I"), [inner]) if self.called(inner) in FACTOR_MAKERS:
+                return self.factor_argument(inner)  # I() keeps a factor's contrasts.
+            case ast.Call() if self.called(node) in FACTOR_MAKERS:
+                return self.call(node)
         self.call_depth += 1
         visited = self.visit(node)
         self.call_depth -= 1
@@ -203,7 +220,7 @@ class _Rewriter(ast.NodeTransformer):
                 values.append(self.factor_argument(value))
             else:
                 values.append(self.argument(value, is_lookup or (takes_options and position > 0)))
-        call = _ask("call", self.site(), function, *values)
+        call = _ask("call", self.site(len(values)), function, *values)
         for keyword in node.keywords:
             real_name = self.aliases.get(keyword.arg or "", keyword.arg)
             call.keywords.append(ast.keyword(real_name, self.argument(keyword.value, takes_options)))
@@ -231,9 +248,9 @@ class _Rewriter(ast.NodeTransformer):
         return _ask("logical", "and" if isinstance(node.op, ast.And) else "or", *map(self.visit, node.values))
 
     def visit_Compare(self, node: ast.Compare) -> ast.AST:
-        if len(node.ops) == 1 and isinstance(node.ops[0], ast.Eq | ast.NotEq):
+        if len(node.ops) == 1 and type(node.ops[0]) in _COMPARISONS:
             sides = self.visit(node.left), self.visit(node.comparators[0])
-            return _ask("compare", isinstance(node.ops[0], ast.Eq), *sides)
+            return _ask("compare", _COMPARISONS[type(node.ops[0])], *sides)
         if len(node.ops) > 1 or not isinstance(node.ops[0], ast.In | ast.NotIn):
             return self.generic_visit(node)
         before = self.n_reads

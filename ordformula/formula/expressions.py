@@ -1,27 +1,35 @@
 """Evaluates an expression on a table, keeping what it learned from the training rows."""
 
-import warnings
+import operator
 from dataclasses import dataclass, field, replace
-from functools import reduce
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from formulaic import FactorValues
 from formulaic.transforms.contrasts import Contrasts
 
 from ordformula.errors import OrdformulaError, listing
+from ordformula.formula import vectors
 from ordformula.formula.bases import LEARNERS, Memory
 from ordformula.formula.compiler import RUNNER, Program, compile_expression
+from ordformula.formula.formulaic_private import is_stateful, unwrapped, with_state
 from ordformula.formula.frames import read_column
 from ordformula.formula.functions import (
     FACTOR_MAKERS,
     NAMES,
     ROW_WISE,
+    SUMMARIES,
     Marked,
+    as_factor,
     compact_factor,
     comparable,
+    factor,
+    interaction,
+    make_contrasts,
+    ordered,
+    relevel,
     to_series,
+    with_levels,
 )
 from ordformula.formula.labels import refuse_numbers_as_text
 from ordformula.formula.limits import MAX_REPEATED_ROWS
@@ -32,7 +40,7 @@ from ordformula.numerics.arrays import Floats, Ints
 _LEARNERS = {id(function) for function in LEARNERS.values()}
 _TRUSTED = _LEARNERS | {id(function) for function in (ROW_WISE | FACTOR_MAKERS).values()}
 _KNOWN = {id(function) for function in NAMES.values()}
-_LABELLERS = (FACTOR_MAKERS["factor"], FACTOR_MAKERS["ordered"])
+_SUMMARIES = {id(function) for function in SUMMARIES.values()}
 
 
 @dataclass(frozen=True)
@@ -84,25 +92,56 @@ class Evaluation:
         return to_series(column if isinstance(column, Coded) else column.astype(np.float64))
 
     def call(self, site: int | None, function: Any, /, *values: Any, **options: Any) -> Any:
+        """Call a function. `site` numbers the call, and the numbers after it are its arguments'."""
+        if isinstance(function, type) and issubclass(function, Contrasts):
+            return make_contrasts(function, *values, **options)
         if isinstance(function, np.ufunc):
-            values = tuple(map(self.number, values))  # On booleans a ufunc would work in float16.
-        elif id(function) not in _TRUSTED:
-            self.is_trusted &= isinstance(function, type) and issubclass(function, Contrasts)
-        if "na.rm" in options and id(function) in _KNOWN:
-            del options["na.rm"]  # Incomplete rows are gone already.
-        if "labels" in options and len(values) == 1 and site and function in _LABELLERS:
-            # Labels go with the training rows' levels, of which later rows may have only some.
+            if len(values) > function.nin:  # NumPy would write its result into the next argument.
+                raise ValueError(f"{function.__name__}() takes {function.nin} argument(s), not {len(values)}")
+            values = tuple(map(vectors.as_count, values))  # On booleans a ufunc would work in float16.
+        else:
+            self.is_trusted &= id(function) in _TRUSTED
+        if id(function) in _KNOWN:
+            values, options = self._r_arguments(site, function, values, options)
+        if id(function) in _LEARNERS:
+            options["memory"] = Memory(self._state(site), self.frequency)
+        elif is_stateful(function):
+            function, self.heeds_frequency = with_state(function, self._state(site)), False
+        return unwrapped(function(*values, **options))
+
+    def _state(self, site: int | None) -> dict[str, Any]:
+        return {} if site is None else self.states.setdefault(site, {})
+
+    def _r_arguments(
+        self, site: int | None, function: Any, values: tuple[Any, ...], options: dict[str, Any]
+    ) -> tuple[tuple[Any, ...], dict[str, Any]]:
+        """The arguments of one of R's functions, with the levels that the training rows gave its factors."""
+        drops_undefined = options.pop("na.rm", False)
+        if id(function) not in _LEARNERS:
+            options = {name.replace(".", "_"): value for name, value in options.items()}
+        if id(function) in _SUMMARIES:
+            values = tuple(vectors.summarised(value, drops_undefined) for value in values)
+        elif function is relevel and values:
+            values = (self._declared(site, as_factor(values[0])), *values[1:])
+        elif function is interaction:
+            values = tuple(self.unmarked(site and site + n, as_factor(x)) for n, x in enumerate(values, 1))
+        elif function in (factor, ordered) and len(values) == 1 and "labels" in options:
+            labelled = self._declared(site, factor(values[0], options.get("levels")))
+            options["levels"] = as_coded(labelled.column).declared
+        return values, options
+
+    def _declared(self, site: int | None, marked: Marked) -> Marked:
+        """A factor with the training rows' levels, of which later rows may have only some."""
+        coded = as_coded(marked.column)
+        if coded.declared is not None and not marked.drops_unused:
+            levels = coded.declared
+        elif site is None:
+            levels, self.is_trusted = coded.compact().levels, False
+        else:
             if site not in self.states:
-                self.states[site] = {"levels": self.levels(site, values[0])}
-            options = {**self.states[site], **options}
-        is_foreign = getattr(function, "__is_stateful_transform__", False)
-        if id(function) in _LEARNERS or is_foreign:
-            state = {} if site is None else self.states.setdefault(site, {})
-            options |= {"_state": state} if is_foreign else {"memory": Memory(state, self.frequency)}
-            self.heeds_frequency &= not is_foreign
-        result = function(*values, **options)
-        # formulaic's transforms return a proxy, which passes for a scalar.
-        return result.__wrapped__ if isinstance(result, FactorValues) else result
+                self.states[site] = {"levels": self.levels(site, coded)}
+            levels = self.states[site]["levels"]
+        return replace(marked, column=with_levels(coded, levels), drops_unused=False)
 
     def levels(self, site: int, value: Any) -> tuple[Any, ...]:
         return compact_factor(value).levels
@@ -125,29 +164,27 @@ class Evaluation:
         self.is_trusted &= not reads_columns
         return value
 
-    def unmarked(self, value: Any) -> Any:
+    def unmarked(self, site: int | None, value: Any) -> Any:
+        """A factor inside a call, as a categorical Series."""
         if not isinstance(value, Marked):
             return value
-        self.is_trusted = False
-        coded = as_coded(value.column)
-        coded = coded.compact() if coded.declared is None else coded
-        return to_series(replace(coded, declared=coded.declared or coded.levels))
+        coded = as_coded(self._declared(site, value).column)
+        if unseen := coded.levels[len(coded.declared or ()) :]:
+            raise ValueError(f"it has levels that the fit has not seen: {listing(unseen)}")
+        return to_series(replace(coded, ordered=coded.ordered or value.is_ordered))
 
     def number(self, value: Any) -> Any:
-        """Arithmetic counts booleans, where NumPy would take their logical or."""
-        return (
-            value.astype(np.float64) if getattr(getattr(value, "dtype", None), "kind", "") == "b" else value
-        )
+        """An operand of arithmetic. Vectors of integers become floats, which do not overflow."""
+        is_whole = isinstance(value, np.ndarray) and value.dtype.kind == "i"
+        return value.astype(np.float64) if is_whole else vectors.as_count(value)
 
     def index(self, value: Any) -> Any:
         """In x[flag] a boolean column, which is held as 0 and 1, selects rows."""
         is_flag = isinstance(value, pd.Series) and value.dtype.kind == "f" and value.isin([0, 1]).all()
         return value.astype(bool) if is_flag else value
 
-    def logical(self, operator: str, *values: Any) -> Any:
-        if operator == "not":
-            return np.logical_not(values[0])
-        return reduce(np.logical_and if operator == "and" else np.logical_or, values)
+    def logical(self, name: str, *values: Any) -> Any:
+        return vectors.logical(name, *values)
 
     def is_in(self, value: Any, members: Any) -> Any:
         if pd.api.types.is_scalar(value):
@@ -158,9 +195,12 @@ class Evaluation:
             members = [comparable(value, member) for member in members]
         return value.isin(members)
 
-    def compare(self, for_equality: bool, left: Any, right: Any) -> Any:
-        left, right = comparable(right, left), comparable(left, right)
-        return left == right if for_equality else left != right
+    def compare(self, name: str, left: Any, right: Any) -> Any:
+        """Apply the function of that name in `operator`. The result is undefined where an operand is."""
+        if name in ("eq", "ne"):
+            left, right = comparable(right, left), comparable(left, right)
+        result = getattr(operator, name)(left, right)
+        return result if left is None or right is None else vectors.undefined_with(result, left, right)
 
 
 @dataclass(frozen=True, eq=False)
@@ -223,8 +263,8 @@ class Expression:
             singles |= {int(values.argmin()), int(values.argmax())}
         subsets += [np.array([row]) for row in singles]
         try:
-            with warnings.catch_warnings(action="ignore"):
-                return all(value.take(rows).agrees(self.evaluate(table.take(rows))) for rows in subsets)
+            # The halves come first, so a function of all its rows is found before one row makes it warn.
+            return all(value.take(rows).agrees(self.evaluate(table.take(rows))) for rows in subsets)
         except OrdformulaError:
             return False
 

@@ -12,7 +12,8 @@ from ordformula.errors import Note, OrdformulaError, listing, suggestion
 from ordformula.formula.compiler import Program, arguments, columns_in, compile_expression
 from ordformula.formula.expressions import Expression, Value
 from ordformula.formula.frames import unknown_column
-from ordformula.formula.labels import label_warnings, match, refuse_numbers_as_text
+from ordformula.formula.functions import HINTS, Marked
+from ordformula.formula.labels import label_warnings, refuse_numbers_as_text
 from ordformula.formula.limits import MAX_COLUMNS, too_many_columns
 from ordformula.formula.scope import Scope
 from ordformula.formula.table import Coded, Column, Stored, Table, as_coded, is_finite, labels_at, recode
@@ -38,6 +39,11 @@ class Bound:
         """The expression to evaluate; None for a bare column."""
         if self.prepared is not None:
             return self.prepared
+        for name, role in self.program.uses if self.program else ():
+            if name in HINTS and name not in scope:
+                if role != "function":
+                    raise unknown_column(name, self.columns)
+                raise OrdformulaError(f"Unknown function {name!r} in the formula. {HINTS[name]}")
         return None if self.source is None else Expression(self.atom.name, self.source, self.columns, scope)
 
 
@@ -237,14 +243,17 @@ def _learn_levels(atom: Atom, value: Value, n_observations: float) -> tuple[Any,
             f"The factor {atom.name!r} has {len(levels):,} levels in {n_observations:,.0f} rows, so it "
             "looks like an identifier. Leave it out, or use it as a number if it is one."
         )
-    if re.search(rf"contr\.treatment\({len(levels)}\)", atom.name):
+    if value.mark is not None:
+        _check_reference(atom, value.mark, levels)
+    return levels
+
+
+def _check_reference(atom: Atom, mark: Marked, levels: tuple[Any, ...]) -> None:
+    if mark.reference is not None and mark.reference not in levels:
+        raise unseen_levels(atom.name, (mark.reference,), levels)
+    positional = re.search(r"contr\.(treatment|SAS)\((?!base=)", atom.name)
+    if positional and getattr(mark.contrasts, "base", None) == len(levels):
         raise OrdformulaError(
             f"In {atom.name!r}, R would read {len(levels)} as the number of levels, and formulaic as the "
-            f"reference. Leave it out, or write contr.treatment(base={len(levels)}) for that reference."
+            f"reference. Leave it out, or write {positional[0]}base={len(levels)}) for that reference."
         )
-    if value.mark is None or value.mark.reference is None:
-        return levels
-    first = match([value.mark.reference], levels)[0]
-    if first < 0:
-        raise unseen_levels(atom.name, (value.mark.reference,), levels)
-    return (levels[first], *levels[:first], *levels[first + 1 :])

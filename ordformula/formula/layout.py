@@ -8,22 +8,17 @@ from functools import lru_cache, reduce
 from typing import Any
 
 import numpy as np
-import pandas as pd
-from formulaic import Formula
-from formulaic.parser import types
 from formulaic.transforms import contrasts
 from scipy import sparse
 
 from ordformula.errors import OrdformulaError, listing
 from ordformula.formula import limits
 from ordformula.formula.factors import Factor
+from ordformula.formula.formulaic_private import Scoped, reduced_terms
 from ordformula.formula.scope import dumps
 
 _MOST_DENSE_COLUMNS = 16
 _SPARSE_CODINGS = (contrasts.TreatmentContrasts, contrasts.SumContrasts, contrasts.CustomContrasts)
-
-# A piece of a term after rank reduction: each factor's number, and whether it loses a column.
-Scoped = tuple[tuple[int, bool], ...]
 
 
 @dataclass(frozen=True)
@@ -123,7 +118,7 @@ def _check_size(terms: tuple[tuple[str, tuple[int, ...]], ...], shapes: tuple[Sh
 def _reduce_rank(
     terms: tuple[tuple[int, ...], ...], is_categorical: tuple[bool, ...], has_intercept: bool
 ) -> tuple[tuple[Scoped, ...], ...]:
-    """Ask formulaic, on a prototype of two rows, which factors of each term lose a column."""
+    """Which factors of each term lose a column, so that the design has full rank."""
     structure: dict[tuple[int, ...], tuple[Scoped, ...]] = {
         term: (tuple((factor, False) for factor in term),) for term in terms
     }
@@ -132,21 +127,7 @@ def _reduce_rank(
     contested = {factors for term, factors in numeric.items() if len(factors) < len(term)}
     asked = [term for term in terms if numeric[term] in contested]
     if asked:
-        data = {
-            f"f{n}": pd.Categorical(["a", "b"]) if kind else [0.0, 1.0]
-            for n, kind in enumerate(is_categorical)
-        }
-        prototypes = [types.Term([types.Factor("1", eval_method="literal")])] * has_intercept
-        prototypes += [types.Term(types.Factor(f"f{factor}") for factor in term) for term in asked]
-        matrix: Any = Formula(prototypes, _ordering="none").get_model_matrix(
-            pd.DataFrame(data), output="numpy"
-        )
-        for term, found in zip(asked, matrix.model_spec.structure[has_intercept:], strict=True):
-            structure[term] = tuple(
-                tuple((int(one.factor.expr[1:]), one.reduced) for one in scoped.factors)
-                for scoped in found.scoped_terms
-                if scoped.factors
-            )
+        structure.update(zip(asked, reduced_terms(asked, is_categorical, has_intercept), strict=True))
     return tuple(structure.values())
 
 

@@ -20,7 +20,7 @@ FORMULAS = [
     "poly(x, 2):g",
     "k:poly(x, 2):C(h, contr.helmert)",
     "poly(z, 2):C(k, contr.sum) + poly(z, 2)",
-    "bs(x, df=5) + cr(z, df=3)",
+    "bs(x, df=5) + cr(z, df=3, constraints='center') + cc(x, df=3, constraints=None)",
     "scale(x) + center(z) + standardize(h)",
     "I(x**2) + np.log(x) + {z + 1} + poly(h, 2, raw=True)",
     "C(g, Treatment('b')) + C(h, contr.poly) + C(k, contr.SAS)",
