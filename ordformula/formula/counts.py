@@ -1,6 +1,7 @@
-"""Notices a table of counts whose weights= was forgotten."""
+"""Warns of a table of counts without weights=, and of survey weights given as weights=."""
 
 import re
+from collections.abc import Iterable
 
 import numpy as np
 
@@ -14,12 +15,17 @@ from ordformula.numerics.arrays import Ints
 _MAY_COUNT = re.compile(r"(?i)(^|[\W_])(counts?|freq\w*|n|len|num|number|weights?|wt|w|total)($|[\W_])")
 # What pandas, Polars and R call the column when they count rows.
 _COUNTS = re.compile(r"(?i)counts?|freq(uency)?|n|len")
+_SAYS_COUNTS = re.compile(r"(?i)(^|[\W_])(counts?|freq\w*|n|len|num|number|total|cases|fw\w*)($|[\W_])")
+_LEAST_SURVEY_ROWS = 100
+_LEAST_SURVEY_WEIGHT = 20
 
 
 def forgotten_counts(spec: Spec, rows: Observations, frame: Frame, has_dot: bool) -> list[Note]:
-    """Warn if the rows are the cells of a table, and a spare column or one under `.` could be the counts."""
-    if rows.frequency is not None or rows.sampling is not None:
+    """Warn if weights= is absent though a spare column or one under `.` holds counts, or if it holds none."""
+    if rows.sampling is not None:
         return []
+    if rows.frequency is not None:
+        return survey_weight_notes(spec, rows, frame.names, len(rows.y), rows.frequency.sum())
     used = spec.columns_used
     suspects = [name for name in reversed(frame.names) if name not in used]
     if suspects and (note := _if_table(rows, spec.variables, suspects, frame)):
@@ -29,6 +35,33 @@ def forgotten_counts(spec: Spec, rows: Observations, frame: Frame, has_dot: bool
         if note := _if_table(rows, others, [name], frame, ", which also leaves it out of '.'"):
             return [note]
     return []
+
+
+def survey_weight_notes(
+    spec: Spec, rows: Observations, columns: Iterable[str], n_rows: int, total: float
+) -> list[Note]:
+    """Warn if the frequencies are large and unequal, and the rows are not the cells of a table.
+
+    `n_rows` and `total` are of all the data, of which `rows` may be a sample or the merged rows.
+    """
+    weights, frequency = spec.roles.weights, rows.frequency
+    if weights is None or frequency is None or rows.sampling is not None or spec.outcome.is_counts:
+        return []
+    if n_rows < _LEAST_SURVEY_ROWS or total < _LEAST_SURVEY_WEIGHT * n_rows:
+        return []
+    names = [weights] if isinstance(weights, str) else columns
+    if any(map(_SAYS_COUNTS.search, names)) or not np.ptp(frequency):
+        return []
+    if np.mean(frequency >= _LEAST_SURVEY_WEIGHT) < 0.5:
+        return []
+    if n_rows == len(rows.y) and (cells := _cells(rows, spec.variables)) is not None and cells.max() == 1:
+        return []
+    text = (
+        f"weights= makes {n_rows:,} rows count as {total:,.0f} observations, and looks like survey weights. "
+        f"If so, the standard errors are about {np.sqrt(total / n_rows):,.0f} times too small: pass them as "
+        "sampling_weights=. If they are counts, name their column 'count' to avoid this warning."
+    )
+    return [Note(text, is_warning=True)]
 
 
 def _if_table(

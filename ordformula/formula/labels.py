@@ -28,6 +28,13 @@ def squeezed(text: str) -> str:
     return " ".join(text.split())
 
 
+def words(text: str) -> list[str]:
+    """A label's words in lower case, without numbers or punctuation: "8. Don't_Know" gives dont, know."""
+    text = re.sub(r"^\.[a-z]\b", "", squeezed(text))  # Stata's missing values .a to .z
+    text = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", re.sub("['`\u2019\u00b4]", "", text))
+    return re.findall(r"[^\W\d_]+", text.casefold())
+
+
 def as_number(label: object) -> float | None:
     """The number that a label is or plainly spells."""
     if isinstance(label, str):

@@ -1,5 +1,6 @@
 """The left of a formula: a column, an expression, or the counts under cbind."""
 
+import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -15,7 +16,8 @@ from ordformula.formula.labels import (
     match,
     spelling_key,
 )
-from ordformula.formula.response import Levels
+from ordformula.formula.response import Levels, Listed
+from ordformula.formula.scale import find_non_answers, refuse_non_answers
 from ordformula.formula.scope import Scope
 from ordformula.formula.table import (
     Coded,
@@ -58,8 +60,8 @@ class Outcome:
                 raise OrdformulaError(
                     f"The response {source.name!r} has no value in some rows. Drop those rows."
                 )
-            if value.mark and isinstance(column, Coded) and column.declared and _declares_levels(source):
-                columns[-1] = replace(column, ordered=True)
+            if isinstance(column, Coded) and column.declared and _lists_levels(source, value.mark, column):
+                columns[-1] = Listed(column.codes, column.levels, True, column.declared)
         return replace(self, sources=sources), columns
 
     def evaluate(self, table: Table) -> list[Column]:
@@ -86,9 +88,18 @@ class Outcome:
         rows, codes = np.nonzero(table)
         return rows, codes, table[rows, codes]
 
+    def check_cells(self, codes: Ints, counts: Floats, accepted: Collection[Any] = ()) -> None:
+        """Refuse columns of counts that are named like non-answers. `codes` follow cbind's order."""
+        found = find_non_answers(tuple(self.sources), codes, counts, has_order=True)
+        refuse_non_answers(self.name, found, accepted, is_counts=True)
 
-def _declares_levels(expression: Expression) -> bool:
-    """Whether the formula itself gives the order, as factor(y, levels=...) does."""
+
+def _lists_levels(expression: Expression, mark: object, column: Coded) -> bool:
+    """Whether the formula itself gives the order, as factor(y, levels=...) and cut() do."""
+    if column.ordered and re.match(r"(pd\.)?q?cut\(", expression.name):
+        return True
+    if not mark:
+        return False
     found = arguments(expression.source)
     has_levels = any(keyword == "levels" for keyword, _ in found)
     is_positional = (

@@ -1,6 +1,6 @@
 """The response: its levels in order, and each row's level."""
 
-from collections.abc import Iterator, Mapping, Set
+from collections.abc import Collection, Iterator, Mapping, Set
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, TypeAlias
@@ -10,6 +10,7 @@ import pandas as pd
 
 from ordformula.errors import Note, OrdformulaError, listing
 from ordformula.formula.factors import TIMES, check_finite
+from ordformula.formula.label_order import is_alphabetical
 from ordformula.formula.labels import (
     as_number,
     as_text,
@@ -21,6 +22,7 @@ from ordformula.formula.labels import (
     without_noise,
 )
 from ordformula.formula.limits import MAX_COLUMNS
+from ordformula.formula.scale import find_non_answers, no_order, refuse_alphabetical, refuse_non_answers
 from ordformula.formula.table import (
     Coded,
     Column,
@@ -35,6 +37,10 @@ from ordformula.numerics.arrays import Bools, Floats, Ints
 _MOST_LEVELS_IN_TUPLE = 1000
 _LABELS_AT_ONCE = 10_000
 Levels: TypeAlias = tuple[Any, ...] | pd.Index
+
+
+class Listed(Coded):
+    """A response whose levels the formula lists, as `factor(y, levels=...)` does. They count as `levels=`."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,24 +112,59 @@ def code_against(
         labels = listing(coded.levels[code] for code in found)
         raise OrdformulaError(
             f"The response {name!r} has labels that are not among its levels ({listing(levels)}): {shown}. "
-            f"Add them to levels=, or drop those rows: data[~data[{name!r}].isin([{labels}])]."
+            f"Add them to levels=, or treat them as missing with na_values=[{labels}]."
         )
     return codes
 
 
-def find_levels(name: str, column: Column, needs_order: bool) -> tuple[Ints, Levels, list[Note]]:
-    """Codes and levels from the column itself: numbers rise, and a Categorical keeps its order."""
-    if not isinstance(column, Coded):
-        codes, distinct = code_numbers(column)
-        if not np.isfinite(distinct[[0, -1]]).all():
-            check_finite(name, column)
-        codes, distinct, notes = _merge_noise(name, codes, distinct)
-        distinct = tidy_numbers(distinct)
-        return (
-            codes,
-            tuple(distinct.tolist()) if len(distinct) <= _MOST_LEVELS_IN_TUPLE else pd.Index(distinct),
-            notes,
+def find_levels(
+    name: str,
+    column: Column,
+    needs_order: bool,
+    frequency: Floats | None = None,
+    accepted: Collection[Any] = (),
+) -> tuple[Ints, Levels, list[Note]]:
+    """Codes and levels from the column itself: numbers rise, and a Categorical keeps its order.
+
+    If the model needs an order, an ambiguous scale is refused. `accepted` are an earlier fit's levels.
+    """
+    if isinstance(column, Listed):
+        return column.codes, column.levels, label_warnings(name, column.levels)
+    codes, levels, notes = (
+        _label_levels(name, column) if isinstance(column, Coded) else _number_levels(name, column)
+    )
+    if not needs_order:
+        return codes, levels, notes
+    is_ordered = isinstance(column, Coded) and column.ordered
+    has_order = is_ordered and not is_alphabetical(levels)
+    refuse_non_answers(name, find_non_answers(levels, codes, frequency, has_order), accepted, is_counts=False)
+    if isinstance(levels, pd.Index) or not isinstance(column, Coded) or isinstance(levels[0], TIMES):
+        return codes, levels, notes
+    if all(as_number(level) is not None for level in levels):
+        return codes, levels, notes
+    used = levels if is_ordered else Coded(codes, levels, declared=levels).compact().levels
+    if len(used) > 2 and not is_ordered:
+        raise no_order(name, levels)
+    if list(used) != [level for level in accepted if level in used]:
+        refuse_alphabetical(name, used)
+    if not is_ordered:
+        notes.append(
+            Note(f"{name!r} is taken in the order {' < '.join(map(repr, used))}; levels= sets another.")
         )
+    return codes, levels, notes
+
+
+def _number_levels(name: str, column: Floats) -> tuple[Ints, Levels, list[Note]]:
+    codes, distinct = code_numbers(column)
+    if not np.isfinite(distinct[[0, -1]]).all():
+        check_finite(name, column)
+    codes, distinct, notes = _merge_noise(name, codes, distinct)
+    distinct = tidy_numbers(distinct)
+    is_few = len(distinct) <= _MOST_LEVELS_IN_TUPLE
+    return codes, tuple(distinct.tolist()) if is_few else pd.Index(distinct), notes
+
+
+def _label_levels(name: str, column: Coded) -> tuple[Ints, Levels, list[Note]]:
     if column.ordered and not _is_sorted_as_text(column.levels):
         return column.codes, column.levels, label_warnings(name, column.levels)
     _refuse_free_text(name, column)
@@ -139,25 +180,7 @@ def find_levels(name: str, column: Column, needs_order: bool) -> tuple[Ints, Lev
         return translate(coded.codes, ranks), levels, [Note(text, is_warning=True)] if column.ordered else []
     tidied = list(map(_tidy, coded.levels))
     levels = tuple(dict.fromkeys(tidied) if coded.declared else sorted(set(tidied)))
-    codes = translate(coded.codes, match(tidied, levels))
-    notes = label_warnings(name, levels)
-    if not needs_order or isinstance(levels[0], TIMES):
-        return codes, levels, notes
-    occurring = Coded(codes, levels, declared=levels).compact().levels
-    if len(occurring) > 2:
-        words = [level for level, number in zip(tidied, numbers, strict=True) if number is None]
-        cause = (
-            f"is numbers except for {listing(words)}. If that means missing, convert the column with "
-            'pd.to_numeric(errors="coerce"). Otherwise list'
-            if 2 * len(words) < len(levels)
-            else "has no stated order. List"
-        )
-        raise OrdformulaError(
-            f"The response {name!r} {cause} its categories from lowest to highest by rearranging "
-            f"levels=[{listing(levels, 30)}], or make it an ordered Categorical."
-        )
-    order = " < ".join(map(repr, occurring))
-    return codes, levels, [*notes, Note(f"{name!r} is taken in the order {order}; levels= sets another.")]
+    return translate(coded.codes, match(tidied, levels)), levels, label_warnings(name, levels)
 
 
 def _is_sorted_as_text(levels: tuple[Any, ...]) -> bool:

@@ -56,10 +56,10 @@ def test_levels_forgive_case_and_spaces(table_a):
 def test_a_stray_label_is_named_and_counted(table_a):
     typed = table_a.y.astype(object)
     typed[:2] = "don't know"
-    with pytest.raises(OrdformulaError, match=r"don't know\" \(count 2\).*isin"):
+    with pytest.raises(OrdformulaError, match=r"don't know\" \(count 2\).*na_values"):
         read(Request("y ~ g", levels=LEVELS), table_a.assign(y=typed))
-    with pytest.raises(OrdformulaError, match="numbers except for 'n/a'"):
-        read(Request("y ~ 1"), {"y": ["1", "2", "3", "n/a"]})
+    with pytest.raises(OrdformulaError, match="numbers except for 'x'"):
+        read(Request("y ~ 1"), {"y": ["1", "2", "3", "x"]})
 
 
 def test_an_absent_level_keeps_its_place():

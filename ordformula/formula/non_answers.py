@@ -1,0 +1,130 @@
+"""Finds levels of a response that are no part of its scale: "Don't know", "Refused", 98, -9."""
+
+import re
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from ordformula.formula.labels import as_number, spells_missing, words
+from ordformula.numerics.arrays import Floats
+
+# These match the start of a label's words, so that "Don't know / refused" and "Missing, unknown" count.
+_NO_ANSWER = re.compile(
+    r"(refus(ed|al|es?)|declined to|(would |i |id )?(prefer|rather|choose)(red|s)? not|dk ?(na|ref|rf)"
+    r"|(item )?non ?response|no (answer|reply|data)|(did not|didnt) (answer|respond|say)|does(nt| not) apply"
+    r"|not (applicable|answered|asked|ascertained|stated|reported|recorded|available|assessed|evaluable"
+    r"|in universe)|inap(plicable|p)?|iap|niu|(legitimate|valid) skip|skipped|(system )?missing(?! \w+$)"
+    r"|missing (data|values?|unknown)|keine angabe|no contesta|sans réponse)\b|(na|nap|n a|ref|rf)$"
+)
+# These are also used as the midpoint of a scale.
+_NO_OPINION = re.compile(
+    r"(i )?((do ?nt|do not|does ?nt|does not) (know|remember|recall)|(cant|can ?not) (choose|say|tell)"
+    r"|dk|no opinion|not known|wei(ss|ß) nicht|ne sait pas|no sabe|ns nc)\b"
+    r"|(unknown|unsure|not sure|undecided)$"
+)
+_NUMBERED = re.compile(r"[\[(]?(-?\d+)(\s*[.:)\]=_-]\s*[^\W\d].*)?")
+_LONG_CODE = re.compile(r"([5-9])\1+|9+[4-8]")
+# Neighbouring counts that predict this many rows in an empty range make it unlikely to be empty by chance.
+_EXPECTED_IN_GAP = 6
+_MOST_CODES = 12
+
+
+def non_answer_labels(labels: Sequence[Any], has_order: bool) -> list[int]:
+    """The positions of labels that say there was no answer. In an order, "Don't know" may be the midpoint."""
+    texts = [" ".join(words(label)) if isinstance(label, str) else "" for label in labels]
+    is_signs = "+" in labels
+    absent = {
+        at
+        for at, (label, text) in enumerate(zip(labels, texts, strict=True))
+        if _NO_ANSWER.match(text) or (spells_missing(label) and not is_signs)
+    }
+    rates_certainty = any(re.search(r"(?<!not )\b(sure|certain)$", text) for text in texts)
+    undecided = {
+        at
+        for at, text in enumerate(texts)
+        if _NO_OPINION.match(text) and not (rates_certainty and text.endswith("sure"))
+    }
+    if has_order and (answers := [at for at in range(len(labels)) if at not in absent | undecided]):
+        undecided = {at for at in undecided if not answers[0] < at < answers[-1]}
+    return sorted(absent | undecided)
+
+
+def label_codes(labels: Sequence[Any]) -> Floats | None:
+    """The number of each label, if all are numbers or numbered as in "8. DK"."""
+    numbers = []
+    for label in labels:
+        if (number := as_number(label)) is None:
+            if not (found := _NUMBERED.fullmatch(str(label))):
+                return None
+            number = float(found[1])
+        numbers.append(number)
+    return np.array(numbers)
+
+
+def non_answer_codes(values: Floats, count: Callable[[], Floats]) -> list[int]:
+    """The positions of the usual missing-value codes that stand apart at either end of rising values.
+
+    `count` gives each value's frequency. It is called only if an end of the scale could be a code.
+    """
+    high, low = _run(values[::-1], 6), _run(-values, 1)
+    if len(values) < 3 or not (low or (high and values[-1] - values[-high - 1 :][0] > high)):
+        return []
+    counts, size = count(), len(values)
+    stop = next((at for at in range(size - high, size) if _starts_high_codes(values, counts, at)), size)
+    values, counts = values[:stop], counts[:stop]
+    start = next((at for at in range(low, 0, -1) if _ends_low_codes(values, counts, at)), 0)
+    if start and values[-1] >= -3 * values[start] > 0:  # -1 beside a scale from 0, once -9 has shown codes
+        start = low
+    return [*range(start), *range(stop, size)]
+
+
+def _run(values: Floats, least: int) -> int:
+    """How many values from the first on are codes: a digit from `least`, 77, 98, 999 and their like."""
+    ends = values[:_MOST_CODES].tolist()
+    is_code = [v % 1 == 0 and (least <= v <= 9 or bool(_LONG_CODE.fullmatch(f"{v:.0f}"))) for v in ends]
+    return [*is_code, False].index(False)
+
+
+def _starts_high_codes(values: Floats, counts: Floats, at: int) -> bool:
+    first = int(np.searchsorted(values, 0))
+    scale, code = values[first:at], values[at]
+    if len(scale) < 2:
+        return False
+    gap = code - scale[-1]
+    if code > 9:
+        return bool(gap > scale[-1] - scale[0])
+    if values[-1] == 6 or (values[-1] == 7 and gap < 3):
+        return False
+    n_codes = counts[at:].sum()
+    is_rating = scale[0] <= 2 and _is_consecutive(scale) and n_codes < counts[:at].sum()
+    return is_rating and _is_real_gap(gap, counts[at - 1], n_codes)
+
+
+def _ends_low_codes(values: Floats, counts: Floats, at: int) -> bool:
+    scale, code = values[at:], values[at - 1]
+    if len(scale) < 2 or scale[-1] <= 0 or np.array_equal(values, -values[::-1]):
+        return False
+    gap = scale[0] - code
+    if code <= -7 and gap >= scale[-1] - scale[0] and gap > 2 * np.diff(scale).max():
+        return True
+    if code < -9:
+        return bool(scale[0] >= 0 and gap > 2 * np.diff(scale).max() and counts[at - 1] >= _EXPECTED_IN_GAP)
+    may_start_at_zero = code == -1 or values[0] <= -7
+    if code > -7 and scale[0] < (0 if may_start_at_zero else 1):  # more likely the low end of centred scores
+        return False
+    if code == -1 and np.array_equal(scale, np.arange(11)):  # the usual scale from 0 to 10 leaves no gap
+        return True
+    if code == -1 and at >= max(2, len(scale) - 1) and _is_consecutive(values[:at]):  # centred, without a 0
+        return False
+    is_rating = _is_consecutive(scale) or (len(scale) > 10 and scale[0] >= 0 and gap > 3)
+    return is_rating and _is_real_gap(gap, counts[at], counts[:at].sum())
+
+
+def _is_consecutive(values: Floats) -> bool:
+    return bool((np.diff(values) == 1).all())
+
+
+def _is_real_gap(gap: float, one: float, other: float) -> bool:
+    """Whether the counts on both sides are too large for the thin tail of a count, which has chance gaps."""
+    return bool(np.sqrt(one * other) * min(gap - 1, 2) >= _EXPECTED_IN_GAP)
