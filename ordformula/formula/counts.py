@@ -21,7 +21,7 @@ _LEAST_SURVEY_WEIGHT = 20
 
 
 def forgotten_counts(spec: Spec, rows: Observations, frame: Frame, has_dot: bool) -> list[Note]:
-    """Warn if weights= is absent though a spare column or one under `.` holds counts, or if it holds none."""
+    """Warn of a column of counts that is not given as weights=, or of survey weights that are."""
     if rows.sampling is not None:
         return []
     if rows.frequency is not None:
@@ -67,7 +67,11 @@ def survey_weight_notes(
 def _if_table(
     rows: Observations, variables: tuple[str, ...], suspects: list[str], frame: Frame, remark: str = ""
 ) -> Note | None:
-    """The less the rows look like a table, the more a column's name must say that it holds counts."""
+    """A warning that names the likely column of counts, if the rows look like a table.
+
+    In a complete table with one row per cell, any column of whole numbers qualifies. If cells repeat, its name
+    must suggest counts. If cells are absent, it must be a standard name such as "count".
+    """
     plain = [name for name in suspects if _COUNTS.fullmatch(name)]
     named = plain + [name for name in suspects if _MAY_COUNT.search(name)]
     if (not plain and np.ptp(np.bincount(rows.y))) or (cells := _cells(rows, variables)) is None:
@@ -76,7 +80,7 @@ def _if_table(
     if not np.ptp(cells, axis=1).any():
         likely = named + suspects if is_once else named
         often = "exactly once" if cells.max() == 1 else "equally often"
-    else:  # counting rows leaves out the empty cells
+    else:  # value_counts() and its like omit the empty cells
         likely, often = plain if is_once else [], "at most once"
     name = next((name for name in likely if _holds_counts(frame, name)), None)
     text = (
@@ -89,7 +93,7 @@ def _if_table(
 def _cells(rows: Observations, variables: tuple[str, ...]) -> Ints | None:
     """The number of rows by population and level; None if they could not fill two thirds of the cells."""
     n_levels = int(rows.y.max()) + 1
-    # A continuous predictor rules it out, and would make the grouping slow.
+    # Data with a continuous predictor is not a table, and grouping it would be slow.
     numeric = [key for key in rows.table.keys_of(variables) if not isinstance(key, Coded)]
     if any(np.count_nonzero(key == key[0]) == np.count_nonzero(key == key[-1]) == 1 for key in numeric):
         return None

@@ -1,4 +1,4 @@
-"""Labels as people type them. Everything here runs on distinct labels, never on rows."""
+"""Normalises and matches labels. For speed, these functions take distinct labels, not rows."""
 
 import re
 import unicodedata
@@ -51,7 +51,7 @@ def as_text(label: object) -> str:
 
 
 def without_noise(number: float) -> float:
-    """A number less the rounding error of arithmetic: 0.3 for 0.1 + 0.2."""
+    """A number rounded to 12 digits, to remove rounding error: 0.3 for 0.1 + 0.2."""
     return number if number.is_integer() else float(f"{number:.12g}")
 
 
@@ -64,7 +64,7 @@ def spacing_key(label: object) -> Hashable:
 
 
 def spelling_key(label: object) -> Hashable:
-    """As `spacing_key`, and blind to letter case."""
+    """As `spacing_key`, but ignoring letter case."""
     key = spacing_key(label)
     return key.casefold() if isinstance(key, str) else key
 
@@ -101,7 +101,7 @@ def spells_missing(label: object) -> bool:
 
 
 def label_warnings(name: str, labels: Sequence[Any]) -> list[Note]:
-    """Warn of labels that are kept as levels although they look like slips."""
+    """Warn of labels that are kept as levels although they look like typing errors or missing values."""
     by_spelling = defaultdict(list)
     for label in labels:
         if isinstance(label, str):

@@ -1,4 +1,4 @@
-"""The left of a formula: a column, an expression, or the counts under cbind."""
+"""The left side of a formula: a column, an expression, or the counts under cbind."""
 
 import re
 from collections.abc import Collection, Mapping, Sequence
@@ -44,7 +44,7 @@ class Outcome:
         return tuple(dict.fromkeys(name for names in each for name in names))
 
     def learn(self, table: Table, frequency: Floats | None) -> tuple["Outcome", list[Column]]:
-        """The outcome with its expressions learned, and the sources' values."""
+        """The outcome with its expressions' state (such as `cut`'s breaks) fixed, and its columns' values."""
         sources, columns = dict(self.sources), []
         for label, source in self.sources.items():
             if isinstance(source, str):
@@ -65,7 +65,7 @@ class Outcome:
         return replace(self, sources=sources), columns
 
     def evaluate(self, table: Table) -> list[Column]:
-        """The sources' values for other rows."""
+        """The response's columns for other rows, with the state from `learn`."""
         for source in self.sources.values():
             if not isinstance(source, str) and not source.is_row_wise:
                 raise OrdformulaError(
@@ -125,7 +125,7 @@ def bind_response(atom: Atom, columns: Collection[str]) -> dict[str, Bound]:
 
 
 def make_outcome(atom: Atom, bound: Mapping[str, Bound], scope: Scope) -> Outcome:
-    """The outcome, before it has learned."""
+    """The outcome, before `Outcome.learn` has seen any rows."""
     sources = {label: one.expression(scope) or one.variables[0] for label, one in bound.items()}
     return Outcome(atom.name, sources, atom.calls("cbind"))
 

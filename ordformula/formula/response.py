@@ -59,7 +59,7 @@ class Response:
         return labels if len(set(labels)) == len(labels) else tuple(map(repr, levels))
 
     def label_blocks(self) -> Iterator[list[str]]:
-        """`labels` in blocks that overlap by one, so that a million numbers are never all text at once."""
+        """`labels` in blocks that overlap by one. Blocks limit the memory that a continuous response takes."""
         if not (isinstance(self.levels, pd.Index) and self.levels.dtype.kind in "iuf"):
             yield list(self.labels)
             return
@@ -76,7 +76,7 @@ class Response:
         return None if None in numbers else np.array(numbers)
 
     def occurring(self, codes: Ints) -> Ints:
-        """Codes among all the levels as codes among the occurring ones."""
+        """Convert positions among all the levels to positions among those that occur."""
         if self.occurs.all():
             return codes.astype(code_type(len(self.occurs)), copy=False)
         return translate(codes, np.where(self.occurs, self.occurs.cumsum() - 1, -1))
@@ -101,7 +101,7 @@ def declared_levels(levels: Any) -> tuple[Any, ...] | None:
 def code_against(
     name: str, column: Column, levels: Levels, counted: Bools | None, frequency: Floats | None
 ) -> Ints:
-    """Each row's position among known levels, blind to case and spaces. Only uncounted rows may have none."""
+    """Each row's position among the levels, ignoring case and spaces. Only rows of weight 0 may lack one."""
     coded = as_coded(column)
     codes = translate(coded.codes, match(coded.levels, list(levels), spelling_key))
     outside = codes < 0 if counted is None else (codes < 0) & counted
@@ -158,7 +158,7 @@ def _number_levels(name: str, column: Floats) -> tuple[Ints, Levels, list[Note]]
     codes, distinct = code_numbers(column)
     if not np.isfinite(distinct[[0, -1]]).all():
         check_finite(name, column)
-    codes, distinct, notes = _merge_noise(name, codes, distinct)
+    codes, distinct, notes = _merge_rounding_error(name, codes, distinct)
     distinct = tidy_numbers(distinct)
     is_few = len(distinct) <= _MOST_LEVELS_IN_TUPLE
     return codes, tuple(distinct.tolist()) if is_few else pd.Index(distinct), notes
@@ -194,7 +194,7 @@ def _is_sorted_as_text(levels: tuple[Any, ...]) -> bool:
 
 
 def _refuse_free_text(name: str, column: Coded) -> None:
-    """Refuse an identifier as the response before any time goes into its labels."""
+    """Refuse a response with too many text labels, such as an identifier, before they are parsed."""
     if len(column.levels) <= MAX_COLUMNS or (n_labels := int(column.occurs().sum())) <= MAX_COLUMNS:
         return
     sample = column.levels[:100]
@@ -206,8 +206,8 @@ def _refuse_free_text(name: str, column: Coded) -> None:
         )
 
 
-def _merge_noise(name: str, codes: Ints, distinct: Floats) -> tuple[Ints, Floats, list[Note]]:
-    """Differences of measurements, such as 5.3 - 5.0 and 7.4 - 7.1, are often unequal only as floats."""
+def _merge_rounding_error(name: str, codes: Ints, distinct: Floats) -> tuple[Ints, Floats, list[Note]]:
+    """Merge values that differ only by rounding error, such as 5.3 - 5.0 and 7.4 - 7.1."""
     if distinct.dtype.kind != "f":
         return codes, distinct, []
     gaps, cleaned = np.diff(distinct), distinct.copy()
@@ -227,7 +227,7 @@ def _tidy(label: Any) -> Any:
 
 
 def make_response(name: str, levels: Levels, codes: Ints) -> tuple[Response, list[Note]]:
-    """The response, given the codes of the rows that count, and a note of any level that is absent."""
+    """The response, given the codes of the rows of positive weight, and a note of any level that is absent."""
     occurs = np.zeros(len(levels), dtype=bool)
     occurs[codes] = True
     if occurs.sum() < 2:
