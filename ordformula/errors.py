@@ -4,13 +4,19 @@ import difflib
 import importlib
 import sys
 import warnings
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 from types import FrameType, ModuleType
 
 
 class OrdformulaError(ValueError):
     """A request that ordformula refuses. The message names the cause and the remedy."""
+
+
+class UnavailableAttribute(OrdformulaError, AttributeError):
+    """A refusal from a property. `hasattr` and `getattr` with a default expect an AttributeError."""
 
 
 class OrdformulaWarning(UserWarning):
@@ -25,11 +31,40 @@ class Note:
     is_warning: bool = False
 
 
+_COLLECTED: ContextVar[list[str] | None] = ContextVar("collected", default=None)
+
+
+@contextmanager
+def collected_warnings() -> Iterator[list[str]]:
+    """Give the block's `warn` messages as a list instead of raising them.
+
+    This holds for the calling thread alone, whereas `warnings.catch_warnings` changes the whole process.
+    """
+    messages: list[str] = []
+    token = _COLLECTED.set(messages)
+    try:
+        yield messages
+    finally:
+        _COLLECTED.reset(token)
+
+
+@contextmanager
+def refusing_as_attribute() -> Iterator[None]:
+    """Decorates the getter of a property that may be refused."""
+    try:
+        yield
+    except OrdformulaError as refusal:
+        raise UnavailableAttribute(str(refusal)) from None
+
+
 def warn(message: str) -> None:
     """Warn at the user's own line, however deep in the package the cause was found."""
+    if (messages := _COLLECTED.get()) is not None:
+        messages.append(message)
+        return
     frame: FrameType | None = sys._getframe()
     level = 1
-    inside = ("ordformula", "functools", "numpy")  # the last two wrap our functions
+    inside = ("ordformula", "functools", "contextlib", "numpy")  # the others wrap our functions
     while frame and frame.f_globals.get("__name__", "").partition(".")[0] in inside:
         frame, level = frame.f_back, level + 1
     warnings.warn(message, OrdformulaWarning, stacklevel=level)
@@ -62,6 +97,12 @@ def choose(kind: str, value: object, options: Collection[str]) -> str:
     if not isinstance(value, str) or value not in options:
         raise unknown(kind, value, options)
     return value
+
+
+def require_flag(argument: str, value: object, hint: str = "") -> None:
+    """Refuse anything but True or False: a number in that place was meant for another argument."""
+    if type(value).__name__ not in ("bool", "bool_"):  # NumPy's too
+        raise OrdformulaError(f"{argument}= takes True or False, not {value!r}. {hint}".strip())
 
 
 def import_extra(module: str, extra: str) -> ModuleType:

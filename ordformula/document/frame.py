@@ -2,8 +2,8 @@
 
 import pandas as pd
 
-from ordformula.document.cells import one_line
-from ordformula.document.formats import wrap
+from ordformula.document.formats import as_html, as_text
+from ordformula.document.section import Section
 
 _LONG_TEXTS = ("model", "note")
 
@@ -11,18 +11,20 @@ _LONG_TEXTS = ("model", "note")
 class NotedFrame(pd.DataFrame):
     """Prints every number, and then its `model` and `note` columns in full. Otherwise a plain DataFrame."""
 
+    # pandas' own to_string and to_html set a display option of the whole process while they run.
     def __repr__(self) -> str:
-        names = [name for name in _LONG_TEXTS if name in self]
-        lines = [self.drop(columns=names).to_string()]
-        for name in names:
-            texts = self[name].dropna().items()
-            found = [wrap(one_line(text), f"  {one_line(row)}: ") for row, text in texts if text]
-            lines += [f"{name.capitalize()}s", *found] if found else []
-        return "\n".join(lines)
+        return as_text(self._sections())
 
-    def _repr_html_(self) -> str | None:
-        with pd.option_context("display.max_colwidth", None):
-            return pd.DataFrame(self)._repr_html_()
+    def _repr_html_(self) -> str:
+        return as_html(self._sections())
+
+    def _sections(self) -> list[Section]:
+        names = [name for name in _LONG_TEXTS if name in self]
+        sections = [Section(table=self.drop(columns=names))]
+        for name in names:
+            if texts := [f"{row}: {text}" for row, text in self[name].dropna().items() if text]:
+                sections.append(Section(f"{name.capitalize()}s", remarks=texts))
+        return sections
 
 
 def noted(table: pd.DataFrame) -> pd.DataFrame:

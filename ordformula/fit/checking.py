@@ -51,7 +51,7 @@ class Checking:
                 the row's score less its fitted mean, over its standard deviation; for unordered levels,
                 where it is the default, it is sqrt((1 - p) / p). `"surrogate"` is a draw of the latent
                 error given the row's level, which follows the family if the model is right.
-            seed: For surrogate residuals.
+            seed: For surrogate residuals only.
 
         Returns:
             A Series. With `cbind`, a column for each level: the residual of one observation in that cell.
@@ -88,6 +88,7 @@ class Checking:
             n: The number of resamples.
             seed: Makes them repeatable.
             statistic: A function from a fit to a number or a table of numbers; by default, the parameters.
+                Each refit has the resample's rows, under their own index and groups' labels.
         """
         if statistic is None:
             return bootstrap(self._estimate, n, seed, None)
@@ -96,7 +97,7 @@ class Checking:
 
         def of_estimate(estimate: Estimate) -> Any:
             fit = type(self)(estimate)  # type: ignore[call-arg]
-            vars(fit)["update"] = _refuse_update
+            vars(fit).update(update=_refuse_update, _original_terms=self._estimate.problem.spec.random)
             return statistic(fit)
 
         return bootstrap(self._estimate, n, seed, of_estimate)
@@ -104,6 +105,6 @@ class Checking:
 
 def _refuse_update(*_: Any, **__: Any) -> None:
     raise OrdformulaError(
-        "A bootstrap statistic cannot call update(), which would read the original rows. Bootstrap each "
-        "fit with the same seed."
+        "A bootstrap statistic cannot call update(): a resample holds only this model's predictors. "
+        "Bootstrap each fit with the same seed."
     )

@@ -5,6 +5,7 @@ from typing import Any
 import pandas as pd
 
 from ordformula.estimation.estimate import Estimate
+from ordformula.formula import RandomTerm
 from ordformula.prediction.effects import effects
 from ordformula.prediction.means import Means, means
 from ordformula.prediction.predict import predict
@@ -12,6 +13,7 @@ from ordformula.prediction.predict import predict
 
 class Prediction:
     _estimate: Estimate
+    _original_terms: tuple[RandomTerm, ...] | None = None  # in a bootstrap's refit, those of the fit itself
 
     def predict(
         self,
@@ -34,10 +36,11 @@ class Prediction:
             level: The intervals' confidence level.
             q: For "quantile": a probability, by default 0.5, or a list of them.
             at: For the probabilities: the levels to give or, for a numeric response, any values.
-            random: With random effects: "group" (the default; a group that is new or not given is averaged
-                over the population), "typical" (effects of 0) or "population".
+            random: With random effects: "group" (each must be one of the fit's), "typical" (effects of 0)
+                or "population". By default a fitted group gets its own effect, and one that is new or not
+                given is averaged over the population.
         """
-        return predict(self._estimate, newdata, type, interval, level, q, at, random)
+        return predict(self._estimate, newdata, type, interval, level, q, at, random, self._original_terms)
 
     def effects(
         self,
@@ -50,7 +53,8 @@ class Prediction:
         """Average marginal effects: a number's slope, or each level of a factor against its first.
 
         Args:
-            variables: One or several of the predictors' columns; by default all.
+            variables: One or several of the predictors' columns; by default all. A dict gives values to
+                compare: `{"age": [40, 65]}` is the change from the first to the second.
             by: Predictors within whose levels to average.
             type: The effect on "prob" (the default, except for `model="mean"`), "cumulative", "exceedance"
                 or "mean".
@@ -72,7 +76,7 @@ class Prediction:
         Args:
             variables: One or several predictors, or a dict that gives each its values (None for all).
             type: "prob" (the default, except for `model="mean"`), "cumulative", "exceedance", "mean" or
-                "latent".
+                "latent" (x'beta less the mean of the thresholds).
             weights: "equal" weights the other factors' levels equally and holds covariates at their means.
                 "observed" averages over the sample.
             level: The intervals' confidence level.

@@ -35,7 +35,8 @@ class Reporting:
             exponentiate: Turn effects into the ratios that they stand for: odds ratios, hazard ratios,
                 relative risk ratios, and spread ratios for scale effects. A hazard ratio is exp(-effect).
                 Their standard errors follow by the delta method, and the tests stay those of the effects.
-                Other parameters stay as they are. A family with no such ratio, like the probit, is refused.
+                Other parameters stay as they are, and so do the coefficients of splines and polynomials.
+                A family with no such ratio, like the probit, is refused.
             level: The confidence level of the intervals.
         """
         from ordformula.report.parameters import tidy

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ordformula.errors import OrdformulaError
+from ordformula.errors import OrdformulaError, refusing_as_attribute
 from ordformula.estimation.estimate import Estimate
 from ordformula.inference.criteria import aic, bic
 from ordformula.inference.intervals import implied_thresholds
@@ -45,6 +45,7 @@ class Results:
         return self._series(self._estimate.errors, "std_error")
 
     @property
+    @refusing_as_attribute()
     def vcov(self) -> pd.DataFrame:
         """The covariance matrix of `params`."""
         estimate, problem = self._estimate, self._estimate.problem
@@ -85,16 +86,19 @@ class Results:
         return float(values[0]) if len(values) else None
 
     @property
+    @refusing_as_attribute()
     def loglik(self) -> float:
         """The sum of n log p, with no multinomial constant."""
         return self._with_likelihood().optimum.value
 
     @property
+    @refusing_as_attribute()
     def aic(self) -> float:
         """Akaike's criterion. An estimated shape counts, even at its limit."""
         return aic(self._with_likelihood())
 
     @property
+    @refusing_as_attribute()
     def bic(self) -> float:
         """Schwarz's criterion, with `nobs` observations."""
         return bic(self._with_likelihood())

@@ -57,7 +57,10 @@ def _chosen(families: Any, options: Options) -> list[LatentFamily]:
         )
     if families is None:
         families = names()
-    chosen = {family.name: family for family in map(get, as_list(families))}
+    chosen: dict[str, LatentFamily] = {}
+    for family in map(get, as_list(families)):
+        if chosen.setdefault(family.name, family) != family:
+            raise OrdformulaError(f"Two of the families are called {family.name!r}. Give each its own name.")
     if not chosen:
         raise OrdformulaError("families= is empty. Name some, or leave it out to try them all.")
     if options.shape is not None and not any(family.shapes for family in chosen.values()):

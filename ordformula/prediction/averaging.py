@@ -1,5 +1,6 @@
 """Averages over rows with some predictors set to chosen values: the work behind effects and means."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -13,10 +14,11 @@ from ordformula.formula import Table
 from ordformula.numerics.arrays import Floats
 from ordformula.numerics.matrices import dense
 from ordformula.prediction.condensing import mean_measure, sharpest
-from ordformula.prediction.delta import Expected, Faults, Measure, Total, check_work
+from ordformula.prediction.delta import Expected, Faults, Measure, Total, blocks, check_work
 from ordformula.prediction.grid import merged, only, replace_columns
 from ordformula.prediction.interpolation import interpolation, panel_width
-from ordformula.prediction.latent import Latent
+from ordformula.prediction.jacobian import NEGLIGIBLE, Local
+from ordformula.prediction.latent import LatentMean
 from ordformula.prediction.outputs import level_quantity
 from ordformula.prediction.predictor import Predictor
 from ordformula.progress import progress
@@ -33,7 +35,7 @@ def choose_measure(
     if kind in ("mean", "latent") and at is not None:
         raise OrdformulaError(f'at= does not apply to type="{kind}". Leave it out.')
     if kind == "latent":
-        return Latent.of(estimate, predictor, faults), None
+        return LatentMean.of(estimate, predictor, faults), None
     if kind == "mean":
         return mean_measure(predictor, table, faults, repeats), None
     quantity, labels = level_quantity(predictor.model, predictor.spec.response, kind, at)
@@ -45,12 +47,16 @@ def choose_measure(
     return Expected(predictor, quantity, faults), labels
 
 
-def averages(measure: Measure, table: Table, weights: Floats, settings: Table) -> Total:
-    """For each row of `settings`, the weighted average over the table with those columns put in."""
+def averages(measure: Measure, table: Table, weights: Floats, settings: Table) -> tuple[Total, Total]:
+    """For each row of `settings`, the weighted average over the table with those columns put in.
+
+    The second result is the same averages, for use in differences: see `for_differences`.
+    """
     others, weights = merged(only(table, [name for name in table if name not in settings]), weights)
 
-    def with_setting(setting: int) -> Table:
-        return replace_columns(others, settings.take(np.full(others.n_rows, setting)))
+    def tables() -> Iterator[Table]:
+        for setting in progress(range(settings.n_rows), "Averaging"):
+            yield replace_columns(others, settings.take(np.full(others.n_rows, setting)))
 
     n_outputs = measure.quantity.n_outputs if isinstance(measure, Expected) else 1
     if (entries := settings.n_rows * n_outputs * len(measure.covariance.root)) > MOST_GRADIENT_ENTRIES:
@@ -59,10 +65,34 @@ def averages(measure: Measure, table: Table, weights: Floats, settings: Table) -
             f"{MOST_GRADIENT_ENTRIES:,}. {_REMEDY}."
         )
     if isinstance(measure, Expected) and settings.n_rows > 24 and _only_shifts(measure.predictor, settings):
-        return _by_interpolation(measure, with_setting(0), weights, settings)
-    check_work(settings.n_rows * others.n_rows * measure.cost, _REMEDY)
-    each = progress(range(settings.n_rows), "Averaging")
-    return stacked([measure.total(with_setting(setting), weights) for setting in each])
+        total = _by_interpolation(measure, next(tables()), weights, settings)
+    else:
+        check_work(settings.n_rows * others.n_rows * measure.cost, _REMEDY)
+        total = stacked([measure.total(one, weights) for one in tables()])
+    return total, for_differences(measure, total, tables(), weights)
+
+
+def for_differences(measure: Measure, total: Total, tables: Iterable[Table], weights: Floats) -> Total:
+    """A total over the tables' rows, with the rows that cancel in any difference no longer doubtful.
+
+    Such a row, like one in an absorbing state, is at the same infinite limit in every table.
+    """
+    support = measure.predictor.support
+    if not isinstance(measure, Expected) or support.is_flat or total.has_error.all():
+        return total
+    rows, cancels, first = np.arange(len(weights)), np.array(True), None
+    for table in tables:
+        values = np.empty((measure.quantity.n_outputs, len(rows)))
+        for block in blocks(len(rows), measure.block_size(False)):
+            local = Local(measure.predictor, measure.quantity, table.take(rows[block]))
+            values[:, block] = np.where(local.undetermined & local.saturated, local.value, np.nan)
+        first = values if first is None else first
+        cancels = cancels & (np.abs(values - first) < NEGLIGIBLE)
+        if not (kept := cancels.any(axis=0)).any():
+            return total
+        rows, cancels, first = rows[kept], cancels[:, kept], first[:, kept]
+    share = cancels @ np.abs(weights[rows]) / np.abs(weights).sum()
+    return total._replace(doubtful=np.where(share < 1 - 1e-9, (total.doubtful - share) / (1 - share), 1))
 
 
 def stacked(totals: list[Total]) -> Total:

@@ -73,6 +73,12 @@ class Total(NamedTuple):
         doubtful = np.maximum(self.doubtful, other.doubtful)
         return Total(self.value - other.value, self.gradient - other.gradient, doubtful)
 
+    def combined(self, shares: sparse.csr_array | None) -> "Total":
+        """Weighted averages along the first axis, one for each row of `shares`, if there are any."""
+        if shares is None:
+            return self
+        return Total(*((shares @ part.reshape(len(part), -1)).reshape(-1, *part.shape[1:]) for part in self))
+
     @property
     def has_error(self) -> Bools:
         return (self.doubtful <= _TOLERATED_SHARE) & np.isfinite(self.value)

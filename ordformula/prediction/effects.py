@@ -9,8 +9,9 @@ from ordformula.errors import OrdformulaError, choose, listing, warn
 from ordformula.estimation.estimate import Estimate
 from ordformula.formula import Table
 from ordformula.formula.labels import as_text
+from ordformula.formula.table import Column
 from ordformula.numerics.arrays import Floats
-from ordformula.prediction.averaging import averages, choose_measure, stacked
+from ordformula.prediction.averaging import averages, choose_measure, for_differences, stacked
 from ordformula.prediction.critical import critical_value
 from ordformula.prediction.delta import Faults, Measure, Total, check_work
 from ordformula.prediction.grid import crossed, merged
@@ -33,7 +34,8 @@ def effects(
     critical = critical_value(level, estimate.residual_df)
     problem.require_rows("effects()")
     sample, faults = Sample(problem), Faults()
-    names = _default_variables(sample) if variables is None else sample.check(variables)
+    chosen = sample.chosen(_default_variables(sample) if variables is None else variables)
+    names = {name: _compared(sample, name, values) for name, values in chosen.items()}
     groups, subsets = _groups(sample, by)
     measure, outputs = choose_measure(estimate, kind, at, sample.table, 2 * len(names), faults)
     check_work(
@@ -41,8 +43,7 @@ def effects(
     )
 
     keys, values, errors, jumpy = [], [], [], []
-    for name in progress(names, "Effects"):
-        levels = sample.levels(name)
+    for name, levels in progress(names.items(), "Effects"):
         if levels is None:
             contrasts = ["slope"]
         else:
@@ -54,7 +55,7 @@ def effects(
                 total = stacked([_slope(measure, sample, name, table, weights)])
                 jumpy += [name] if np.isnan(total.doubtful).any() else []
             else:
-                each = averages(measure, table, weights, crossed({name: levels}))
+                each = averages(measure, table, weights, crossed({name: levels}))[1]
                 total = Total(*(part[1:] for part in each)).minus(Total(*(part[:1] for part in each)))
             found.append((total.value, total.errors(measure.covariance)))
         value, error = np.transpose(found, (1, 2, 0, 3))  # by contrast, group and output
@@ -65,7 +66,7 @@ def effects(
     if jumpy:
         warn(
             f"The model jumps or turns sharply with {listing(dict.fromkeys(jumpy))}, so the average slope is "
-            "NaN. Make the term a column of the data, or compare chosen values with means({name: [values]})."
+            "NaN. Make the term a column of the data, or compare chosen values with effects({name: [a, b]})."
         )
     columns = wald_columns(np.concatenate(values), np.concatenate(errors), critical, estimate.residual_df)
     return labelled([pd.DataFrame(keys, columns=["variable", "contrast"]), groups], outputs, columns)
@@ -79,6 +80,18 @@ def _default_variables(sample: Sample) -> list[str]:
     if not names:
         raise OrdformulaError("The model has no predictors, so it has no effects. Use predict().")
     return list(names)
+
+
+def _compared(sample: Sample, name: str, values: Column | None) -> Column | None:
+    """The values to compare with the first; None for a slope."""
+    if values is None:
+        return sample.levels(name)
+    if not 1 < len(values) == len(crossed({name: values}).distinct()[1]):
+        raise OrdformulaError(
+            f"An effect is the change from one value to another, so give {name!r} two or more different "
+            "values. For the response at one value, use means()."
+        )
+    return values
 
 
 def _groups(sample: Sample, by: Any) -> tuple[pd.DataFrame, list[tuple[Table, Floats]]]:
@@ -116,9 +129,9 @@ def _slope(measure: Measure, sample: Sample, name: str, table: Table, weights: F
     if not (defined(above) and defined(below)):  # then stay within the data, with one-sided steps at its ends
         above, below = np.clip([above, below], everywhere.min(), everywhere.max())
     rates = weights / (above - below)
-    total = measure.total(table.assign(name, above), rates).minus(
-        measure.total(table.assign(name, below), rates)
-    )
+    upper, lower = table.assign(name, above), table.assign(name, below)
+    total = measure.total(upper, rates).minus(measure.total(lower, rates))
+    total = for_differences(measure, total, [upper, lower], rates)
     if sample.has_steps(name) or not all(_is_smooth(term, table, name, above, below) for term in terms):
         return Total(*(part * np.nan for part in total))
     return total

@@ -18,6 +18,8 @@ from ordformula.prediction.mixing import Shifts, normal_rule
 from ordformula.prediction.predictor import Predictor, cuts_in
 from ordformula.prediction.quantities import Quantity
 
+NEGLIGIBLE = 1e-6  # of a probability, at the solver's stand-in for an infinite estimate
+
 
 class Local:
     """Arrays are (output, row). Values and derivatives are on the quantity's scale of 0 to 1."""
@@ -37,6 +39,11 @@ class Local:
     @property
     def undetermined(self) -> Bools:
         return self.predictor.undetermined(self.rows, self.quantity.slots)
+
+    @property
+    def saturated(self) -> Bools:
+        """The outputs that are so far in a tail that no finite change of a cut moves them."""
+        return np.abs(self._slopes[0]).sum(axis=0) < NEGLIGIBLE
 
     def jacobian(self) -> Any:
         """A row for each output of each row, by output first; sparse where the design is."""

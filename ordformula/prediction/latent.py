@@ -1,7 +1,7 @@
 """The linear predictor, x'beta + offset, in the units of the reported parameters."""
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -20,7 +20,7 @@ from ordformula.prediction.predictor import Predictor
 
 @dataclass(frozen=True, eq=False)
 class Latent:
-    """A measure. Its origin and unit are the user's own, so it alone works from the natural parameters.
+    """Its origin and unit are the user's own, so it alone works from the natural parameters.
 
     Attributes:
         point: The natural parameters, with infinite ones far along their way, on the user's columns.
@@ -39,15 +39,19 @@ class Latent:
     cost = 1
 
     @classmethod
-    def of(cls, estimate: Estimate, predictor: Predictor, faults: Faults) -> "Latent":
+    def of(cls, estimate: Estimate, predictor: Predictor, faults: Faults) -> Self:
         if predictor.model.regression:
             raise OrdformulaError(
                 f'model="{predictor.model.name}" has no latent scale. Ask for type="mean", or fit a '
                 "cumulative, adjacent or continuation model."
             )
         point, coordinates = estimate.point, estimate.optimum.coordinates
-        layout, width = point.layout, len(point.layout.location_columns)
-        plain = ColumnBasis(np.zeros(width), np.ones(width), point.basis.location.dense)
+        layout = point.layout
+        location, nominal = (
+            ColumnBasis(np.zeros(len(own.centre)), np.ones(len(own.centre)), own.dense)
+            for own in (point.basis.location, point.basis.nominal)
+        )
+        plain = replace(point.basis, location=location, nominal=nominal, offset=0.0)
         natural = coordinates.natural(estimate.optimum.x, point)[: layout.n_inner]
         root = estimate.covariance.root
         roots = [root[layout.location], root[layout.powers]]
@@ -56,7 +60,7 @@ class Latent:
             roots += [inner, _log_growth_moves(point, inner)]
         return cls(
             predictor,
-            replace(point, basis=replace(point.basis, location=plain, offset=0.0), inner=natural),
+            replace(point, basis=plain, inner=natural),
             Covariance(np.vstack(roots)),
             estimate.verdict.limits[layout.location],
             coordinates.growth(point),
@@ -74,14 +78,6 @@ class Latent:
                 )
                 result[1:, 0, block] = error, *self.limits(value, error, critical)
         return result
-
-    def total(self, table: Table, weights: Floats) -> Total:
-        value, gradient = np.zeros(1), np.zeros((1, len(self.covariance.root)))
-        for block in self._blocks(table):
-            values, jacobian, _ = self._linearised(table.take(block))
-            value += weights[block] @ values
-            gradient += weights[block] @ jacobian
-        return Total(value, gradient, np.zeros(1))
 
     def limits(self, value: Floats, error: Floats, critical: float) -> tuple[Floats, Floats]:
         return value - critical * error, value + critical * error
@@ -114,6 +110,38 @@ class Latent:
             )
             by_power.append((above - below)[:, None] / (2 * OUTER_STEP))
         return value, side_by_side([columns, *by_power, *by_group]), doubt
+
+
+class LatentMean(Latent):
+    """For averages: the linear predictor less the mean of the row's thresholds, nominal effects included.
+
+    Moving a covariate's origin moves both alike. `covariance` is that of all the natural parameters.
+    """
+
+    @classmethod
+    def of(cls, estimate: Estimate, predictor: Predictor, faults: Faults) -> Self:
+        latent = super().of(estimate, predictor, faults)
+        if estimate.verdict.limits[: latent.point.layout.nominal.stop].any():
+            raise OrdformulaError(
+                "Latent means are measured from the mean of the thresholds, and a threshold has no finite "
+                'estimate. Use type="cumulative", or compare effects with wald().'
+            )
+        return replace(latent, covariance=estimate.covariance)
+
+    def total(self, table: Table, weights: Floats) -> Total:
+        point, layout = self.point, self.point.layout
+        value, gradient = np.zeros(1), np.zeros(layout.size)
+        own, nominal = np.r_[layout.location, layout.powers], np.zeros(len(layout.nominal_columns))
+        for block in self._blocks(table):
+            values, jacobian, _ = self._linearised(rows := table.take(block))
+            value += weights[block] @ values
+            gradient[own] += weights[block] @ jacobian
+            if len(nominal) and (columns := replace(self.predictor, point=point).design(rows).nominal):
+                nominal += columns.sums(weights[None, block])[0]
+        shares = np.ones(layout.n_cuts) if layout.structure is None else layout.structure.sum(axis=0)
+        of_cuts = slice(layout.nominal.stop)
+        gradient[of_cuts] = np.kron([-weights.sum(), *nominal], shares / layout.n_cuts)
+        return Total(value + gradient[of_cuts] @ point.inner[of_cuts], gradient[None], np.zeros(1))
 
 
 def _log_growth_moves(point: Point, moves: Floats) -> Floats:

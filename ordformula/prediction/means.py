@@ -1,6 +1,6 @@
 """Adjusted means, and the contrasts between them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,6 +18,7 @@ from ordformula.prediction.critical import critical_value
 from ordformula.prediction.delta import Faults, Total
 from ordformula.prediction.grid import crossed, replace_columns
 from ordformula.prediction.multiplicity import ADJUSTMENTS, adjusted
+from ordformula.prediction.nesting import Nesting
 from ordformula.prediction.outputs import BY_LEVEL
 from ordformula.prediction.sample import Sample
 from ordformula.prediction.tables import labelled, wald_columns
@@ -99,14 +100,14 @@ def means(estimate: Estimate, variables: Any, type: str | None, weights: str, le
     kind = choose("type of mean", default if type is None else type, (*BY_LEVEL, "mean", "latent"))
     choose("value of weights=", weights, ("equal", "observed"))
     critical, sample, faults = critical_value(level, estimate.residual_df), Sample(problem), Faults()
-    names = sample.check(variables)
-    given = variables if isinstance(variables, Mapping) else {}
+    chosen = sample.chosen(variables)
+    names = list(chosen)
     settings = crossed(
         {
-            name: sample.given(name, given[name])
-            if given.get(name) is not None
-            else sample.few_values(name, f"Choose some: means({{{name!r}: [values]}})")
-            for name in names
+            name: sample.few_values(name, f"Choose some: means({{{name!r}: [values]}})")
+            if values is None
+            else values
+            for name, values in chosen.items()
         }
     )
     if (
@@ -117,31 +118,36 @@ def means(estimate: Estimate, variables: Any, type: str | None, weights: str, le
         raise OrdformulaError(
             f'{listing(sorted(both))} has nominal effects, which no latent mean shows. Use type="cumulative".'
         )
+    nesting = Nesting.of(sample, names, weights == "observed")
+    settings, within, shares_within = nesting.expand(settings, chosen)
     if weights == "observed":
         problem.require_rows('means(weights="observed")')
         table, shares, remarks = sample.table, sample.weights, ["Averaged over the sample."]
     else:
-        table, remarks = _balanced(sample, names)
+        table, remarks = _balanced(sample, list(within))
         shares = np.full(table.n_rows, 1 / table.n_rows)
+    remarks += nesting.remarks()
     if problem.spec.random:
         remarks.append("Averaged over the population of groups.")
 
     # Every setting with some of the rows: this shows how sharp the latent distributions can be.
-    some = np.arange(max(table.n_rows, settings.n_rows))
+    some = np.arange(max(table.n_rows, within.n_rows))
     probe = table.take(some % table.n_rows)
-    probe = replace_columns(probe, settings.take(some % settings.n_rows))
-    measure, outputs = choose_measure(estimate, kind, at, probe, min(table.n_rows, settings.n_rows), faults)
-    total = averages(measure, table, shares, settings)
+    probe = replace_columns(probe, within.take(some % within.n_rows))
+    measure, outputs = choose_measure(estimate, kind, at, probe, min(table.n_rows, within.n_rows), faults)
+    total, compared = (one.combined(shares_within) for one in averages(measure, table, shares, within))
     error = total.errors(measure.covariance)
     low, high = measure.limits(total.value, error, critical)
     faults.warn()
     cells = pd.DataFrame({name: sample.labels(name, settings[name]) for name in names})
     columns = {"estimate": total.value, "std_error": error, "conf_low": low, "conf_high": high}
     labels = [", ".join(map(as_text, row)) for row in cells.itertuples(index=False, name=None)]
+    if kind == "latent":
+        remarks.append("Measured from the mean of the thresholds.")
     remarks.append(f"Intervals are at {100 * level:g}% confidence.")
     return Means(
         labelled([cells], outputs, columns), kind, level,
-        labels, outputs, total, measure.covariance, estimate.residual_df, remarks,
+        labels, outputs, compared, measure.covariance, estimate.residual_df, remarks,
     )  # fmt: skip
 
 

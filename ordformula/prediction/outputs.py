@@ -1,11 +1,12 @@
 """From the levels or values that a user names to the quantities that give their probabilities."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from ordformula.errors import OrdformulaError, unknown
+from ordformula.errors import OrdformulaError, listing, unknown
 from ordformula.formula import Response
 from ordformula.formula.labels import as_number, match
 from ordformula.models.base import Model
@@ -21,7 +22,13 @@ def level_index(response: Response) -> pd.Index:
 
 
 def as_list(values: Any) -> list[Any]:
-    """One value or several."""
+    """One value or several. A dict or a table is refused, since a list of it would keep only its keys."""
+    if isinstance(values, Mapping | pd.DataFrame):
+        raise OrdformulaError(
+            f"A {type(values).__name__} with the keys {listing(values)} was given where one value or a list "
+            "belongs. To set a predictor's values, use effects({name: [values]}), means({name: [values]}), "
+            "or given= in a plot."
+        )
     if isinstance(values, np.ndarray):
         return values.ravel().tolist()
     return list(values) if pd.api.types.is_list_like(values) else [values]

@@ -8,15 +8,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ordformula.errors import OrdformulaError, choose
+from ordformula.errors import OrdformulaError, choose, require_flag
 from ordformula.estimation.estimate import Estimate
-from ordformula.formula import NewRows, Table
+from ordformula.formula import NewRows, RandomTerm, Table
 from ordformula.formula.frames import Frame, library_of
 from ordformula.numerics.arrays import Floats, as_float
 from ordformula.prediction import ranking
 from ordformula.prediction.condensing import mean_measure
 from ordformula.prediction.critical import critical_value
 from ordformula.prediction.delta import Expected, Faults, check_work
+from ordformula.prediction.groups import check_groups, undrawn
 from ordformula.prediction.latent import Latent
 from ordformula.prediction.mixing import choose_random
 from ordformula.prediction.outputs import BY_LEVEL, as_list, level_index, level_quantity
@@ -38,15 +39,19 @@ def predict(
     q: Any = None,
     at: Any = None,
     random: str | None = None,
+    original_terms: tuple[RandomTerm, ...] | None = None,
 ) -> Any:
-    """See `Fit.predict`."""
+    """See `Fit.predict`. A bootstrap's refit gives the random terms of the fit itself, if only as ()."""
     _check_arguments(type, interval, level, q, at)
     problem = estimate.problem
     data = problem.dataset.data if newdata is None else newdata
     is_lazy = library_of(data) in ("dask", "dask_expr")
+    if is_lazy and newdata is None and original_terms is not None:
+        raise OrdformulaError("A resample of a Dask fit has no single rows. Pass rows to predict().")
     frame = Frame(data._meta if is_lazy else data)
     predictor = Predictor.of(estimate, choose_random(estimate, random, frame.names), interval)
     job = _Job(predictor, type, critical_value(level, estimate.residual_df) if interval else None)
+    job = replace(job, must_know_groups=random == "group", original_terms=original_terms or ())
     if type in BY_LEVEL:
         quantity, labels = level_quantity(problem.model, problem.spec.response, type, at)
         job = replace(job, quantity=quantity, labels=labels)
@@ -58,13 +63,12 @@ def predict(
         job = replace(job, q=shares, labels=pd.Index(shares) if pd.api.types.is_list_like(q) else None)
     if is_lazy:
         return _lazily(replace(job, is_lazy=True), data, frame, is_training=newdata is None)
-    return job.run(problem.dataset.inputs() if newdata is None else problem.spec.new_rows(frame.native))
+    return job.run(problem.dataset.inputs() if newdata is None else job.new_rows(frame))
 
 
 def _check_arguments(kind: str, interval: Any, level: float, q: Any, at: Any) -> None:
     choose("type of prediction", kind, TYPES)
-    if not isinstance(interval, bool | np.bool_):
-        raise OrdformulaError(f"interval= takes True or False, not {interval!r}. level= sets the confidence.")
+    require_flag("interval", interval, "level= sets the confidence.")
     critical_value(level)
     if level != 0.95 and not interval:
         raise OrdformulaError("level= is the confidence of an interval. Add interval=True, or leave it out.")
@@ -93,6 +97,22 @@ class _Job:
     latent: Latent | None = None
     q: tuple[float, ...] = ()
     is_lazy: bool = False
+    must_know_groups: bool = False
+    original_terms: tuple[RandomTerm, ...] = ()
+
+    def new_rows(self, frame: Frame) -> NewRows:
+        """In a bootstrap's refit, a row of a group that was not drawn counts as incomplete."""
+        spec, mixing = self.predictor.spec, self.predictor.mixing
+        rows = spec.new_rows(frame.native)
+        if mixing is None or mixing.conditional is None:
+            return rows
+        lost = undrawn(spec.random, self.original_terms, rows.table)
+        if lost.any():
+            complete = rows.complete.copy()
+            complete[complete] = ~lost
+            rows = replace(rows, table=rows.table.take(~lost), complete=complete)
+        check_groups(spec, frame, rows, self.must_know_groups)
+        return rows
 
     @np.errstate(all="ignore")
     def run(self, rows: NewRows) -> Any:
@@ -193,4 +213,4 @@ def _lazily(job: _Job, data: Any, empty: Frame, is_training: bool) -> Any:
 def _on_partition(partition: pd.DataFrame, job: _Job, is_training: bool) -> Any:
     """A training row that was dropped may have a level that the fit has not seen."""
     spec = job.predictor.spec
-    return job.run(spec.hold(Frame(partition), True)[0] if is_training else spec.new_rows(partition))
+    return job.run(spec.hold(Frame(partition), True)[0] if is_training else job.new_rows(Frame(partition)))

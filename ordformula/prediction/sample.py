@@ -52,6 +52,15 @@ class Sample:
             raise OrdformulaError(f"Name each predictor once. Choose from {listing(self.table)}.")
         return names
 
+    def chosen(self, variables: Any) -> dict[str, Column | None]:
+        """Predictors, each with the values that a dict gives it, or None."""
+        if not isinstance(variables, Mapping):
+            return dict.fromkeys(self.check(variables))
+        return {
+            name: None if variables[name] is None else self.given(name, variables[name])
+            for name in self.check(list(variables))
+        }
+
     def has_steps(self, name: str) -> bool:
         """Whether some term makes a factor of it, or an indicator such as I(x > 1)."""
         factors = list(self.problem.spec.all_factors())
@@ -142,7 +151,7 @@ def _partition_sums(spec: Spec, partition: Any, names: list[str]) -> Floats:
 def typical_rows(estimate: Estimate, varying: Mapping[str, Any]) -> pd.DataFrame:
     """All combinations of some predictors' values; the others are at their commonest level or mean."""
     sample = Sample(estimate.problem)
-    columns = {name: sample.given(name, varying[name]) for name in (sample.check(varying) if varying else ())}
+    columns = {name: sample.given(name, varying[name]) for name in sample.check(list(varying))}
     for name in sample.table:
         if name not in columns:
             levels = sample.levels(name)

@@ -71,6 +71,8 @@ def _relations(estimate: Estimate, powers: tuple[float, ...]) -> dict[tuple[str,
         if aliased.any():
             kept = by_column(estimated, parts, "scale" in parts or bool(estimated[layout.thresholds].all()))
             gram = problem.source.total(partial(gram_of, parts, problem.basis, powers))
+            aliased |= kept & (gram.diagonal() == 0)  # a column of zeros
+            kept &= ~aliased
             relation = np.zeros(len(kept))
             relation[aliased] = _general(np.eye(aliased.sum()))
             relation[kept] = -np.linalg.solve(gram[np.ix_(kept, kept)], gram[kept] @ relation)

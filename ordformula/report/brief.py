@@ -19,6 +19,8 @@ def brief(estimate: Estimate) -> Summary:
     facts = description.formulas(problem)
     if not problem.layout.regression:
         facts["Family"] = description.family(estimate)
+    if (reference := description.reference_level(problem)) is not None:
+        facts["Reference level"] = reference
     facts["Observations"] = description.rows_used(problem)
     label, value = next(iter(description.statistics(estimate).items()))
     facts |= {label: f"{value:.3f}", "Converged": description.convergence(estimate)}

@@ -36,12 +36,17 @@ def formulas(problem: Problem) -> dict[str, str]:
     return {"Formula": spec.formula} | {label: part.formula for label, part in parts.items() if part}
 
 
+def reference_level(problem: Problem) -> str | None:
+    """The level that a multinomial model compares the others with."""
+    at = getattr(problem.model, "reference", None)
+    return None if at is None else problem.spec.response.labels[at]
+
+
 def equation(problem: Problem) -> str:
     layout, spec, model = problem.layout, problem.spec, problem.model
     if layout.regression:
-        at = getattr(model, "reference", 0)
         z = "x'beta" if model.name == "mean" else "x'beta_j"
-        return model.equation.format(z=z, reference=spec.response.labels[at])
+        return model.equation.format(z=z, reference=reference_level(problem))
     terms = {
         "tau_j": True,
         "x'beta": layout.location_columns,

@@ -6,12 +6,14 @@ import numpy as np
 import pandas as pd
 
 from ordformula import families
-from ordformula.errors import OrdformulaError
+from ordformula.errors import OrdformulaError, require_flag
 from ordformula.estimation.estimate import Estimate
 from ordformula.estimation.problem import Problem
 from ordformula.inference.intervals import wald_table
+from ordformula.report.description import reference_level
 
 EFFECTS = ("effect", "nominal effect", "scale effect")
+BASIS = "basis coefficient"
 
 
 class Ratio(NamedTuple):
@@ -48,14 +50,27 @@ def parameter_kinds(problem: Problem) -> np.ndarray:
 
 
 def tidy(estimate: Estimate, exponentiate: bool = False, level: float = 0.95) -> pd.DataFrame:
+    require_flag("exponentiate", exponentiate)
     table = wald_table(estimate, level).assign(kind=parameter_kinds(estimate.problem))
+    if (reference := reference_level(estimate.problem)) is not None:
+        table["reference"] = reference
     if not exponentiate:
         return table
-    kinds = table["kind"].to_numpy(copy=True)
+    kinds, is_basis = table["kind"].to_numpy(copy=True), _in_basis(estimate.problem)
     if (is_effect := np.isin(kinds, ("effect", "nominal effect"))).any() or "scale effect" not in kinds:
-        _exponentiate(table, is_effect, _effect_ratio(estimate))
-    _exponentiate(table, kinds == "scale effect", Ratio("spread ratio"))
+        _exponentiate(table, is_effect & ~is_basis, _effect_ratio(estimate))
+    _exponentiate(table, (kinds == "scale effect") & ~is_basis, Ratio("spread ratio"))
+    table.loc[is_basis, "kind"] = BASIS
     return table
+
+
+def _in_basis(problem: Problem) -> np.ndarray:
+    """The shown parameters of splines and polynomials. No change in a predictor moves one column alone."""
+    found = np.zeros(problem.layout.size, bool)
+    for (name, term), positions in problem.terms().items():
+        part = getattr(problem.spec, name)
+        found[positions] = any(part.learned[at].fields is not None for at in dict(part.products)[term])
+    return found[~problem.hidden]
 
 
 def _effect_ratio(estimate: Estimate) -> Ratio:

@@ -9,7 +9,7 @@ from ordformula.document import Report, Section, format_number
 from ordformula.errors import OrdformulaError, listing
 from ordformula.estimation.estimate import Estimate
 from ordformula.report import description
-from ordformula.report.parameters import parameter_kinds, tidy
+from ordformula.report.parameters import BASIS, parameter_kinds, tidy
 
 _ORDER = (
     "intercept",
@@ -45,6 +45,8 @@ def compare(estimates: Sequence[Estimate], names: Sequence[str], exponentiate: b
             f"names= takes a different name for each of the {len(estimates)} fits, not {listing(names)}."
         )
     tables = [_shown(estimate, exponentiate) for estimate in estimates]
+    has_basis = any((table["kind"] == BASIS).any() for table in tables)
+    tables = [table[table["kind"] != BASIS] for table in tables]
     ranks = pd.concat([table["rank"] for table in tables]).sort_values(kind="stable")
     cells = [pd.Series(_cells(table, exponentiate), table.index, object) for table in tables]
     parameters = pd.DataFrame(dict(zip(names, cells, strict=True)), ranks.index.unique())
@@ -56,6 +58,8 @@ def compare(estimates: Sequence[Estimate], names: Sequence[str], exponentiate: b
     )
 
     remarks = [f"In parentheses: {'95% Wald intervals' if exponentiate else 'standard errors'}."]
+    if has_basis:
+        remarks.append("The coefficients of splines and polynomials are no ratios, and are left out.")
     if len({description.family(estimate) for estimate in estimates}) > 1 and not exponentiate:
         remarks.append("Effects are in the units of each family's own latent scale.")
     if len({estimate.problem.nobs for estimate in estimates}) > 1:
@@ -66,7 +70,7 @@ def compare(estimates: Sequence[Estimate], names: Sequence[str], exponentiate: b
 
 
 _ONLY_IF_THEY_DIFFER = ("Response", "Model", "Method")
-_DESCRIPTIONS = (*_ONLY_IF_THEY_DIFFER, "Family", "Effects as", "Standard errors")
+_DESCRIPTIONS = (*_ONLY_IF_THEY_DIFFER, "Family", "Reference level", "Effects as", "Standard errors")
 
 
 def _shown(estimate: Estimate, exponentiate: bool) -> pd.DataFrame:
@@ -105,6 +109,8 @@ def _measures(estimate: Estimate, table: pd.DataFrame, exponentiate: bool) -> di
     if not problem.layout.regression:
         given = estimate.values[problem.layout.shapes][problem.hidden[problem.layout.shapes]]
         measures["Family"] = options.family.name + "".join(f" ({value:g})" for value in given)
+    if (reference := description.reference_level(problem)) is not None:
+        measures["Reference level"] = reference
     if exponentiate:
         measures["Effects as"] = ", ".join(table.loc[table["is_ratio"], "kind"].unique())
     if problem.is_robust:

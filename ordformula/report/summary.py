@@ -1,14 +1,13 @@
 """The full report on a fit."""
 
 import math
-import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import pandas as pd
 
 from ordformula.document import Report, Section, format_number, format_p_value
-from ordformula.errors import OrdformulaError, OrdformulaWarning, listing
+from ordformula.errors import OrdformulaError, collected_warnings, listing
 from ordformula.estimation.estimate import Estimate
 from ordformula.estimation.problem import Problem
 from ordformula.inference.anova import term_tests
@@ -79,16 +78,13 @@ def summarise(estimate: Estimate, level: float = 0.95) -> Summary:
 def _explained(write: Callable[[], Iterable[Section]]) -> list[Section]:
     """The sections up to any refusal, and then what the refusal and any warning said."""
     sections, remarks = [], []
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always", OrdformulaWarning)
+    with collected_warnings() as caught:
         try:
             for section in write():
                 sections.append(section)
         except OrdformulaError as refusal:
             remarks.append(f"Left out: {refusal}")
-    remarks += dict.fromkeys(
-        str(warning.message) for warning in caught if warning.category is OrdformulaWarning
-    )
+    remarks += dict.fromkeys(caught)
     last = sections.pop() if sections else Section()
     return [*sections, replace(last, remarks=[*last.remarks, *remarks])]
 
@@ -135,7 +131,7 @@ class _Writer:
         return bool(self.estimate.has_error[self.problem.layout.shapes].any())
 
     def rows(self, *kinds: str) -> pd.DataFrame:
-        return self.table[self.table["kind"].isin(kinds)].drop(columns="kind")
+        return self.table[self.table["kind"].isin(kinds)].drop(columns=["kind", "reference"], errors="ignore")
 
     def parameters(self, table: pd.DataFrame, title: str = "", remarks: Sequence[str] = ()) -> Section:
         tail = 50 * (1 - self.level)

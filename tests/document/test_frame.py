@@ -15,7 +15,7 @@ def test_a_comparison_prints_every_number_and_each_model_in_full():
         assert table.loc[2, "model"] in table._repr_html_()
     assert "..." not in text
     assert all(model in text for model in table["model"])
-    assert f"{table.loc[2, 'p_value']:.6f}" in text
+    assert f"{table.loc[2, 'p_value']:.4f}" in text
 
 
 def test_signs_of_ranges_need_no_unicode_in_latex():

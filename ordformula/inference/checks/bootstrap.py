@@ -1,6 +1,5 @@
 """The nonparametric bootstrap."""
 
-import warnings
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
@@ -11,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from ordformula.document import Report, Section
-from ordformula.errors import OrdformulaError, OrdformulaWarning, listing, warn
+from ordformula.errors import OrdformulaError, collected_warnings, listing, warn
 from ordformula.estimation.build import build
 from ordformula.estimation.estimate import Estimate, estimate
 from ordformula.estimation.problem import Problem, encode
@@ -112,7 +111,7 @@ def bootstrap(
     problem = original.problem
     n, rng = require_count(n, 2), generator(seed)
     problem.require_rows("bootstrap()")
-    shown, source = ~problem.hidden, resampler(problem)
+    shown, source = ~problem.hidden, resampler(problem, with_table=statistic is not None)
     if statistic is None:
         centre = pd.Series(original.values[shown], problem.index[shown])
     else:
@@ -123,8 +122,7 @@ def bootstrap(
 
     replicates, status = np.full((n, len(centre)), np.nan), [_FAILED] * n
     failures: Counter[str] = Counter()
-    with closing(progress(range(n), "Bootstrap")) as numbers, warnings.catch_warnings():  # type: ignore[type-var]
-        warnings.simplefilter("ignore", OrdformulaWarning)
+    with closing(progress(range(n), "Bootstrap")) as numbers, collected_warnings():  # type: ignore[type-var]
         for number in numbers:
             try:
                 refitted, values = _refit(problem, source.draw(rng))
@@ -167,10 +165,16 @@ def _as_series(value: Any) -> pd.Series:
 
 
 def _like(centre: pd.Series, value: Any) -> Floats:
+    """Values under a named index, such as that of ranef(), are matched by label; a lacking one is NaN."""
     series = _as_series(value)
-    if not series.index.equals(centre.index):
-        raise OrdformulaError("The statistic had other labels, or another length, than in the fit itself.")
-    return series.to_numpy()
+    if series.index.equals(centre.index):
+        return series.to_numpy()
+    if any(centre.index.names) and series.index.is_unique and series.index.names == centre.index.names:
+        return series.reindex(centre.index).to_numpy()
+    raise OrdformulaError(
+        "The statistic had other labels, or another length, than in the fit itself. A refit has the "
+        "resample's rows: to predict for fixed ones, pass them to predict()."
+    )
 
 
 @np.errstate(all="ignore")

@@ -10,7 +10,7 @@ import pandas as pd
 from scipy import special
 
 from ordformula.document import Report, Section, format_p_value
-from ordformula.errors import OrdformulaError
+from ordformula.errors import OrdformulaError, refusing_as_attribute
 from ordformula.estimation.estimate import Estimate
 from ordformula.estimation.problem import Problem
 from ordformula.inference.checks.fitted import around_response
@@ -67,6 +67,7 @@ class GoodnessOfFit(Report):
         return math.nan if self.is_sparse else p_value(self.pearson, self.df)
 
     @property
+    @refusing_as_attribute()
     def components(self) -> pd.Series:
         """Each population's part of `statistic`."""
         if self._components is None:
@@ -78,11 +79,13 @@ class GoodnessOfFit(Report):
         return pd.Series(self._components, index, name="statistic", copy=True)
 
     @property
+    @refusing_as_attribute()
     def observed(self) -> pd.DataFrame:
         """The counts, with a row for each population and a column for each level."""
         return self._table.labelled(self._table.observed().astype(np.int64))
 
     @property
+    @refusing_as_attribute()
     def fitted(self) -> pd.DataFrame:
         """The counts that the model expects, laid out as `observed`."""
         require_probabilities(self._estimate.problem, "gof().fitted")
@@ -90,6 +93,7 @@ class GoodnessOfFit(Report):
             return self._table.labelled(self._table.expected())
 
     @property
+    @refusing_as_attribute()
     def functions(self) -> pd.DataFrame:
         """For WLS, the observed response functions beside the fitted ones."""
         if not self._is_wls:
@@ -99,6 +103,7 @@ class GoodnessOfFit(Report):
         return wls.response_functions(self._estimate)
 
     @property
+    @refusing_as_attribute()
     def grouped(self) -> pd.DataFrame:
         """The Lipsitz and Hosmer-Lemeshow tests, which need no repeated values of the predictors."""
         if self._is_wls:

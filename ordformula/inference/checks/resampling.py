@@ -5,10 +5,13 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
+import pandas as pd
 
 from ordformula.errors import OrdformulaError, listing
 from ordformula.estimation.problem import Problem
 from ordformula.formula import Coded, Dataset, Observations, RandomTerm, Table
+from ordformula.formula.frames import Frame
+from ordformula.formula.labels import as_text
 from ordformula.formula.table import as_coded, group_rows
 from ordformula.inference.checks.populations import rows_with_origins
 from ordformula.numerics.arrays import Ints
@@ -23,8 +26,16 @@ class Resampler:
     draw: Callable[[np.random.Generator], Dataset]
 
 
-def resampler(problem: Problem) -> Resampler:
-    rows = rows_with_origins(problem)
+def resampler(problem: Problem, with_table: bool) -> Resampler:
+    """`with_table` gives each resample an input table of its own, for methods that speak of single rows."""
+    if not with_table or problem.dataset.is_lazy:  # Dask's rows are known only as cells
+        return _by_unit(problem, rows_with_origins(problem))
+    original = problem.dataset
+    plain = _by_unit(problem, original.rows)
+    return Resampler(plain.unit, lambda rng: _with_own_table(plain.draw(rng), original))
+
+
+def _by_unit(problem: Problem, rows: Observations) -> Resampler:
     dataset = replace(problem.dataset, spec=problem.spec, rows=rows, notes=())
     if problem.spec.random:
         term = _outermost(problem, rows.table)
@@ -47,12 +58,12 @@ class _Members:
         return cls(np.argsort(units, kind="stable"), np.unique(units, return_counts=True)[1])
 
     def draw(self, rows: Observations, rng: np.random.Generator) -> tuple[Observations, Ints]:
-        """The drawn units' rows, and the draw that each came with: a unit drawn twice counts as two."""
+        """The drawn units' rows, and for each row how often its unit had been drawn before."""
         drawn = rng.integers(len(self.sizes), size=len(self.sizes))
         sizes = self.sizes[drawn]
         jumps = np.cumsum(self.sizes)[drawn] - np.cumsum(sizes)
         positions = self.order[np.arange(sizes.sum()) + jumps.repeat(sizes)]
-        return rows.take(positions), np.arange(len(drawn)).repeat(sizes)
+        return rows.take(positions), pd.Series(drawn).groupby(drawn).cumcount().to_numpy().repeat(sizes)
 
 
 def _draw_observations(dataset: Dataset, rng: np.random.Generator) -> Dataset:
@@ -64,18 +75,42 @@ def _draw_observations(dataset: Dataset, rng: np.random.Generator) -> Dataset:
 
 def _draw_clusters(dataset: Dataset, members: _Members, rng: np.random.Generator) -> Dataset:
     rows, copy = members.draw(dataset.rows, rng)
-    return replace(dataset, rows=replace(rows, cluster=copy, cluster_labels=tuple(range(len(members.sizes)))))
+    cluster, first = group_rows([np.asarray(rows.cluster), copy], len(copy))  # drawn twice, it counts as two
+    return replace(dataset, rows=replace(rows, cluster=cluster, cluster_labels=tuple(range(len(first)))))
 
 
 def _draw_groups(dataset: Dataset, members: _Members, rng: np.random.Generator) -> Dataset:
+    """A group keeps its label. Drawn again it is another group, with a label such as "J1 (copy 2)"."""
     rows, copy = members.draw(dataset.rows, rng)
-    spec, columns = dataset.spec, dict(rows.table.columns)
+    spec, columns, known = dataset.spec, dict(rows.table.columns), dict(dataset.spec.schema.columns)
     for name in {name for term in spec.random for name in term.variables} - spec.required.keys():
-        codes, first = group_rows([copy, columns[name]], len(copy))
-        columns[name] = Coded(codes, tuple(range(len(first))))
+        old = as_coded(columns[name])
+        codes, first = group_rows([copy, old], len(copy))
+        labels = tuple(
+            f"{as_text(old.levels[code])} (copy {number + 1})" if number else old.levels[code]
+            for code, number in zip(old.codes[first], copy[first], strict=True)
+        )
+        columns[name] = Coded(codes, labels)
+        known[name] = Coded(codes[:0], tuple(dict.fromkeys([*old.levels, *labels])))
     table = replace(rows.table, columns=columns)
     terms = tuple(_regrouped(term, table) for term in spec.random)
-    return replace(dataset, spec=replace(spec, random=terms), rows=replace(rows, table=table))
+    spec = replace(spec, random=terms, schema=replace(spec.schema, columns=known))
+    return replace(dataset, spec=spec, rows=replace(rows, table=table))
+
+
+def _with_own_table(drawn: Dataset, original: Dataset) -> Dataset:
+    """The drawn rows as the input table, in the original's form and with its index labels."""
+    rows = drawn.rows
+    if original.rows.frequency is None and rows.frequency is not None:
+        rows = replace(rows.take(np.arange(len(rows.y)).repeat(rows.frequency.astype(int))), frequency=None)
+    starts = np.ones(len(rows.y), bool)
+    if drawn.spec.outcome.is_counts:  # the cells of one copy of a wide row stay together
+        keys = [rows.source, *rows.table.keys_of(), *([] if rows.cluster is None else [rows.cluster])]
+        starts[1:] = np.diff(group_rows(keys, len(starts))[0]) != 0
+    data = rows.table.take(starts).to_frame()
+    data.index = Frame(original.data).index[rows.source[starts]]
+    rows = replace(rows, source=np.cumsum(starts) - 1)
+    return replace(drawn, rows=rows, data=data, n_input=len(data), n_dropped=0)
 
 
 def _regrouped(term: RandomTerm, table: Table) -> RandomTerm:

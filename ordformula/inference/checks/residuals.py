@@ -29,6 +29,10 @@ def residuals(estimate: Estimate, type: str | None, seed: Any) -> pd.Series | pd
     type = choose_type(problem, type)
     rng, index = generator(seed), input_index(problem, "residuals()")
     require_probabilities(problem, "residuals()")
+    if seed is not None and type != "surrogate":
+        raise OrdformulaError(
+            f'seed= does not apply to {type} residuals, which draw nothing. Leave it out, or use "surrogate".'
+        )
     if type != "pearson" and not is_ordered:
         raise OrdformulaError(
             f'{type.capitalize()} residuals need ordered levels, and model="{problem.options.model}" has '

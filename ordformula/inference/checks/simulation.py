@@ -69,7 +69,8 @@ def _typed_levels(problem: Problem) -> Any:
     """The levels that occur: plain if the response was numbers, else a Categorical, to keep the order."""
     levels = level_index(problem.spec.response)
     (source,) = problem.spec.outcome.sources.values()
-    column = Frame(problem.dataset.data).column(source) if isinstance(source, str) else None
+    frame = Frame(problem.dataset.data)  # a resample's has no response
+    column = frame.column(source) if isinstance(source, str) and source in frame.names else None
     occurring = np.flatnonzero(problem.spec.response.occurs)
     if levels.dtype.kind in "iufb" and not isinstance(column, Coded):
         return levels.to_numpy(None if column is None else column.dtype)[occurring]

@@ -48,7 +48,9 @@ def plot_observed(estimate: Estimate, ax: Any) -> Any:
     return ax
 
 
-def plot_residuals(estimate: Estimate, ax: Any, variable: Any = None, type: Any = None, seed: Any = 0) -> Any:
+def plot_residuals(
+    estimate: Estimate, ax: Any, variable: Any = None, type: Any = None, seed: Any = None
+) -> Any:
     problem, rows = estimate.problem, estimate.problem.dataset.rows
     name, is_factor = choose_variable(estimate, variable)
     values, is_ordered = _of_observations(estimate, type, seed), problem.dataset.request.ordered
@@ -82,7 +84,7 @@ def plot_residuals(estimate: Estimate, ax: Any, variable: Any = None, type: Any 
     return ax
 
 
-def plot_quantiles(estimate: Estimate, ax: Any, seed: Any = 0) -> Any:
+def plot_quantiles(estimate: Estimate, ax: Any, seed: Any = None) -> Any:
     rows = estimate.problem.dataset.rows
     if rows.frequency is not None or rows.sampling is not None:
         raise OrdformulaError(
@@ -100,9 +102,9 @@ def plot_quantiles(estimate: Estimate, ax: Any, seed: Any = 0) -> Any:
 
 
 def _of_observations(estimate: Estimate, type: Any, seed: Any) -> Floats:
-    """The residuals, in the order of the fitted rows."""
+    """The residuals, in the order of the fitted rows. Without a seed the picture is the same each time."""
     rows, occurs = estimate.problem.dataset.rows, estimate.problem.spec.response.occurs
-    values = residuals(estimate, type, seed).to_numpy()
+    values = residuals(estimate, type, 0 if seed is None and type == "surrogate" else seed).to_numpy()
     return values[rows.source] if values.ndim == 1 else values[:, occurs][rows.source, rows.y]
 
 

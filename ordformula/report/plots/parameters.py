@@ -4,10 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from ordformula.errors import OrdformulaError, unknown
+from ordformula.errors import OrdformulaError, listing, unknown
 from ordformula.estimation.estimate import Estimate
 from ordformula.prediction.outputs import as_list
-from ordformula.report.parameters import EFFECTS, parameter_kinds, tidy
+from ordformula.report.description import reference_level
+from ordformula.report.parameters import BASIS, EFFECTS, parameter_kinds, tidy
 from ordformula.report.plots import style
 
 
@@ -22,6 +23,13 @@ def plot_forest(
             if name not in effects.index:
                 raise unknown("effect", name, effects.index)
         effects = effects.loc[names]
+    basis = effects.index[effects["kind"] == BASIS]
+    if len(basis) and (names is not None or len(basis) == len(effects)):
+        raise OrdformulaError(
+            f"The coefficients of a spline or polynomial are no ratios: {listing(basis)}. Leave out "
+            "exponentiate=, or draw the curve with plot('probabilities')."
+        )
+    effects = effects.drop(index=basis)
     if not 0 < len(effects) <= style.MOST_ROWS:
         raise OrdformulaError(
             f"A forest plot takes 1 to {style.MOST_ROWS} effects, not {len(effects):,}. "
@@ -38,6 +46,9 @@ def plot_forest(
     style.label_rows(ax, [name if shown else f"{name} ({value:g})" for name, value, shown in labels])
     what = " or ".join(effects["kind"].unique()).capitalize() if exponentiate else "Estimate"
     ax.set_xlabel(f"{what}, with {100 * level:g}% Wald interval")
+    reference = reference_level(estimate.problem)
+    words = [] if reference is None else [f"each level against {style.text(reference)}"]
+    style.caption(ax, *words, *["splines and polynomials are left out"] * bool(len(basis)))
     if exponentiate:
         style.use_plain_log_axis(ax)
     return ax

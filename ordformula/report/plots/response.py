@@ -62,7 +62,7 @@ def plot_probabilities(
         kind, labels = "mean", ["mean"]
     elif problem.dataset.request.ordered and len(response.levels) > style.MOST_LEVELS:
         kind, cuts = "exceedance", _quartiles(problem)
-        labels = [f"> {cut:.4g}" if isinstance(cut, float) else f"> {cut}" for cut in cuts]
+        labels = [f"> {cut}" for cut in style.rounded(cuts)]
     else:
         style.require_few_levels(problem, "probabilities")
     name, is_factor = choose_variable(estimate, variable)

@@ -18,16 +18,19 @@ ACCENT, GREY = "#0072b2", "#777777"
 # Okabe and Ito's colours. Markers and dashes tell the series apart without them.
 _COLOURS = (ACCENT, "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")
 _CAPTION_WIDTH = 70
+_SHORT = 9  # characters
 _MARKERS = "os^Dv<>PX*hp"
 _DASHES = ("-", "--", "-.", ":", (0, (7, 1.5, 1, 1.5, 1, 1.5)))
 
 
 def axes(ax: Any, height: float = 4.0) -> "Axes":
-    pyplot = import_extra("matplotlib.pyplot", "plot")
+    """Given axes, it leaves pyplot and its shared state alone, so that threads can draw."""
     if ax is None:
-        ax = pyplot.subplots(figsize=(6.4, height), layout="constrained")[1]
+        ax = import_extra("matplotlib.pyplot", "plot").subplots(figsize=(6.4, height), layout="constrained")[
+            1
+        ]
         ax.spines[["top", "right"]].set_visible(False)
-    elif not isinstance(ax, pyplot.Axes):
+    elif not isinstance(ax, import_extra("matplotlib.axes", "plot").Axes):
         raise OrdformulaError(f"ax= takes one matplotlib Axes, not {type(ax).__name__}.")
     return ax
 
@@ -46,7 +49,21 @@ def series(number: int) -> dict[str, Any]:
 
 def text(label: object) -> str:
     """matplotlib reads what lies between two dollar signs as mathematics."""
-    return one_line(f"{label:.4g}" if isinstance(label, float) else label).replace("$", r"\$")
+    return one_line(rounded([label])[0]).replace("$", r"\$")
+
+
+def rounded(labels: Sequence[object]) -> list[object]:
+    """Floats as text: whole if short, like 2020.25, and else to as few digits as keep them distinct."""
+
+    def spelt(number: float, digits: int) -> str:
+        exact = f"{number:.{max(digits, 12)}g}"
+        return exact if len(exact) <= _SHORT else f"{number:.{max(digits, len(f'{abs(number):.0f}') + 1)}g}"
+
+    for digits in range(4, 18):
+        result = [spelt(label, digits) if isinstance(label, float) else label for label in labels]
+        if len(set(result)) >= len(set(labels)):
+            break
+    return result
 
 
 def legend(ax: Any, handles: Sequence[Any], labels: Sequence[object], title: str) -> None:
@@ -60,14 +77,14 @@ def legend(ax: Any, handles: Sequence[Any], labels: Sequence[object], title: str
 
 def label_rows(ax: Any, labels: Sequence[object]) -> None:
     """Name the rows 0, 1, 2 and so on, from the top."""
-    ax.set_yticks(range(len(labels)), list(map(text, labels)))
+    ax.set_yticks(range(len(labels)), list(map(text, rounded(labels))))
     ax.set_ylim(len(labels) - 0.4, -0.6)
     ax.tick_params(axis="y", length=0)
 
 
 def label_columns(ax: Any, labels: Sequence[object]) -> None:
     """Name the positions 0, 1, 2 and so on, from the left."""
-    names = list(map(text, labels))
+    names = list(map(text, rounded(labels)))
     turned = {"rotation": 45, "ha": "right"} if sum(map(len, names)) > 45 else {}
     ax.set_xticks(range(len(names)), names, **turned)
     ax.set_xlim(-0.5, len(names) - 0.5)

@@ -87,3 +87,68 @@ def test_an_interruption_is_not_a_failed_resample(rows):
 
     with pytest.raises(KeyboardInterrupt):
         ordfit("y ~ x", rows).bootstrap(50, statistic=interrupt)
+
+
+def test_groups_keep_their_labels(grouped):
+    fit = ordfit("y ~ x + (1 | id)", grouped)
+    modes = fit.ranef()["estimate"]
+    new = pd.DataFrame({"x": 0, "id": [*modes.index, 999]})
+
+    def by_label(one):
+        own = one.ranef()["estimate"]
+        expected = [*own.reindex(modes.index), 0]  # NaN if not drawn; 0 for a group that is new to both
+        np.testing.assert_allclose(one.predict(new, "latent"), expected, atol=1e-9)
+        return own
+
+    with pytest.warns(OrdformulaWarning, match="not finite"):
+        result = fit.bootstrap(12, seed=0, statistic=by_label)
+    assert result.replicates.mean().corr(modes) > 0.99
+
+
+@pytest.mark.parametrize("form", ["rows", "repeats", "clusters", "groups"])
+def test_a_refit_speaks_of_its_own_rows(grouped, form):
+    data = pd.concat([grouped.assign(x=grouped.x.round())] * 4) if form == "repeats" else grouped
+    data = data.set_axis([f"row {number}" for number in range(len(data))])
+    formula = "y ~ x + (1 | id)" if form == "groups" else "y ~ x"
+    fit = ordfit(formula, data, cluster="id" if form == "clusters" else None)
+
+    def distinct_rows(one):
+        shares = one.predict(**{"random": "population"} if form == "groups" else {})
+        drawn = data.loc[shares.index]
+        assert len(drawn) == one.nobs
+        assert one.residuals().index.equals(drawn.index)
+        assert one.simulate(seed=0).index.equals(drawn.index)
+        np.testing.assert_allclose(shares, one.predict(drawn[["x"]]))
+        if form != "groups":
+            np.testing.assert_allclose(one.params, ordfit(formula, drawn).params, atol=1e-6)
+        return drawn.index.nunique() / len(data)
+
+    shares = fit.bootstrap(3, seed=0, statistic=distinct_rows).replicates[0]
+    assert shares.between(0.4, 0.85).all()
+    with pytest.raises(OrdformulaError, match="pass them to predict"):
+        fit.bootstrap(2, seed=0, statistic=lambda one: one.predict(type="mean"))
+
+
+@pytest.mark.parametrize("options", [{}, {"method": "wls", "add": 0.5}, {"cluster": "id"}])
+def test_a_wide_resample_has_a_row_for_each_drawn_row(wide, options):
+    wide = pd.concat([wide] * 12, ignore_index=True).reset_index(names="id")
+    wide["mid"] += wide.id % 5
+    wide["high"] += wide.id % 7
+    fit = ordfit("cbind(low, mid, high) ~ x", wide, **options)
+
+    def total(one):
+        shares = one.predict()
+        np.testing.assert_allclose(shares, one.predict(wide.loc[shares.index]))
+        assert one.residuals().shape == (len(wide), 3)
+        return one.simulate(seed=0).to_numpy().sum() - one.nobs
+
+    result = fit.bootstrap(5, seed=0, statistic=total)
+    assert (result.replicates[0] == 0).all()
+
+
+def test_a_resample_of_dask_cells_has_no_single_rows(table_a):
+    frame = pytest.importorskip("dask.dataframe").from_pandas(table_a, npartitions=2)
+    fit = ordfit("y ~ g", frame)
+    assert fit.bootstrap(3, seed=0, statistic=lambda one: one.predict({"g": ["a"]})).se.gt(0).all()
+    with pytest.raises(OrdformulaError, match="no single rows"):
+        fit.bootstrap(3, seed=0, statistic=lambda one: one.predict().compute())

@@ -1,0 +1,47 @@
+"""The groups that new rows name, against those of the fit's random terms."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from ordformula.errors import OrdformulaError, listing, suggestion
+from ordformula.formula import NewRows, RandomTerm, Spec, Table
+from ordformula.formula.frames import Frame
+from ordformula.formula.labels import as_text, match, spelling_key
+from ordformula.formula.missing import read_without
+from ordformula.formula.table import as_coded, group_rows
+from ordformula.numerics.arrays import Bools
+
+
+def check_groups(spec: Spec, frame: Frame, rows: NewRows, must_know: bool) -> None:
+    """Refuse a group that the fit lacks: any if `must_know`, else one that differs only in letter case."""
+    for term in spec.random:
+        is_new = term.codes(rows.table) < 0
+        if not (is_new.any() and term.variables.keys() <= frame.names.keys()):
+            continue
+        places = np.flatnonzero(rows.complete)[is_new]
+        columns = [
+            as_coded(read_without(frame, name, spec.roles.na_values)[places]) for name in term.variables
+        ]
+        labels = [
+            ":".join(as_text(column.levels[column.codes[row]]) for column in columns)
+            for row in group_rows(columns, len(places))[1]
+            if all(column.codes[row] >= 0 for column in columns)
+        ]
+        if not must_know:
+            near = match(labels, term.levels, lambda label: spelling_key(f"group {label}"))
+            labels = [label for label, at in zip(labels, near, strict=True) if at >= 0]
+        if labels:
+            remedy = "leave out random=" if must_know else "give them labels that differ in more than case"
+            raise OrdformulaError(
+                f"{term.group!r} has no group {listing(labels)} in the fit. "
+                f"{suggestion(labels[0], term.levels)} To average new groups over the population, {remedy}."
+            )
+
+
+def undrawn(terms: Sequence[RandomTerm], original_terms: Sequence[RandomTerm], table: Table) -> Bools:
+    """The rows of groups that the original fit has and a bootstrap's refit lacks."""
+    lost = np.zeros(table.n_rows, bool)
+    for term, original in zip(terms, original_terms, strict=False):
+        lost |= (term.codes(table) < 0) & (original.codes(table) >= 0)
+    return lost
