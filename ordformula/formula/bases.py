@@ -1,4 +1,4 @@
-"""Transforms that learn from the training rows, as if each row stood as often as its frequency."""
+"""Centring, scaling, polynomials and splines, fitted to the training rows with their frequency weights."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -15,21 +15,21 @@ MAX_DEGREE = 25
 
 @dataclass(frozen=True)
 class Memory:
-    """One call's state, empty until it has learned, and the frequencies to learn with."""
+    """One call's learned state, empty before training, and the training rows' frequency weights."""
 
     state: dict[str, Any] = field(default_factory=dict)
     frequency: Floats | None = None
 
     def total(self, values: Floats) -> Any:
-        """The sum over the repeated rows."""
+        """The weighted sum."""
         return values.sum(axis=0) if self.frequency is None else self.frequency @ values
 
     def count(self, values: Floats) -> float:
-        """The number of repeated rows."""
+        """The sum of the weights."""
         return len(values) if self.frequency is None else self.frequency.sum()
 
     def quantiles(self, values: Floats, shares: Floats, bounds: Sequence[float]) -> Floats:
-        """Quantiles of the repeated rows that lie within the bounds."""
+        """Weighted quantiles (R's type 7) of the values within the bounds."""
         inside = (values >= bounds[0]) & (values <= bounds[1])
         frequency = None if self.frequency is None else self.frequency[inside]
         below, above, fraction = order_statistics(values[inside], frequency, shares)

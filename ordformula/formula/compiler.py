@@ -15,7 +15,7 @@ from ordformula.formula.functions import FACTOR_MAKERS
 from ordformula.formula.spelling import to_python
 
 RUNNER = "_evaluation_"
-_PLACES = {
+_ALLOWED_PLACES = {
     "offset": "as a term of its own in the main formula: y ~ x + offset(z)",
     "power": "with one argument, whose exponent is estimated: y ~ power(x). For a fixed power write I(x^2)",
     "cbind": "as the response: cbind(low, mid, high) ~ x",
@@ -67,7 +67,7 @@ def arguments(source: str) -> tuple[tuple[str | None, str], ...]:
     call = python.tree()
     if not isinstance(call, ast.Call) or not isinstance(call.func, ast.Name):
         return ()
-    if call.func.id in _PLACES and any(isinstance(node, ast.Starred) for node in call.args):
+    if call.func.id in _ALLOWED_PLACES and any(isinstance(node, ast.Starred) for node in call.args):
         raise OrdformulaError(f"{source} has a stray '*'. Write out each of its arguments.")
     found = []
     for keyword, node in [(None, node) for node in call.args] + [
@@ -95,7 +95,7 @@ def compile_expression(source: str, columns: frozenset[str]) -> Program:
     return Program(code, tuple(rewriter.variables), rewriter.labelled, tuple(rewriter.uses))
 
 
-def _ask(method: str, *values: Any) -> ast.Call:
+def _runner_call(method: str, *values: Any) -> ast.Call:
     nodes = [value if isinstance(value, ast.expr) else ast.Constant(value) for value in values]
     return ast.Call(ast.Attribute(ast.Name(RUNNER, ast.Load()), method, ast.Load()), nodes, [])
 
@@ -125,9 +125,9 @@ class _Rewriter(ast.NodeTransformer):
         """The name of the function, if the node is a call."""
         return _dotted(node.func, self.aliases) if isinstance(node, ast.Call) else None
 
-    def outside(self, name: str, role: str) -> ast.expr:
+    def external_name(self, name: str, role: str) -> ast.expr:
         self.uses[name, role] = None
-        return _ask("name", name, role == "function")
+        return _runner_call("name", name, role == "function")
 
     def site(self, n_arguments: int = 0) -> int | None:
         """A number under which a node keeps its state; none in a loop, where the node runs many times.
@@ -138,24 +138,26 @@ class _Rewriter(ast.NodeTransformer):
         self.n_sites = site + n_arguments
         return None if self.loop_depth else site
 
-    def kept(self, node: ast.expr, n_reads_before: int) -> ast.expr:
-        """Let a node that reads columns be frozen if it turns out to be a summary of them."""
+    def as_summary(self, node: ast.expr, n_reads_before: int) -> ast.expr:
+        """Wrap a node that reads columns, so that its training value is stored if it is a summary."""
         if self.n_reads == n_reads_before or self.loop_depth:
             return node
-        return _ask("keep", self.site(), ast.Lambda(ast.arguments([], [], None, [], [], None, []), node))
+        return _runner_call(
+            "keep", self.site(), ast.Lambda(ast.arguments([], [], None, [], [], None, []), node)
+        )
 
     def visit_Name(self, node: ast.Name) -> ast.expr:
         if name := self.column(node):
-            return _ask("column", name)
+            return _runner_call("column", name)
         if self.loop_depth and node.id in self.local:
             return node
-        return self.outside(self.aliases.get(node.id, node.id), self.role)
+        return self.external_name(self.aliases.get(node.id, node.id), self.role)
 
     def visit_Attribute(self, node: ast.Attribute) -> ast.expr:
         if name := self.column(node):
-            return _ask("column", name)
+            return _runner_call("column", name)
         before = self.n_reads
-        return self.kept(_ask("opaque", self.attribute(node), self.n_reads > before), before)
+        return self.as_summary(_runner_call("opaque", self.attribute(node), self.n_reads > before), before)
 
     def attribute(self, node: ast.Attribute) -> ast.expr:
         base = node.value
@@ -163,7 +165,7 @@ class _Rewriter(ast.NodeTransformer):
         if isinstance(base, ast.Name) and (
             base.id == "contr" or (base.id in ("np", "pd") and not hasattr(pd.Series, node.attr))
         ):
-            return ast.Attribute(self.outside(base.id, "value"), node.attr, ast.Load())
+            return ast.Attribute(self.external_name(base.id, "value"), node.attr, ast.Load())
         return ast.Attribute(self.visit(base), self.aliases.get(node.attr, node.attr), ast.Load())
 
     def visit_Subscript(self, node: ast.Subscript) -> ast.expr:
@@ -175,23 +177,23 @@ class _Rewriter(ast.NodeTransformer):
         before = self.n_reads
         self.generic_visit(node)
         if not isinstance(node.slice, ast.Slice | ast.Tuple):
-            node.slice = _ask("index", node.slice)
-        return self.kept(_ask("opaque", node, self.n_reads > before), before)
+            node.slice = _runner_call("index", node.slice)
+        return self.as_summary(_runner_call("opaque", node, self.n_reads > before), before)
 
     def visit_Call(self, node: ast.Call) -> ast.expr:
         if name := _dotted(node, self.aliases):
-            return _ask("column", name) if self.column(node) else self.outside(name, "value")
+            return _runner_call("column", name) if self.column(node) else self.external_name(name, "value")
         before = self.n_reads
         self.call_depth += 1
         call = self.call(node)
         self.call_depth -= 1
-        return self.kept(_ask("unmarked", self.site(), call), before)
+        return self.as_summary(_runner_call("unmarked", self.site(), call), before)
 
     def factor_argument(self, node: ast.expr) -> ast.expr:
-        """The thing to be marked as a factor: a bare column stays coded, and so costs nothing."""
+        """The argument of a function such as C(). A bare column is passed as codes, without a copy."""
         if name := self.column(node):
             self.labelled = None if self.call_depth else name
-            return _ask("raw", name)
+            return _runner_call("raw", name)
         match node:
             case ast.Call(ast.Name("I"), [inner]) if self.called(inner) in FACTOR_MAKERS:
                 return self.factor_argument(inner)  # I() keeps a factor's contrasts.
@@ -204,10 +206,10 @@ class _Rewriter(ast.NodeTransformer):
 
     def call(self, node: ast.Call) -> ast.expr:
         name = _dotted(node.func, self.aliases) if isinstance(node.func, ast.Name) else None
-        if name in _PLACES:
-            raise OrdformulaError(f"{name}() can stand only {_PLACES[name]}.")
+        if name in _ALLOWED_PLACES:
+            raise OrdformulaError(f"{name}() can stand only {_ALLOWED_PLACES[name]}.")
         if name and not (self.loop_depth and name in self.local):
-            function = self.outside(name, "function")
+            function = self.external_name(name, "function")
         else:
             function = (
                 self.attribute(node.func) if isinstance(node.func, ast.Attribute) else self.visit(node.func)
@@ -220,7 +222,7 @@ class _Rewriter(ast.NodeTransformer):
                 values.append(self.factor_argument(value))
             else:
                 values.append(self.argument(value, is_lookup or (takes_options and position > 0)))
-        call = _ask("call", self.site(len(values)), function, *values)
+        call = _runner_call("call", self.site(len(values)), function, *values)
         for keyword in node.keywords:
             real_name = self.aliases.get(keyword.arg or "", keyword.arg)
             call.keywords.append(ast.keyword(real_name, self.argument(keyword.value, takes_options)))
@@ -235,34 +237,42 @@ class _Rewriter(ast.NodeTransformer):
     def visit_BinOp(self, node: ast.BinOp) -> ast.expr:
         before = self.n_reads
         result = ast.BinOp(
-            _ask("number", self.visit(node.left)), node.op, _ask("number", self.visit(node.right))
+            _runner_call("number", self.visit(node.left)),
+            node.op,
+            _runner_call("number", self.visit(node.right)),
         )
-        return self.kept(_ask("opaque", result, True), before) if isinstance(node.op, ast.MatMult) else result
+        return (
+            self.as_summary(_runner_call("opaque", result, True), before)
+            if isinstance(node.op, ast.MatMult)
+            else result
+        )
 
     def visit_UnaryOp(self, node: ast.UnaryOp) -> ast.expr:
         if isinstance(node.op, ast.Not | ast.Invert):
-            return _ask("logical", "not", self.visit(node.operand))
-        return ast.UnaryOp(node.op, _ask("number", self.visit(node.operand)))
+            return _runner_call("logical", "not", self.visit(node.operand))
+        return ast.UnaryOp(node.op, _runner_call("number", self.visit(node.operand)))
 
     def visit_BoolOp(self, node: ast.BoolOp) -> ast.expr:
-        return _ask("logical", "and" if isinstance(node.op, ast.And) else "or", *map(self.visit, node.values))
+        return _runner_call(
+            "logical", "and" if isinstance(node.op, ast.And) else "or", *map(self.visit, node.values)
+        )
 
     def visit_Compare(self, node: ast.Compare) -> ast.AST:
         if len(node.ops) == 1 and type(node.ops[0]) in _COMPARISONS:
             sides = self.visit(node.left), self.visit(node.comparators[0])
-            return _ask("compare", _COMPARISONS[type(node.ops[0])], *sides)
+            return _runner_call("compare", _COMPARISONS[type(node.ops[0])], *sides)
         if len(node.ops) > 1 or not isinstance(node.ops[0], ast.In | ast.NotIn):
             return self.generic_visit(node)
         before = self.n_reads
-        found = self.kept(
-            _ask("is_in", self.visit(node.left), self.argument(node.comparators[0], True)), before
+        found = self.as_summary(
+            _runner_call("is_in", self.visit(node.left), self.argument(node.comparators[0], True)), before
         )
-        return found if isinstance(node.ops[0], ast.In) else _ask("logical", "not", found)
+        return found if isinstance(node.ops[0], ast.In) else _runner_call("logical", "not", found)
 
     def visit_Lambda(self, node: ast.expr) -> ast.expr:
         self.loop_depth += 1
         self.generic_visit(node)
         self.loop_depth -= 1
-        return _ask("opaque", node, True)
+        return _runner_call("opaque", node, True)
 
     visit_ListComp = visit_GeneratorExp = visit_SetComp = visit_DictComp = visit_Lambda

@@ -1,4 +1,4 @@
-"""Evaluates an expression on a table, keeping what it learned from the training rows."""
+"""Evaluates an expression on a table, reusing the knots, levels and summaries of the training rows."""
 
 import operator
 from dataclasses import dataclass, field, replace
@@ -45,7 +45,7 @@ _SUMMARIES = {id(function) for function in SUMMARIES.values()}
 
 @dataclass(frozen=True)
 class Value:
-    """What an expression gives: its columns, their names if it is a basis, and its mark as a factor."""
+    """An expression's columns, their names if they form a basis, and its coding if it is a factor."""
 
     columns: tuple[Column, ...]
     fields: tuple[str, ...] | None = None
@@ -69,7 +69,14 @@ def _agree(one: Column, other: Column) -> bool:
 
 
 class Evaluation:
-    """One run of a compiled expression, which calls these methods."""
+    """One evaluation of a compiled expression, whose code calls these methods.
+
+    Attributes:
+        states: What each call learned from the training rows, such as knots or levels, by its number.
+        summaries: The training values of summaries such as x.mean(), by their numbers.
+        is_trusted: Whether only functions that are known to work row by row have run.
+        heeds_frequency: Whether all that was learned took the frequency weights into account.
+    """
 
     def __init__(
         self, expression: "Expression", table: Table, frequency: Floats | None, learns: bool
@@ -77,7 +84,7 @@ class Evaluation:
         self.scope, self.table, self.frequency, self.learns = expression.scope, table, frequency, learns
         self.states = {} if learns else expression.states
         self.summaries = {} if learns else expression.summaries
-        self.is_trusted = True  # It ran only functions that are known to work row by row.
+        self.is_trusted = True
         self.heeds_frequency = True
 
     def name(self, name: str, is_called: bool) -> Any:
@@ -161,6 +168,7 @@ class Evaluation:
         return value
 
     def opaque(self, value: Any, reads_columns: bool) -> Any:
+        """Record an operation that may not work row by row, such as indexing."""
         self.is_trusted &= not reads_columns
         return value
 
@@ -205,7 +213,7 @@ class Evaluation:
 
 @dataclass(frozen=True, eq=False)
 class Expression:
-    """An expression tied to the data's columns and the caller's names, with what it has learned."""
+    """An expression with its names resolved, and the state that it learned from the training rows."""
 
     name: str
     source: str
@@ -221,11 +229,11 @@ class Expression:
         return compile_expression(self.source, self.columns)
 
     def evaluate(self, table: Table) -> Value:
-        """The value for any rows, from what was learned."""
+        """The value for any rows, from the learned state."""
         return self._run(Evaluation(self, table, None, learns=False))
 
     def learn(self, table: Table, frequency: Floats | None) -> tuple["Expression", Value]:
-        """Evaluate on the training rows; keep their bases and summaries, and find out if that suffices."""
+        """Evaluate on the training rows, store their state, and check that the result is then row-wise."""
         evaluation = Evaluation(self, table, frequency, learns=True)
         value = self._run(evaluation)
         learned = replace(self, states=evaluation.states, summaries=evaluation.summaries)
@@ -254,7 +262,7 @@ class Expression:
         return Table({name: table[name] for name in self.program.variables}, table.n_rows)
 
     def holds_for_subsets(self, table: Table, value: Value) -> bool:
-        """Whether single rows, the extreme ones among them, and some halves get the same value alone."""
+        """Whether subsets, and single rows such as the extremes, keep their values when evaluated alone."""
         table, n_rows = self._own(table), table.n_rows
         subsets = [np.arange(n_rows // 2 + 1)[:500], np.arange(n_rows - 1, -1, -max(2, n_rows // 500))]
         singles = {0, n_rows // 2, n_rows - 1}
@@ -263,7 +271,7 @@ class Expression:
             singles |= {int(values.argmin()), int(values.argmax())}
         subsets += [np.array([row]) for row in singles]
         try:
-            # The halves come first, so a function of all its rows is found before one row makes it warn.
+            # Larger subsets come first, because a function such as a variance may warn on one row.
             return all(value.take(rows).agrees(self.evaluate(table.take(rows))) for rows in subsets)
         except OrdformulaError:
             return False

@@ -26,14 +26,14 @@ _MANY_LEVELS = 100
 
 @dataclass(frozen=True)
 class Bound:
-    """An atom whose names have been sorted into the data's columns and the rest."""
+    """An atom with its names resolved into the data's columns and the caller's names."""
 
     atom: Atom
     variables: tuple[str, ...]
     source: str | None = None
     columns: frozenset[str] = frozenset()
     program: Program | None = None
-    prepared: Expression | None = None  # knows already what it needs of rows that are held elsewhere
+    prepared: Expression | None = None  # holds state learned from all the partitions of a Dask frame
 
     def expression(self, scope: Scope) -> Expression | None:
         """The expression to evaluate; None for a bare column."""
@@ -74,7 +74,7 @@ class Factor:
         fields: The names of a basis's columns; None for a single column.
         levels: The levels of a categorical factor; None for a numeric one.
         contrasts: formulaic's coding; None for the default.
-        discrete: Those of its variables that act by their levels, not by their size.
+        discrete: Those of its variables that enter as categories, not as numbers.
     """
 
     atom: Atom
@@ -102,7 +102,7 @@ class Factor:
         return (codes,)
 
     def covers(self, table: Table) -> Bools:
-        """The rows for which `values` has an answer."""
+        """The rows in which the factor is finite, or has a known level."""
         columns = self._columns(table)
         if self.levels is not None:
             return recode(columns[0], self.levels) >= 0
@@ -200,7 +200,7 @@ def learn_factor(
 
 
 def check_level_count(name: str, column: Coded) -> None:
-    """Refuse a factor with too many levels before any time goes into its labels."""
+    """Refuse a factor with too many levels, before the slow work on its labels."""
     if len(column.levels) > MAX_COLUMNS + 1 and (n_levels := int(column.occurs().sum())) > MAX_COLUMNS + 1:
         if column.declared is None and isinstance(column.levels[0], str) and not name.endswith(")"):
             sample = column.levels[:1000]

@@ -1,4 +1,4 @@
-"""Which columns the terms give, and their names. It depends on kinds and levels, never on rows."""
+"""The design matrix's columns and names. They depend on the factors' kinds and levels, not on the rows."""
 
 import itertools
 import math
@@ -22,8 +22,8 @@ _SPARSE_CODINGS = (contrasts.TreatmentContrasts, contrasts.SumContrasts, contras
 
 
 @dataclass(frozen=True)
-class Shape:
-    """All that the layout needs of a factor. `key` stands in for the fields that do not hash."""
+class FactorSignature:
+    """What the layout needs of a factor. `key` is a hashable form of the levels and contrasts."""
 
     name: str
     fields: tuple[str, ...] | None
@@ -37,20 +37,20 @@ class Shape:
         return len(self.levels or self.fields or " ")
 
 
-def shape_of(factor: Factor) -> Shape:
-    """A factor's shape."""
+def signature_of(factor: Factor) -> FactorSignature:
+    """A factor's signature."""
     coding = b"" if factor.contrasts is None else dumps(factor.contrasts)
     key = None if factor.levels is None else (repr(factor.levels), coding)
-    return Shape(factor.atom.name, factor.fields, key, factor.levels, factor.contrasts)
+    return FactorSignature(factor.atom.name, factor.fields, key, factor.levels, factor.contrasts)
 
 
 @dataclass(frozen=True, eq=False)
-class Block:
+class TermBlock:
     """Columns that are a coding of some factors' cells times some numeric columns.
 
     Attributes:
         categorical: The factors whose levels form the cells, the first varying fastest.
-        coding: A row a cell; sparse in a sparse term, and None without categorical factors.
+        coding: One row for each cell; sparse in a sparse term, and None without categorical factors.
         products: For each choice of numeric columns, as (factor, field) pairs, the positions that it fills.
     """
 
@@ -61,24 +61,26 @@ class Block:
 
 
 @dataclass(frozen=True, eq=False)
-class Layout:
+class ColumnLayout:
     """The columns' names, each term's positions, and how to form them."""
 
     names: tuple[str, ...]
     terms: dict[str, tuple[int, ...]]
-    blocks: tuple[Block, ...]
+    blocks: tuple[TermBlock, ...]
 
 
 @lru_cache(maxsize=64)
 def lay_out(
-    terms: tuple[tuple[str, tuple[int, ...]], ...], shapes: tuple[Shape, ...], has_intercept: bool
-) -> Layout:
-    """Lay out named terms, each given as the numbers of its factors among the shapes."""
-    _check_size(terms, shapes)
-    is_categorical = tuple(shape.levels is not None for shape in shapes)
+    terms: tuple[tuple[str, tuple[int, ...]], ...],
+    signatures: tuple[FactorSignature, ...],
+    has_intercept: bool,
+) -> ColumnLayout:
+    """Lay out named terms, each given as the numbers of its factors among the signatures."""
+    _check_size(terms, signatures)
+    is_categorical = tuple(signature.levels is not None for signature in signatures)
     structure = _reduce_rank(tuple(term for _, term in terms), is_categorical, has_intercept)
     pairs = dict.fromkeys(pair for pieces in structure for piece in pieces for pair in piece)
-    codings = {pair: _coding(shapes[pair[0]], pair[1]) for pair in pairs}
+    codings = {pair: _coding(signatures[pair[0]], pair[1]) for pair in pairs}
     names: list[str] = []
     positions: dict[str, tuple[int, ...]] = {}
     blocks = []
@@ -95,19 +97,21 @@ def lay_out(
             blocks.append(_block(term, piece, list(map(len, labels)), matrices, len(names), is_sparse))
             names += [":".join(reversed(choice)) for choice in itertools.product(*reversed(labels))]
         positions[term] = tuple(range(start, len(names)))
-    return Layout(tuple(_unique(names)), positions, tuple(blocks))
+    return ColumnLayout(tuple(_unique(names)), positions, tuple(blocks))
 
 
-def _check_size(terms: tuple[tuple[str, tuple[int, ...]], ...], shapes: tuple[Shape, ...]) -> None:
-    """Refuse on lower bounds, since reducing the rank of an enormous design is slow itself."""
+def _check_size(
+    terms: tuple[tuple[str, tuple[int, ...]], ...], signatures: tuple[FactorSignature, ...]
+) -> None:
+    """Check a lower bound on the number of columns first, since rank reduction is slow on a huge design."""
     total = 0
     for name, factors in terms:
-        chosen = [shapes[factor] for factor in factors]
-        total += math.prod(shape.size - (shape.levels is not None) for shape in chosen)
-        n_columns = max(total, math.prod(shape.size for shape in chosen) - 1)
+        chosen = [signatures[factor] for factor in factors]
+        total += math.prod(signature.size - (signature.levels is not None) for signature in chosen)
+        n_columns = max(total, math.prod(signature.size for signature in chosen) - 1)
         if n_columns > limits.MAX_COLUMNS:
             raise limits.too_many_columns(name, n_columns)
-        if sum(shape.levels is not None for shape in chosen) > limits.MAX_CROSSED_FACTORS:
+        if sum(signature.levels is not None for signature in chosen) > limits.MAX_CROSSED_FACTORS:
             raise OrdformulaError(
                 f"The term {name!r} crosses more than {limits.MAX_CROSSED_FACTORS} factors. "
                 "Limit the order, as in (a + b + c)^2, or join them into one column."
@@ -131,17 +135,20 @@ def _reduce_rank(
     return tuple(structure.values())
 
 
-def _coding(shape: Shape, is_reduced: bool) -> tuple[list[str], Any]:
+def _coding(signature: FactorSignature, is_reduced: bool) -> tuple[list[str], Any]:
     """A factor's column names, and for a categorical one its sparse levels-by-columns matrix."""
-    if shape.levels is None:
-        return [shape.name] if shape.fields is None else [
-            f"{shape.name}[{one}]" for one in shape.fields
-        ], None
-    levels = list(shape.levels)
-    coding = shape.contrasts if is_reduced and shape.contrasts is not None else contrasts.TreatmentContrasts()
+    if signature.levels is None:
+        names = [f"{signature.name}[{one}]" for one in signature.fields or ()]
+        return names or [signature.name], None
+    levels = list(signature.levels)
+    coding = (
+        signature.contrasts
+        if is_reduced and signature.contrasts is not None
+        else contrasts.TreatmentContrasts()
+    )
     if len(levels) > limits.MAX_DENSE_CONTRAST_LEVELS and not isinstance(coding, _SPARSE_CODINGS):
         raise OrdformulaError(
-            f"The contrasts of {shape.name!r} are dense, which is limited to "
+            f"The contrasts of {signature.name!r} are dense, which is limited to "
             f"{limits.MAX_DENSE_CONTRAST_LEVELS} levels. Use contr.treatment or contr.sum."
         )
     try:
@@ -154,13 +161,15 @@ def _coding(shape: Shape, is_reduced: bool) -> tuple[list[str], Any]:
             raise ValueError("they need a finite row for each level")
     except (ValueError, TypeError, IndexError) as error:
         raise OrdformulaError(
-            f"The contrasts of {shape.name!r} do not suit its levels, {listing(levels)}: {error}"
+            f"The contrasts of {signature.name!r} do not suit its levels, {listing(levels)}: {error}"
         ) from None
     template = coding.get_factor_format(levels, is_reduced)
-    return [template.format(name=shape.name, field=one) for one in fields], matrix
+    return [template.format(name=signature.name, field=one) for one in fields], matrix
 
 
-def _block(term: str, piece: Scoped, widths: list[int], matrices: Any, start: int, is_sparse: bool) -> Block:
+def _block(
+    term: str, piece: Scoped, widths: list[int], matrices: Any, start: int, is_sparse: bool
+) -> TermBlock:
     categorical = [axis for axis, matrix in enumerate(matrices) if matrix is not None]
     numeric = [axis for axis, matrix in enumerate(matrices) if matrix is None]
     coding = None
@@ -180,7 +189,7 @@ def _block(term: str, piece: Scoped, widths: list[int], matrices: Any, start: in
         )
         for fields in itertools.product(*(range(widths[axis]) for axis in numeric))
     )
-    return Block(term, tuple(piece[axis][0] for axis in categorical), coding, products)
+    return TermBlock(term, tuple(piece[axis][0] for axis in categorical), coding, products)
 
 
 def _unique(names: list[str]) -> Iterator[str]:

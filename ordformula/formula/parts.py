@@ -1,4 +1,4 @@
-"""One formula's terms as learned, and their design columns for any rows."""
+"""One formula's fitted terms, and their design matrix for any rows."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -12,7 +12,7 @@ from scipy import sparse
 from ordformula.design.columns import Columns
 from ordformula.errors import OrdformulaError
 from ordformula.formula.factors import Factor, check_finite
-from ordformula.formula.layout import Block, Layout, lay_out, shape_of
+from ordformula.formula.layout import ColumnLayout, TermBlock, lay_out, signature_of
 from ordformula.formula.limits import check_memory
 from ordformula.formula.table import Coded, Table, recode
 from ordformula.formula.terms import Atom, Product, term_name
@@ -27,7 +27,7 @@ class Part:
         formula: The one-sided formula of its terms and offsets.
         learned: The factors of its terms.
         products: Each term's name, and its factors' positions in `learned`.
-        spans_intercept: Whether something else, such as the thresholds, stands for a constant column.
+        spans_intercept: Whether the model has an intercept elsewhere, such as the thresholds.
     """
 
     formula: str
@@ -35,7 +35,7 @@ class Part:
     products: tuple[tuple[str, tuple[int, ...]], ...]
     offsets: tuple[Factor, ...]
     spans_intercept: bool
-    layout: Layout
+    layout: ColumnLayout
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -80,7 +80,7 @@ class Part:
         learned = tuple(
             replace(one, contrasts=SumContrasts()) if _is_saturated(one) else one for one in self.learned
         )
-        layout = lay_out(self.products, tuple(map(shape_of, learned)), self.spans_intercept)
+        layout = lay_out(self.products, tuple(map(signature_of, learned)), self.spans_intercept)
         return replace(self, learned=learned, layout=layout)
 
     def encode(self, table: Table) -> Columns:
@@ -116,7 +116,7 @@ class Part:
             log_bases=tuple(values[factor][0] for factor in self.power_factors),
         )
 
-    def _cells(self, block: Block, values: Sequence[tuple[Floats, ...]]) -> Ints | None:
+    def _cells(self, block: TermBlock, values: Sequence[tuple[Floats, ...]]) -> Ints | None:
         cells = None
         for factor in reversed(block.categorical):
             codes = values[factor][0]
@@ -173,7 +173,7 @@ def make_part(
         for term in terms
     )
     learned = tuple(factors[source] for source in numbers)
-    layout = lay_out(products, tuple(map(shape_of, learned)), spans_intercept)
+    layout = lay_out(products, tuple(map(signature_of, learned)), spans_intercept)
     part = Part(
         formula, learned, products, tuple(factors[one.source] for one in offsets), spans_intercept, layout
     )

@@ -27,7 +27,8 @@ _RESERVED = (
 _PIECE = re.compile(rf"{_QUOTED}|{_RESERVED}|%in%|%%|%/%|\*\*|!=|&&?|\|\|?|[!^\n]")
 # R's 1:3 as an argument or after %in%, where Python has no use for a colon.
 _RANGE = re.compile(rf"{_QUOTED}|\[[^]]*]|{{[^}}]*}}|([=(,]|%in%)\s*(-?\d+)\s*:\s*(-?\d+)(?=\s*[,)&|])")
-# R's %op% binds more tightly than * and /. Python has no such level, so a mark holds its place until parsed.
+# R's %op% binds more tightly than * and /. Python has no such precedence, so the operator is parsed as a
+# placeholder name and regrouped afterwards.
 _ARITHMETIC = {"^": "**", "%%": " % _modulo_ ** ", "%/%": " % _quotient_ ** ", "%in%": " in ", "\n": " "}
 _MARKED: dict[str, Callable[[ast.expr, ast.expr], ast.expr]] = {
     "_modulo_": lambda left, right: ast.BinOp(left, ast.Mod(), right),
@@ -94,7 +95,7 @@ class Python:
 
 
 class _Regrouper(ast.NodeTransformer):
-    """Turns each marked operator into Python's, and lets it take its operand from a product on its left."""
+    """Replaces each placeholder by its operator, with R's precedence: a * b %% c is a * (b %% c)."""
 
     def visit_BinOp(self, node: ast.BinOp) -> ast.expr:
         is_bracketed = node.left.col_offset > node.col_offset
@@ -133,7 +134,7 @@ def to_python(source: str, logic: bool = True) -> Python:
 
 
 def display(source: str) -> str:
-    """An expression spaced as formulaic prints it, in the user's own words."""
+    """An expression spaced as formulaic prints it, with the user's names and R spellings."""
     python = to_python(source, logic=False)
     try:
         text = ast.unparse(python.tree())

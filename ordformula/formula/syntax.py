@@ -144,7 +144,7 @@ class _Reader:
         return terms
 
     def check_absent(self, absent: list[tuple[Any, ...]], terms: Terms) -> None:
-        """A minus sign that removes nothing is a slip in an update, and is no way to negate an offset."""
+        """Refuse to remove an absent term in an update, or to subtract an offset."""
         for term in absent:
             if self.is_update:
                 hint = suggestion(spell(term), map(spell, self.products(terms)))
