@@ -51,8 +51,11 @@ def as_factor(x: Any, /) -> Marked:
 
 def with_levels(coded: Coded, levels: tuple[Any, ...]) -> Coded:
     """Labels with `levels` as their declared categories. Other labels follow them, undeclared."""
+    if coded.levels == levels:
+        return replace(coded, declared=levels)
     positions = match_predictor(coded.levels, levels)
-    others = np.flatnonzero((positions < 0) & coded.occurs())
+    others = np.flatnonzero(positions < 0)
+    others = others[coded.occurs()[others]] if len(others) else others
     positions[others] = len(levels) + np.arange(len(others))
     labels = levels + tuple(coded.levels[other] for other in others)
     return Coded(translate(coded.codes, positions), labels, coded.ordered, levels)

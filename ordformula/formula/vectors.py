@@ -39,9 +39,13 @@ def _is_logical(x: Any) -> bool:
     return getattr(getattr(x, "dtype", None), "kind", "") == "b"
 
 
+def _is_undefined(x: Any) -> Any:
+    return np.asarray(pd.isna(x.array if isinstance(x, pd.Series) else x))
+
+
 def undefined_with(result: Any, *operands: Any) -> Any:
     """A logical result that is missing wherever an operand is undefined."""
-    undefined = reduce(np.logical_or, (np.asarray(pd.isna(one)) for one in operands))
+    undefined = reduce(np.logical_or, map(_is_undefined, operands))
     if not undefined.any():
         return result
     if np.ndim(result) != 1:
@@ -172,7 +176,7 @@ def qlogis(p: Any, location: Any = 0, scale: Any = 1, lower_tail: bool = True) -
 
 def summarised(x: Any, drops_undefined: bool) -> Any:
     """The argument of a summary such as mean(). pandas would skip its undefined values unasked."""
-    undefined = np.asarray(pd.isna(x))
+    undefined = _is_undefined(x)
     if not undefined.any():
         return x
     if not drops_undefined:
