@@ -69,7 +69,7 @@ def _if_table(
 ) -> Note | None:
     """A warning that names the likely column of counts, if the rows look like a table.
 
-    In a complete table with one row per cell, any column of whole numbers qualifies. If cells repeat, its name
+    With exactly one row per cell, any column of whole numbers qualifies. If cells repeat, its name
     must suggest counts. If cells are absent, it must be a standard name such as "count".
     """
     plain = [name for name in suspects if _COUNTS.fullmatch(name)]

@@ -59,7 +59,7 @@ class Response:
         return labels if len(set(labels)) == len(labels) else tuple(map(repr, levels))
 
     def label_blocks(self) -> Iterator[list[str]]:
-        """`labels` in blocks that overlap by one. Blocks limit the memory that a continuous response takes."""
+        """`labels` in blocks that overlap by one. Blocks limit the memory for a continuous response."""
         if not (isinstance(self.levels, pd.Index) and self.levels.dtype.kind in "iuf"):
             yield list(self.labels)
             return
@@ -227,7 +227,7 @@ def _tidy(label: Any) -> Any:
 
 
 def make_response(name: str, levels: Levels, codes: Ints) -> tuple[Response, list[Note]]:
-    """The response, given the codes of the rows of positive weight, and a note of any level that is absent."""
+    """The response, given the codes of the rows of positive weight, and a note of any absent level."""
     occurs = np.zeros(len(levels), dtype=bool)
     occurs[codes] = True
     if occurs.sum() < 2:
