@@ -1,5 +1,6 @@
 """A table as read for one model."""
 
+import contextlib
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -7,12 +8,16 @@ import numpy as np
 import pandas as pd
 
 from ordformula.errors import Note, OrdformulaError
+from ordformula.formula.batch import gather
+from ordformula.formula.expressions import Expression
 from ordformula.formula.frames import Frame, library_of
 from ordformula.formula.observations import Observations
 from ordformula.formula.request import Request
 from ordformula.formula.spec import NewRows, Spec
 from ordformula.formula.table import Coded, Table, code_numbers
 from ordformula.numerics.arrays import Ints
+
+_ROWS_CHECKED = 1000
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,7 +40,35 @@ class Dataset:
     request: Request
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**self.__dict__, "data": Frame(self.data).select(self.spec.columns_used)}
+        self._check_narrowed_functions()
+        if self.is_lazy:
+            return {**self.__dict__, "data": None}
+        used = self.spec.columns_used
+        identifiers = used - {*self.spec.required, *self.spec.outcome.variables}
+        return {**self.__dict__, "data": Frame(self.data).extract(used, identifiers)}
+
+    def _check_narrowed_functions(self) -> None:
+        """Refuse a pickle in which a caller's function would give other values than it does here."""
+        scope: Any = self.request.context
+        if (narrowed := scope.narrowed()) is None:
+            return
+        spec = self.spec
+        names = {*spec.schema.columns, *spec.outcome.variables}
+        frame = Frame(self.data.head(_ROWS_CHECKED, npartitions=-1) if self.is_lazy else self.data)
+        roles = replace(spec.roles, weights=None, sampling_weights=None, cluster=None)
+        responses = gather(frame, names, roles, {}).table
+        uses = [(factor.expression, self.rows.table) for factor in spec.all_factors()]
+        for expression, table in [*uses, *((source, responses) for source in spec.outcome.sources.values())]:
+            if not isinstance(expression, Expression):
+                continue
+            with contextlib.suppress(OrdformulaError):
+                if replace(expression, scope=narrowed).evaluate(table).agrees(expression.evaluate(table)):
+                    continue
+            raise OrdformulaError(
+                f"The term {expression.name!r} calls a function that reads a table as a whole, and a pickle "
+                "would hold all its columns. Let the function name the columns that it needs, as in "
+                "table['age'], or give it only the numbers that it takes from the table."
+            )
 
     @property
     def is_lazy(self) -> bool:

@@ -1,5 +1,7 @@
 """The one door for data: any supported table in, NumPy numbers or coded labels out."""
 
+import copy
+import datetime
 from collections.abc import Collection, Mapping
 from decimal import Decimal
 from numbers import Real
@@ -10,16 +12,13 @@ import pandas as pd
 
 from ordformula.errors import OrdformulaError, listing, suggestion
 from ordformula.formula.labels import as_text, squeezed
+from ordformula.formula.libraries import factorize_polars, for_pandas, library_of, own_copy
 from ordformula.formula.table import Coded, Column, code_type, tidy_numbers, translate
 from ordformula.numerics.arrays import as_float
 
 # Before pandas 3 a shallow copy shares later changes with its original.
 _COPY_ON_WRITE = int(pd.__version__.partition(".")[0]) >= 3
-
-
-def library_of(value: object) -> str:
-    """The package that a value's type comes from, found without importing any."""
-    return type(value).__module__.partition(".")[0]
+_MOST_CELLS_COPIED = 1_000_000
 
 
 class Frame:
@@ -33,6 +32,8 @@ class Frame:
         else:
             self._keys = self.native.columns if library_of(data) == "polars" else self.native.column_names
         self.names = dict(zip(map(str, self._keys), self._keys, strict=True))
+        if library_of(data) == "pyarrow":  # where a pandas index without a name becomes a column
+            self.names = {name: name for name in self.names if not name.startswith("__index_level_")}
         self.n_rows = len(self.native)
 
     @property
@@ -50,13 +51,44 @@ class Frame:
 
     def is_boolean(self, name: str) -> bool:
         """Whether a column holds booleans, which `column` gives as floats if some are missing."""
-        values = _for_pandas(self.native[self.names[name]])
+        values = for_pandas(self.native[self.names[name]])
         return values.dtype.kind in "bO" and pd.api.types.infer_dtype(np.asarray(values)) == "boolean"
 
-    def select(self, names: Collection[str]) -> Any:
-        """The native table with only the named columns."""
-        keys = [key for name, key in self.names.items() if name in names]
-        return self.native.select(keys) if library_of(self.native) == "pyarrow" else self.native[keys]
+    def snapshot(self, used: Collection[str]) -> "Frame":
+        """A frame that the caller's later changes cannot reach. Of a large one, only `used` is copied."""
+        is_small = self.n_rows * len(self._keys) <= _MOST_CELLS_COPIED
+        copied = [at for at, key in enumerate(self._keys) if is_small or str(key) in used]
+        table = self.native
+        if self.is_pandas:
+            is_deep = is_small or not _COPY_ON_WRITE
+            table = table.copy(deep=is_deep)
+            dtypes = table.dtypes.tolist()
+            for at in copied:
+                if not is_deep or isinstance(dtypes[at], pd.ArrowDtype):  # which no copy() duplicates
+                    table.isetitem(at, own_copy(table.iloc[:, at]))
+        elif library_of(table) == "polars" and is_small:
+            table = table[np.arange(self.n_rows)]  # one gather is far quicker than one for each column
+        elif library_of(table) == "polars":
+            table = table.with_columns([own_copy(table.to_series(at)) for at in copied])
+        else:
+            import pyarrow as pa
+
+            columns = table.columns
+            for at in copied:
+                columns[at] = own_copy(columns[at])
+            table = pa.table(columns, names=self._keys)
+        frame = copy.copy(self)
+        frame.native = table
+        return frame
+
+    def extract(self, used: Collection[str], identifiers: Collection[str]) -> pd.DataFrame:
+        """Some columns for pandas, with nothing of the table's other columns or of rows sliced away."""
+        columns = {}
+        for name, key in self.names.items():
+            if name in used:
+                values = for_pandas(self.native[key].array if self.is_pandas else self.native[key])
+                columns[key] = own_labels(values) if name in identifiers else values
+        return pd.DataFrame(columns, index=own_labels(self.index), copy=False)
 
 
 def unknown_column(name: str, known: Collection[str]) -> OrdformulaError:
@@ -64,28 +96,33 @@ def unknown_column(name: str, known: Collection[str]) -> OrdformulaError:
     return OrdformulaError(f"The data has no column {name!r}. {suggestion(name, known)}")
 
 
-def snapshot(data: Any) -> Any:
-    """A table that the caller's later changes cannot reach, sharing memory where that is safe."""
-    table = _as_table(data)
-    if isinstance(table, pd.DataFrame):
-        return table.copy(deep=not _COPY_ON_WRITE)
-    return table.clone() if library_of(table) == "polars" else table
+def is_table(data: Any) -> bool:
+    """Whether something is a pandas, Polars or Arrow table in memory."""
+    kinds = (("polars", "DataFrame"), ("pyarrow", "Table"), ("pyarrow", "RecordBatch"))
+    return isinstance(data, pd.DataFrame) or (library_of(data), type(data).__name__) in kinds
+
+
+def own_labels(values: Any) -> Any:
+    """An index or array without the labels that it keeps of the table from which it was sliced."""
+    if isinstance(values, pd.MultiIndex):
+        return values.remove_unused_levels()
+    return (
+        values.remove_unused_categories()
+        if isinstance(values, pd.CategoricalIndex | pd.Categorical)
+        else values
+    )
 
 
 def _as_table(data: Any) -> Any:
-    kind = (library_of(data), type(data).__name__)
-    if isinstance(data, pd.DataFrame) or kind in (
-        ("polars", "DataFrame"),
-        ("pyarrow", "Table"),
-        ("pyarrow", "RecordBatch"),
-    ):
+    if is_table(data):
         return data
+    kind = (library_of(data), type(data).__name__)
     if isinstance(data, pd.Series):
         return data.to_frame().T
     is_records = isinstance(data, list) and all(isinstance(row, Mapping) for row in data)
     try:
         if isinstance(data, Mapping):
-            columns = {name: _for_pandas(values) for name, values in data.items()}
+            columns = {name: for_pandas(values) for name, values in data.items()}
             is_one_row = not any(map(pd.api.types.is_list_like, columns.values()))
             return pd.DataFrame(columns, index=[0] if is_one_row else None, copy=True)
         if is_records or (isinstance(data, np.ndarray) and data.dtype.names):
@@ -104,48 +141,14 @@ def _as_table(data: Any) -> Any:
     )
 
 
-def _for_pandas(values: Any) -> Any:
-    """A Polars or Arrow column as pandas would hold it; anything else as it is."""
-    if isinstance(getattr(values, "dtype", None), pd.ArrowDtype):
-        if str(values.dtype).startswith("dictionary"):
-            return pd.array(values).__arrow_array__().to_pandas().array
-    elif library_of(values) == "pyarrow":
-        return values.to_pandas().array
-    elif library_of(values) == "polars":
-        return _from_polars(values)
-    return values
-
-
-def _factorize_polars(values: Any) -> tuple[Any, list[str]]:
-    import polars as pl
-
-    text = values.cast(pl.String)
-    labels = text.drop_nulls().unique()
-    return _enum_codes(text.cast(pl.Enum(labels))), labels.to_list()
-
-
-def _enum_codes(values: Any) -> Any:
-    return values.to_physical().cast(int).fill_null(-1).to_numpy()
-
-
-def _from_polars(values: Any) -> Any:
-    import polars as pl
-
-    if values.dtype == pl.Enum:
-        return pd.Categorical.from_codes(_enum_codes(values), values.dtype.categories.to_list(), ordered=True)
-    if values.dtype == pl.Categorical:
-        values = values.cast(pl.String)
-    return values.to_list() if values.dtype.is_nested() else values.to_numpy()
-
-
 def read_column(values: Any, name: str) -> Column:
     """Numbers as a NumPy array (integer, boolean, or float64 with NaN for missing); the rest as labels.
 
     A plain float64 column comes back as a view. Labels are not sorted yet, and blank text is missing.
     """
     if library_of(values) == "polars" and str(values.dtype).startswith(("String", "Categorical")):
-        return _from_labels(*_factorize_polars(values), name)
-    values = _for_pandas(values)
+        return _from_labels(*factorize_polars(values), name)
+    values = for_pandas(values)
     dtype = getattr(values, "dtype", np.dtype(object))
     if isinstance(dtype, pd.CategoricalDtype):
         categorical = pd.Categorical(values)
@@ -180,6 +183,8 @@ def _from_labels(codes: Any, labels: list[Any], name: str) -> Column:
         if numbers.dtype.kind in "biu" and codes.min() >= 0:
             return numbers[codes]
         return np.array([*map(as_float, labels), np.nan])[codes]
+    if types == {datetime.date}:
+        return Coded(codes, tuple(map(pd.Timestamp, labels)))
     if types == {str}:
         return _without_blanks(Coded(codes, tuple(labels)))
     if any(issubclass(kind, str | bytes) for kind in types):

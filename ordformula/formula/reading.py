@@ -11,7 +11,7 @@ from ordformula.formula.batch import Batch, describe_gaps
 from ordformula.formula.counts import forgotten_counts
 from ordformula.formula.dataset import Dataset
 from ordformula.formula.factors import TIMES, Factor, check_level_count, learn_factor
-from ordformula.formula.frames import Frame, snapshot
+from ordformula.formula.frames import Frame
 from ordformula.formula.labels import as_number, label_warnings
 from ordformula.formula.limits import MAX_COLUMNS, too_many_columns
 from ordformula.formula.numerals import refuse_bounds
@@ -28,8 +28,9 @@ from ordformula.numerics.arrays import Ints
 
 def read(request: Request, data: Any) -> Dataset:
     """Read a pandas, Polars or Arrow table, or a dict of columns. Warnings come back as notes."""
-    frame = Frame(snapshot(data))
+    frame = Frame(data)
     plan = make_plan(request, frame)
+    frame = frame.snapshot(plan.columns_used)
     batch = plan.gather(frame)
     dataset = learn(plan, batch, frame.native, frame.n_rows, frame.n_rows - batch.table.n_rows)
     forgotten = forgotten_counts(dataset.spec, dataset.rows, frame, plan.parts["location"].has_dot)

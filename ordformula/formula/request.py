@@ -5,12 +5,15 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+import numpy as np
+
 from ordformula.errors import OrdformulaError, choose
 from ordformula.formula.batch import Batch, Roles, gather
 from ordformula.formula.compiler import arguments
 from ordformula.formula.factors import Bound, bind
-from ordformula.formula.frames import Frame, unknown_column
+from ordformula.formula.frames import Frame, own_labels, unknown_column
 from ordformula.formula.functions import FACTOR_MAKERS
+from ordformula.formula.libraries import for_pandas, own_copy
 from ordformula.formula.missing import NaValues
 from ordformula.formula.numerals import refuse_labelled_numbers
 from ordformula.formula.outcome import Outcome, bind_response, make_outcome
@@ -108,7 +111,7 @@ def make_plan(request: Request, frame: Frame) -> Plan:
     """Parse the formulas, and find each name among the columns or in the caller's context."""
     columns = frame.names
     arrays = {
-        keyword: snapshot_argument(getattr(request, keyword), keyword, frame)
+        keyword: _own(snapshot_argument(getattr(request, keyword), keyword, frame))
         for keyword in ("weights", "sampling_weights", "cluster")
     }
     roles = Roles(
@@ -161,6 +164,14 @@ def make_plan(request: Request, frame: Frame) -> Plan:
     outcome = make_outcome(response, sources, scope)
     roles = replace(roles, na_values=na_values.resolved(outcome))
     return Plan(kept, formula, parts, outcome, atoms, predictors, groups, roles, scope)
+
+
+def _own(argument: Any) -> Any:
+    """An argument's array with no memory of the caller's table, from which it may be a slice."""
+    if argument is None or isinstance(argument, str):
+        return argument
+    values = own_labels(for_pandas(argument))
+    return own_copy(np.array(values, dtype=object) if isinstance(values, list) else values)
 
 
 def _atoms(key: str, parsed: Parsed) -> list[Atom]:

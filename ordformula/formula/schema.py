@@ -1,7 +1,7 @@
 """The types and levels of the training columns, to which later rows are held."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -95,4 +95,8 @@ def as_identifier(name: str, column: Column) -> Coded:
         raise OrdformulaError(
             f"{name!r} holds numbers too large to tell apart as floats. Store them as text."
         )
-    return column.compact() if isinstance(column, Coded) else as_coded(column)
+    if not isinstance(column, Coded):
+        return as_coded(column)
+    coded = column.compact()
+    # The categories of a slice would name the subjects that were left out.
+    return coded if coded.declared is None else replace(coded, declared=coded.levels)

@@ -33,7 +33,20 @@ class Scope(Mapping[str, Any]):
         return len(self._captured)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _restore, (dumps(self._captured),)
+        return _restore, (self._pickled()[0],)
+
+    def _pickled(self) -> tuple[dict[str, bytes], bool]:
+        """Each value's pickle, and whether a table in any of them has lost columns."""
+        from ordformula.formula.pickling import NarrowingPickler
+
+        picklers = {name: NarrowingPickler() for name in self}
+        pickled = {name: pickler.dumps(self[name]) for name, pickler in picklers.items()}
+        return pickled, any(pickler.has_narrowed for pickler in picklers.values())
+
+    def narrowed(self) -> "Scope | None":
+        """The scope that a pickle gives back, if that has lost columns of a table that a function reads."""
+        pickled, has_narrowed = self._pickled()
+        return _restore(pickled) if has_narrowed else None
 
     def resolve(self, name: str, is_called: bool) -> Any:
         """What a name means, where it is called or where it is a value."""
@@ -49,8 +62,8 @@ def dumps(value: object) -> bytes:
     return bytes(cloudpickle.dumps(value))
 
 
-def _restore(pickled: bytes) -> Scope:
-    return Scope(pickle.loads(pickled))
+def _restore(pickled: dict[str, bytes]) -> Scope:
+    return Scope({name: pickle.loads(value) for name, value in pickled.items()})
 
 
 def _overrides(name: str, value: object) -> bool:

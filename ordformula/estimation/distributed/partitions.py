@@ -1,5 +1,6 @@
 """One pass over a Dask frame: a function of each partition, added up in a fixed order."""
 
+import contextlib
 import copy
 import pickle
 from collections.abc import Callable, Collection
@@ -23,13 +24,21 @@ class Partitions:
 
     def __init__(self, frame: Any) -> None:
         self.frame = frame
+        self.n_rows: int | None = None  # known after the first pass
 
     @classmethod
     def of(cls, frame: Any, names: Collection[str]) -> "Partitions":
         return cls(frame[[key for key in frame.columns if str(key) in names]])
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _restore, (dumps(self.frame),)  # its graph may hold lambdas
+        """A recipe for reading files is short. One with a byte for each row holds the whole source table."""
+        import dask
+
+        recipe = dumps(self.frame)  # its graph may hold lambdas
+        if self.n_rows is not None and len(recipe) >= self.n_rows:
+            with contextlib.suppress(OSError):  # the recipe of a few rows whose files have gone
+                return _from_pieces, (dask.compute(*self._pieces), self.frame.divisions, self.n_rows)
+        return _restore, (recipe,)
 
     def __len__(self) -> int:
         return len(self._pieces)
@@ -55,6 +64,17 @@ class Partitions:
 
 def _restore(pickled: bytes) -> Partitions:
     return Partitions(pickle.loads(pickled))
+
+
+def _from_pieces(pieces: tuple[pd.DataFrame, ...], divisions: tuple[Any, ...], n_rows: int) -> Partitions:
+    import dask.dataframe as dd
+
+    frame = dd.from_map(
+        pd.DataFrame, pieces, meta=pieces[0].iloc[:0], divisions=divisions, enforce_metadata=False
+    )
+    partitions = Partitions(frame)
+    partitions.n_rows = n_rows
+    return partitions
 
 
 def _apply(shared: list[Callable[[pd.DataFrame], Any]], partition: pd.DataFrame, number: int) -> Any:

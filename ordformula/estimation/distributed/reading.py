@@ -39,6 +39,7 @@ def read_partitions(request: Request, data: Any, needs_cells: bool) -> Dataset:
     survey = partitions.total(surveyor)
     if survey is None:
         raise OrdformulaError("There are no rows to fit: the data is empty.")
+    partitions.n_rows = survey.n_input
     plan.roles.check_gaps(survey.gaps)
     surveyor = replace(surveyor, most_cells=0)
     if survey.cells is not None:

@@ -53,9 +53,6 @@ class LazyDataset(Dataset):
     partitions: Partitions
     frequency_spans: pd.DataFrame | None
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {**self.__dict__, "data": None}
-
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.__dict__.update(state, data=state["partitions"].frame)
 
