@@ -66,6 +66,12 @@ def read_without(frame: Frame, name: str, na_values: Mapping[str, Values]) -> Co
     return _without_labels(column, values) if isinstance(column, Coded) else _without_numbers(column, values)
 
 
+def levels_without(levels: Values, values: Values) -> Values:
+    """Declared levels, less those that are read as missing."""
+    keys = set(map(spelling_key, values))
+    return tuple(level for level in levels if spelling_key(level) not in keys)
+
+
 def _without_numbers(column: Any, values: Values) -> Column:
     codes = [number for number in map(as_number, values) if number is not None]
     # A float32 column holds 99.9 as the nearest float32.

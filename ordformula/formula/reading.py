@@ -75,7 +75,7 @@ def learn(
 def _read_response(plan: Plan, batch: Batch, notes: list[Note]) -> tuple[Outcome, Response, Batch, Ints]:
     """The response, with the rows of positive weight and their codes."""
     outcome, values = plan.outcome.learn(batch.table, batch.frequency)
-    levels = plan.request.levels
+    levels = plan.levels
     if outcome.is_counts:
         levels = count_levels(outcome, levels)
         rows, codes, counts = outcome.cells(values, levels)

@@ -14,7 +14,7 @@ from ordformula.formula.factors import Bound, bind
 from ordformula.formula.frames import Frame, own_labels, unknown_column
 from ordformula.formula.functions import FACTOR_MAKERS
 from ordformula.formula.libraries import for_pandas, own_copy
-from ordformula.formula.missing import NaValues
+from ordformula.formula.missing import NaValues, levels_without
 from ordformula.formula.numerals import refuse_labelled_numbers
 from ordformula.formula.outcome import Outcome, bind_response, make_outcome
 from ordformula.formula.response import declared_levels
@@ -82,6 +82,13 @@ class Plan:
     def columns_used(self) -> set[str]:
         """Every column that the fit reads."""
         return {*self.variables, *self.outcome.variables, *self.roles.columns}
+
+    @property
+    def levels(self) -> tuple[Any, ...] | None:
+        """The response's levels, if they were given, less its `na_values`."""
+        levels, source = self.request.levels, self.outcome.sources.get(self.outcome.name)
+        values = self.roles.na_values.get(source) if isinstance(source, str) else None
+        return levels_without(levels, values) if levels and values else levels
 
     @property
     def bare(self) -> list[str]:

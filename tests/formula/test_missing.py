@@ -54,6 +54,7 @@ def test_a_label_of_the_response_is_no_level(clean):
     assert list(fit.levels) == list(fit.predict().columns) == SCALE
     assert_same(fit, ordfit("y ~ age", clean))
     assert_same(fit.update(data=clean.assign(y=answers.astype(str)), levels=SCALE), fit)
+    assert list(fit.update(levels=[*SCALE, "Don't know"]).levels) == SCALE
     assert fit.update(na_values=["Don't know", "often"]).nobs < fit.nobs
     with pytest.raises(OrdformulaError, match="missing values"):
         fit.update(missing="raise")

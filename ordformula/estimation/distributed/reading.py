@@ -111,8 +111,8 @@ def _learn(plan: Plan, surveyor: Surveyor, survey: Survey, rows: pd.DataFrame, d
     sources = {label: known.get(("response", label), one) for label, one in plan.outcome.sources.items()}
     plan = replace(plan, atoms=atoms, outcome=replace(plan.outcome, sources=sources))
     tally = survey.tally
-    if tally is not None and plan.request.levels is not None and not plan.outcome.is_counts:
-        _level_codes(plan.outcome.name, tally, plan.request.levels)  # refuses with the counts of all rows
+    if tally is not None and plan.levels is not None and not plan.outcome.is_counts:
+        _level_codes(plan.outcome.name, tally, plan.levels)  # refuses with the counts of all rows
     batch = replace(surveyor.plan.gather(Frame(rows)), gaps=survey.gaps)
     total = None if tally is None else tally["frequency"].sum()
     return learn(plan, batch, data, survey.n_input, survey.n_input - survey.n_complete, total)
