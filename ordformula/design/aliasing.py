@@ -9,15 +9,15 @@ import numpy as np
 
 from ordformula.design.basis import Basis, ColumnBasis
 from ordformula.design.block import Block, gram_with_intercept
-from ordformula.design.parameters import Layout
-from ordformula.design.parting import (
+from ordformula.design.layout import Layout
+from ordformula.design.orthogonalization import (
     ALIASED,
     BELOW_GRAM,
-    CROWDED,
+    NEARLY_COLLINEAR,
     BlockOf,
-    Parting,
-    find_parting,
-    parted_block,
+    Orthogonalization,
+    orthogonal_block,
+    orthogonalize,
 )
 from ordformula.design.rows import Chunk, Rows
 from ordformula.design.source import Source
@@ -25,20 +25,20 @@ from ordformula.numerics.arrays import Bools, Floats, Ints
 from ordformula.numerics.rank import independent_in_gram
 
 # Parts whose columns can stand in for each other. Nominal ones come first, since they do more.
-RIVALS = (("nominal", "location"), ("scale",))
+SHARED_SPANS = (("nominal", "location"), ("scale",))
 # Beyond this size or its reciprocal, the variance of a column's effect may not be a float.
 LARGEST = 1e120
 # An estimated power is judged at an exponent that no other term is likely to have.
-_UNREMARKABLE_POWER = 0.2718
+_GENERIC_POWER = 0.2718
 
 
-def is_comfortable(source: Source, basis: Basis, layout: Layout, held: Mapping[int, float]) -> bool:
+def is_well_conditioned(source: Source, basis: Basis, layout: Layout, held: Mapping[int, float]) -> bool:
     """Whether no column is extreme or close to a combination of others. Some rows can answer for all."""
     groups = _groups(basis)
     if not all(_is_ordinary(getattr(basis, part)) for parts in groups for part in parts):
         return False
-    grams = (source.total(partial(gram_of, parts, basis, judged_powers(layout, held))) for parts in groups)
-    return all(independent_in_gram(gram, CROWDED).all() for gram in grams)
+    grams = (source.total(partial(gram_of, parts, basis, generic_powers(layout, held))) for parts in groups)
+    return all(independent_in_gram(gram, NEARLY_COLLINEAR).all() for gram in grams)
 
 
 def resolve(source: Source, basis: Basis, layout: Layout, held: Mapping[int, float]) -> tuple[Basis, Bools]:
@@ -61,43 +61,47 @@ def resolve(source: Source, basis: Basis, layout: Layout, held: Mapping[int, flo
         columns = [(part, at) for part, one in zip(parts, own, strict=True) for at in range(len(one.spread))]
         places = [layout.positions(part, [at]) for part, at in columns]
         used = np.array([free[at].all() for at in places])
-        parting, kept = _part(
+        orthogonalization, kept = _part(
             source,
-            partial(_joined, parts, basis, judged_powers(layout, held)),
+            partial(_joined, parts, basis, generic_powers(layout, held)),
             reduce(ColumnBasis.beside, own),
             used,
             steady=np.array([at[0] not in powered for at in places]),
             may_be_constant=np.array([lacks_intercept[part] for part, _ in columns]),
         )
         aliased[[at for column in np.flatnonzero(used & ~kept) for at in places[column]]] = True
-        if parting is not None:
-            bases.update(zip(parts, parting.of_bases(*own), strict=True))
+        if orthogonalization is not None:
+            bases.update(zip(parts, orthogonalization.of_bases(*own), strict=True))
     return replace(basis, **bases, aliased=tuple(np.flatnonzero(aliased[layout.location]).tolist())), aliased
 
 
 def _part(
     source: Source, block_of: BlockOf, basis: ColumnBasis, used: Bools, steady: Bools, may_be_constant: Bools
-) -> tuple[Parting | None, Bools]:
+) -> tuple[Orthogonalization | None, Bools]:
     """The parting of some rival columns, and those that are kept.
 
     Only `steady` columns can be mixed: one under power() changes with the exponent.
     """
-    parting, found = find_parting(source, block_of, basis, used & steady)
+    orthogonalization, found = orthogonalize(source, block_of, basis, used & steady)
     kept = used & ~found
     if not steady.all() or (found & may_be_constant).any():
-        gram, keep = source.total(partial(_levelled_gram, block_of, parting)), np.append(True, kept)
+        gram, keep = source.total(partial(_levelled_gram, block_of, orthogonalization)), np.append(True, kept)
         keep[keep] = independent_in_gram(gram[np.ix_(keep, keep)], BELOW_GRAM)
-        origin = np.append(-1, (basis if parting is None else parting.of_bases(basis)[0]).origin())
+        origin = np.append(
+            -1, (basis if orthogonalization is None else orthogonalization.of_bases(basis)[0]).origin()
+        )
         keep[_first_constant(gram, origin, keep, np.append(False, used & may_be_constant) & ~keep)] = True
         kept = keep[1:]
-    if parting is not None and parting.draws_on(used & ~kept):  # it would give them effects that nobody sees
-        parting = find_parting(source, block_of, basis, kept & steady)[0]
-    return parting, kept
+    if orthogonalization is not None and orthogonalization.draws_on(
+        used & ~kept
+    ):  # it would give them effects that nobody sees
+        orthogonalization = orthogonalize(source, block_of, basis, kept & steady)[0]
+    return orthogonalization, kept
 
 
-def _levelled_gram(block_of: BlockOf, parting: Parting | None, chunk: Chunk) -> Floats:
+def _levelled_gram(block_of: BlockOf, orthogonalization: Orthogonalization | None, chunk: Chunk) -> Floats:
     """Shrinking a row changes no dependence, and keeps one huge power from hiding all the other rows."""
-    block = parted_block(block_of, parting, chunk)
+    block = orthogonal_block(block_of, orthogonalization, chunk)
     return gram_with_intercept(len(chunk), block, weights=np.abs(block.dense).max(axis=0, initial=1) ** -2)
 
 
@@ -119,13 +123,13 @@ def _is_ordinary(columns: ColumnBasis) -> bool:
 
 def _groups(basis: Basis) -> list[list[str]]:
     """Each set of rival parts, without those that have no columns."""
-    groups = ([part for part in parts if len(getattr(basis, part).spread)] for parts in RIVALS)
+    groups = ([part for part in parts if len(getattr(basis, part).spread)] for parts in SHARED_SPANS)
     return [parts for parts in groups if parts]
 
 
-def judged_powers(layout: Layout, held: Mapping[int, float]) -> tuple[float, ...]:
+def generic_powers(layout: Layout, held: Mapping[int, float]) -> tuple[float, ...]:
     """The exponents at which columns under power() are compared with the others."""
-    return tuple(held.get(at, _UNREMARKABLE_POWER) for at in range(layout.size)[layout.powers])
+    return tuple(held.get(at, _GENERIC_POWER) for at in range(layout.size)[layout.powers])
 
 
 def blocks_of(parts: Sequence[str], basis: Basis, powers: tuple[float, ...], rows: Rows) -> list[Block]:

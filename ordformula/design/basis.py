@@ -105,7 +105,7 @@ class ColumnBasis:
 NO_COLUMNS = ColumnBasis(np.empty(0), np.empty(0), np.empty(0, int))
 
 
-class Variation(Protocol):
+class RandomCovariance(Protocol):
     """How the random effects' inner parameters give standard deviations and correlations."""
 
     @property
@@ -123,7 +123,7 @@ class Variation(Protocol):
     def inner(self, index: int, value: float) -> float:
         """The inner parameter that holds one natural parameter at a value."""
 
-    def holding(self, held: Mapping[int, float]) -> "Variation":
+    def holding(self, held: Mapping[int, float]) -> "RandomCovariance":
         """The variation in whose inner parameters these natural ones can be held."""
 
     def adopt(self, other: Any, inner: Floats) -> Floats:
@@ -139,13 +139,13 @@ class Basis:
     scale: ColumnBasis = NO_COLUMNS
     offset: float | None = None
     power_columns: tuple[tuple[int, ...], ...] = ()
-    variation: Variation | None = None
+    random_covariance: RandomCovariance | None = None
     aliased: tuple[int, ...] = ()  # location columns whose coefficients must stay at 0
     # On the inner nominal and location columns; only where a shape is estimated.
     offset_slopes: tuple[Floats, Floats] | None = None
 
     @property
-    def is_mixed(self) -> bool:
+    def is_orthogonalized(self) -> bool:
         """Whether some columns were parted."""
         return any(part.mix is not None for part in (self.location, self.nominal, self.scale))
 

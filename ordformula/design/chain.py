@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from ordformula.design.block import Block
-from ordformula.design.parameters import Layout
+from ordformula.design.layout import Layout
 from ordformula.design.point import Cuts
 from ordformula.design.sums import Sums
 from ordformula.numerics.arrays import Floats, Ints

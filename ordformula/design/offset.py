@@ -6,8 +6,8 @@ import numpy as np
 
 from ordformula.design.basis import Basis
 from ordformula.design.block import Block, gram_with_intercept
-from ordformula.design.parameters import Layout
-from ordformula.design.parting import CROWDED
+from ordformula.design.layout import Layout
+from ordformula.design.orthogonalization import NEARLY_COLLINEAR
 from ordformula.design.rows import Chunk
 from ordformula.design.source import Source
 from ordformula.numerics.arrays import Bools, Floats
@@ -23,7 +23,7 @@ def with_offset_slopes(source: Source, basis: Basis, layout: Layout, free: Bools
     )
     location[list(sum(basis.power_columns, ()))] = False
     gram, keep = source.total(_gram), np.concatenate([[True], nominal, location, [False]])
-    keep[keep] = independent_in_gram(gram[np.ix_(keep, keep)], CROWDED)
+    keep[keep] = independent_in_gram(gram[np.ix_(keep, keep)], NEARLY_COLLINEAR)
     coefficients = np.zeros(len(keep))
     coefficients[keep] = np.linalg.solve(gram[np.ix_(keep, keep)], gram[keep, -1])
     slopes = coefficients[1 : 1 + len(nominal)], coefficients[1 + len(nominal) : -1]

@@ -1,122 +1,299 @@
-"""The order and names of the parameters."""
+"""The solver's coordinates, and the maps from them to inner and to natural parameters.
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+The solver works on a latent scale standardised for the shape. On the natural scale the thresholds can grow
+as 1 / shape, a curved ridge that defeats Newton's method.
+"""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import accumulate, pairwise
+from typing import NamedTuple, Self
 
 import numpy as np
+from scipy.special import exprel
 
-from ordformula.errors import unknown
-from ordformula.numerics.arrays import Floats
+from ordformula.design.basis import Basis
+from ordformula.design.layout import Layout
+from ordformula.design.point import Point
+from ordformula.families.base import Distribution, LatentFamily
+from ordformula.families.shape import Shape
+from ordformula.numerics.arrays import Bools, Floats, Ints
+from ordformula.numerics.bordered import Bordered
+from ordformula.numerics.newton import Derivatives
 
-_BAND_FROM = 40  # thresholds; below this a dense matrix is quicker
-
-
-def threshold_structure(kind: str, n_cuts: int) -> Floats | None:
-    """The matrix that gives all thresholds from the leading ones, which are the parameters."""
-    if kind == "flexible" or n_cuts <= 2:
-        return None
-    steps = np.arange(n_cuts)
-    if kind == "equidistant":
-        return np.column_stack([1.0 - steps, steps])
-    n_free = n_cuts // 2 + 1
-    structure = np.eye(n_cuts, n_free)
-    twice_centre = structure[(n_cuts - 1) // 2] + structure[n_cuts // 2]
-    structure[n_free:] = twice_centre - structure[n_cuts - 1 - steps[n_free:]]
-    return structure
+# Of central differences in a power or a shape, whose derivatives have no closed form.
+OUTER_STEP = 1e-3
 
 
-@dataclass(frozen=True)
-class Layout:
-    """Thresholds, nominal, location, scale and random parameters (the inner ones), then powers and shapes.
+class _Power(Shape):
+    """A likelihood turns about three times as fast in a power as in a log shape."""
 
-    Nominal parameters run through the thresholds for one column, then for the next. In a `regression`
-    (multinomial, probability, mean) the thresholds are intercepts and every column is nominal.
-    """
+    def to_working(self, value: float) -> float:
+        return 3 * super().to_working(value)
 
-    n_cuts: int
-    cut_labels: Callable[[], Sequence[str]]  # late, because a continuous response has 100,000
-    structure: Floats | None = None
-    nominal_columns: tuple[str, ...] = ()
-    location_columns: tuple[str, ...] = ()
-    scale_columns: tuple[str, ...] = ()
-    random_names: tuple[str, ...] = ()
-    power_names: tuple[str, ...] = ()
-    shape_names: tuple[str, ...] = ()
-    regression: bool = False
-    tridiagonal: bool = False  # whether each row meets only two neighbouring thresholds
+    def from_working(self, working: float) -> float:
+        return super().from_working(working / 3)
 
-    @cached_property
-    def n_thresholds(self) -> int:
-        return self.n_cuts if self.structure is None else self.structure.shape[1]
 
-    @cached_property
-    def banded(self) -> bool:
-        plain = self.structure is None and not self.nominal_columns
-        return self.tridiagonal and plain and self.n_cuts >= _BAND_FROM
+# Not quite 1, where power(x) would repeat a plain x beside it.
+POWER = _Power("power", start=0.95, bounds=(-10.0, 10.0), domain=(-math.inf, math.inf))
 
-    @cached_property
-    def _slices(self) -> list[slice]:
-        others = (self.location_columns, self.scale_columns, self.random_names, self.power_names)
-        sizes = [self.n_thresholds, self.n_thresholds * len(self.nominal_columns), *map(len, others)]
-        return [slice(*ends) for ends in pairwise(accumulate([0, *sizes, len(self.shape_names)]))]
 
-    thresholds = property(lambda self: self._slices[0])
-    nominal = property(lambda self: self._slices[1])
-    location = property(lambda self: self._slices[2])
-    scale = property(lambda self: self._slices[3])
-    random = property(lambda self: self._slices[4])
-    powers = property(lambda self: self._slices[5])
-    shapes = property(lambda self: self._slices[6])
+class _Held(NamedTuple):
+    """Held inner parameters are `base + coupling @ inner`."""
+
+    positions: Ints
+    base: Floats
+    coupling: Floats | None
+
+
+@dataclass(frozen=True, eq=False)
+class Parameters:
+    """A vector x has an entry for every parameter. Those of `held` (natural values) are ignored."""
+
+    layout: Layout
+    basis: Basis
+    family: LatentFamily
+    held: Mapping[int, float]
+    _distributions: dict[tuple[float, ...], Distribution] = field(default_factory=dict, init=False)
+    _constraints: dict[tuple[float, ...], _Held] = field(default_factory=dict, init=False)
+
+    @classmethod
+    def holding(cls, layout: Layout, basis: Basis, family: LatentFamily, held: Mapping[int, float]) -> Self:
+        if basis.random_covariance is not None:
+            random = range(layout.size)[layout.random]
+            own = {position - random.start: value for position, value in held.items() if position in random}
+            basis = replace(basis, random_covariance=basis.random_covariance.holding(own))
+        return cls(layout, basis, family, held)
 
     @cached_property
-    def n_inner(self) -> int:
-        return int(self.random.stop)
+    def outer(self) -> dict[int, Shape]:
+        """The powers and shapes, by position."""
+        described = (POWER,) * len(self.layout.power_names) + tuple(self.family.shapes)
+        return dict(enumerate(described, self.layout.n_inner))
 
     @cached_property
-    def size(self) -> int:
-        return int(self.shapes.stop)
+    def free(self) -> Bools:
+        free = np.ones(self.layout.size, bool)
+        free[list(self.held)] = False
+        return free
 
     @cached_property
-    def names(self) -> list[str]:
-        cuts = list(self.cut_labels()[: self.n_thresholds])
-        nominal = self.nominal_columns
-        if self.regression:
-            nominal = tuple("`Intercept`" if column == "Intercept" else column for column in nominal)
-            prefixes = [f"{cut}: " if cut else "" for cut in cuts]
-            cuts = [f"{prefix}Intercept" for prefix in prefixes]
-        else:
-            prefixes = [f"{cut}: " for cut in cuts] if self.nominal_columns else []
-        shapes = ["shape"] if len(self.shape_names) == 1 else [f"shape: {name}" for name in self.shape_names]
-        names = [
-            *cuts,
-            *(prefix + column for column in nominal for prefix in prefixes),
-            *self.location_columns,
-            *(f"scale: {column}" for column in self.scale_columns),
-            *self.random_names,
-            *(f"power: {name}" for name in self.power_names),
-            *shapes,
+    def bounds(self) -> tuple[Floats, Floats]:
+        if not self.outer:  # views, which take no memory
+            return np.broadcast_to(-np.inf, self.layout.size), np.broadcast_to(np.inf, self.layout.size)
+        low, high = np.full(self.layout.size, -np.inf), np.full(self.layout.size, np.inf)
+        for position, shape in self.outer.items():
+            if self.free[position]:
+                low[position], high[position] = map(shape.to_working, shape.bounds)
+        return low, high
+
+    @cached_property
+    def in_linear_part(self) -> Bools:
+        """The thresholds, nominal and location parameters."""
+        return np.arange(self.layout.size) < self.layout.location.stop
+
+    @cached_property
+    def is_inner(self) -> Bools:
+        """All but the powers and shapes."""
+        return np.arange(self.layout.size) < self.layout.n_inner
+
+    @cached_property
+    def in_latent_units(self) -> Bools:
+        mask = self.in_linear_part[: self.layout.n_inner].copy()
+        if self.basis.random_covariance is not None:
+            mask[self.layout.random] = self.basis.random_covariance.in_latent_units
+        return mask
+
+    @cached_property
+    def anchored(self) -> bool:
+        """Whether an offset or a held value gives the latent scale a unit of its own."""
+        inner = self.layout.n_inner
+        values = (value for at, value in self.held.items() if at < inner and self.in_latent_units[at])
+        return self.basis.offset is not None or any(values)
+
+    def outer_values(self, x: Floats) -> tuple[float, ...]:
+        return tuple(
+            self.held[at] if at in self.held else shape.from_working(x[at])
+            for at, shape in self.outer.items()
+        )
+
+    def point(self, x: Floats) -> Point:
+        layout, values = self.layout, self.outer_values(x)
+        powers, shapes = values[: len(layout.power_names)], values[len(layout.power_names) :]
+        if shapes not in self._distributions:
+            self._distributions[shapes] = self.family.at(*shapes)
+        distribution = self._distributions[shapes]
+        inner = x[: layout.n_inner] * self._units(distribution) + self._origin(distribution, powers)
+        if (held := self._held(powers)) is not None:
+            inner[held.positions] = held.base if held.coupling is None else held.base + held.coupling @ inner
+        return Point(layout, self.basis, inner, distribution, powers, not self.anchored)
+
+    def locate(self, point: Point, x: Floats) -> Floats:
+        """x with its inner entries set to give this point, which may come from other coordinates."""
+        inner, x = point.inner.copy(), x.copy()
+        if (random_covariance := self.basis.random_covariance) is not None:
+            inner[self.layout.random] = random_covariance.adopt(
+                point.basis.random_covariance, inner[self.layout.random]
+            )
+        if point.scale_centred == self.anchored:
+            growth = np.exp(self._log_growth(inner[self.layout.scale]))
+            inner[self.in_latent_units] *= growth if self.anchored else 1 / growth
+        inner -= self._origin(point.distribution, point.powers)
+        x[: len(inner)] = inner / self._units(point.distribution)
+        return x
+
+    def chain_rule(self, point: Point, derivatives: Derivatives) -> Derivatives:
+        """Derivatives in x's inner entries from those in the inner parameters."""
+        gradient, information = derivatives.gradient, derivatives.information
+        held = self._held(point.powers)
+        if held is not None and held.coupling is not None:
+            gradient = gradient + gradient[held.positions] @ held.coupling
+            information = information and information.substituted(held.positions, held.coupling)
+        if not math.isclose(point.distribution.spread, 1, rel_tol=1e-15):
+            units = self._units(point.distribution)
+            gradient, information = gradient * units, information and information.scaled(units)
+        return Derivatives(derivatives.value, gradient, information)
+
+    def chain_rule_matrix(self, point: Point, matrix: Bordered) -> Bordered:
+        pulled = self.chain_rule(point, Derivatives(0, np.zeros(self.layout.n_inner), matrix)).information
+        assert pulled is not None
+        return pulled
+
+    def inner_directions(self, point: Point, directions: Floats) -> Floats:
+        """Columns of moves in x as moves of the inner parameters, at fixed powers and shapes."""
+        inner = directions[: self.layout.n_inner] * self._units(point.distribution)[:, None]
+        held = self._held(point.powers)
+        if held is not None and held.coupling is not None:
+            inner[held.positions] = held.coupling @ inner
+        return inner
+
+    def neighbours(self, x: Floats, position: int) -> tuple[Point, Point]:
+        """The points a step above and below in one power or shape."""
+        step = OUTER_STEP * (np.arange(len(x)) == position)
+        return self.point(x + step), self.point(x - step)
+
+    def natural(self, x: Floats, point: Point | None = None) -> Floats:
+        """The parameters as users know them."""
+        layout, point = self.layout, point or self.point(x)
+        values = self._linear(point.inner, point.powers)
+        values[layout.thresholds] += self.basis.offset or 0
+        if self.basis.random_covariance is not None:
+            values[layout.random] = self.basis.random_covariance.natural(point.inner[layout.random])
+        if layout.scale_columns:
+            values[self.in_latent_units] *= self.growth(point)
+        values = np.concatenate([values, self.outer_values(x)])
+        values[list(self.held)] = list(self.held.values())
+        return values
+
+    @np.errstate(all="ignore")
+    def natural_directions(self, x: Floats, point: Point, directions: Floats) -> Floats:
+        """Columns of small moves in x as moves of the natural parameters."""
+        layout, inner = self.layout, self.inner_directions(point, directions)
+        result = np.zeros(directions.shape)
+        result[: layout.n_inner] = self._linear(inner, point.powers)
+        if (random_covariance := self.basis.random_covariance) is not None:
+            at, steps = point.inner[layout.random], 1e-6 * np.eye(len(random_covariance.names))
+            slopes = [
+                (random_covariance.natural(at + step) - random_covariance.natural(at - step)) / 2e-6
+                for step in steps
+            ]
+            result[layout.random] = np.transpose(slopes) @ inner[layout.random]
+        if layout.scale_columns and point.scale_centred:
+            grown = np.flatnonzero(self.in_latent_units)
+            result[grown] *= self.growth(point)
+            result[grown] += np.outer(self.natural(x, point)[grown], self._log_growth(inner[layout.scale]))
+        for position in self.outer:
+            if directions[position].any():
+                step = OUTER_STEP * (np.arange(len(x)) == position)
+                slope = np.nan_to_num(self.natural(x + step) - self.natural(x - step)) / (2 * OUTER_STEP)
+                result += np.outer(slope, directions[position])
+        result[list(self.held)] = 0
+        return result
+
+    def growth(self, point: Point) -> float:
+        """Natural latent units in an inner one: the spread at the scale columns' centre."""
+        centred = point.scale_centred and self.layout.scale_columns
+        return float(np.exp(self._log_growth(point.inner[self.layout.scale]))) if centred else 1.0
+
+    def _log_growth(self, scale: Floats) -> Floats:
+        return self.basis.scale.centre @ self.basis.scale.natural(scale)
+
+    def _origin(self, distribution: Distribution, powers: tuple[float, ...]) -> Floats:
+        """The inner parameters at x = 0: thresholds at the median, and effects that undo what is given.
+
+        What makes up for an offset or a held threshold must not grow with the shape's spread, as x does.
+        A predictor far from 0 acts as an intercept, so a small effect of it makes up for a held threshold.
+        """
+        layout, held = self.layout, self._held(powers)
+        origin, centre = np.zeros(layout.n_inner), distribution.centre
+        if self.basis.offset_slopes is not None:
+            nominal, location = self.basis.offset_slopes
+            for part, slopes in (
+                (layout.nominal, nominal.repeat(layout.n_thresholds)),
+                (layout.location, location),
+            ):
+                origin[part][: len(slopes)] = -slopes  # a score test appends columns
+        origin[layout.thresholds] = centre
+        if held is not None and held.coupling is not None:
+            is_threshold = held.positions < layout.n_thresholds
+            reach = held.coupling[is_threshold, layout.location]
+            reach[:, list(self.basis.aliased)] = 0
+            if reach.size:  # one shift serves them all
+                lack = centre - held.base[is_threshold] - held.coupling[is_threshold] @ origin
+                origin[layout.location] += reach[0] * lack.mean() / (reach[0] @ reach[0] + 1)
+        return origin
+
+    def _units(self, distribution: Distribution) -> Floats:
+        return np.where(self.in_latent_units, distribution.spread, 1.0)
+
+    def _linear(self, inner: Floats, powers: tuple[float, ...]) -> Floats:
+        """Undo the columns' centring and scaling, for a vector or for each column of a matrix."""
+        layout, basis, values = self.layout, self.basis, inner.copy()
+        location, centre = basis.location.natural(inner[layout.location]), basis.location.centre.copy()
+        for power, columns in zip(powers, basis.power_columns, strict=True):
+            for column in columns:  # the inner column is that of x over its typical value
+                location[column] *= np.exp(-power * centre[column])
+                centre[column] *= exprel(power * centre[column])
+        values[layout.location] = location
+        values[layout.thresholds] += centre @ location
+        if layout.nominal_columns:
+            by_column = inner[layout.nominal].reshape(
+                len(layout.nominal_columns), layout.n_thresholds, *inner.shape[1:]
+            )
+            nominal = basis.nominal.natural(by_column + basis.lent(inner[layout.location])[:, None])
+            values[layout.thresholds] += np.tensordot(basis.nominal.centre, nominal, 1)
+            flat = nominal.reshape(inner[layout.nominal].shape)
+            values[layout.nominal] = -flat if layout.regression else flat
+        if layout.scale_columns:
+            values[layout.scale] = basis.scale.natural(inner[layout.scale])
+        return values
+
+    def _held(self, powers: tuple[float, ...]) -> _Held | None:
+        if not self.held or min(self.held) >= self.layout.n_inner:
+            return None
+        if powers not in self._constraints:
+            self._constraints[powers] = self._solve_held(powers)
+        return self._constraints[powers]
+
+    def _solve_held(self, powers: tuple[float, ...]) -> _Held:
+        layout, basis, first = self.layout, self.basis, self.layout.n_thresholds
+        positions = np.array(sorted(at for at in self.held if at < layout.n_inner))
+        values = np.array([self.held[at] for at in positions], float)
+        values[positions < first] -= basis.offset or 0
+        if basis.random_covariance is not None:
+            for index in np.flatnonzero(positions >= layout.random.start):
+                values[index] = basis.random_covariance.inner(
+                    positions[index] - layout.random.start, values[index]
+                )
+        if positions[0] >= first and not basis.is_orthogonalized:
+            return _Held(positions, values / self._linear(np.ones(layout.n_inner), powers)[positions], None)
+        rows = np.zeros((len(positions), layout.n_inner))
+        rows[:, first:] = self._linear(np.eye(layout.n_inner, layout.n_inner - first, -first), powers)[
+            positions
         ]
-        return names if len(set(names)) == len(names) else _made_unique(names)
-
-    def position(self, name: str) -> int:
-        try:
-            return self.names.index(name)
-        except ValueError:
-            raise unknown("parameter", name, self.names[::-1]) from None
-
-    def positions(self, part: str, columns: Sequence[int]) -> list[int]:
-        """The parameters of some columns of the "location", "nominal" or "scale" block."""
-        start, each = getattr(self, part).start, self.n_thresholds if part == "nominal" else 1
-        return [start + column * each + cut for column in columns for cut in range(each)]
-
-
-def _made_unique(names: list[str]) -> list[str]:
-    """Quote a column that is called like another parameter (`shape`, say); the later name stands."""
-    seen: set[str] = set()
-    for position in reversed(range(len(names))):
-        while names[position] in seen:
-            names[position] = f"`{names[position]}`"
-        seen.add(names[position])
-    return names
+        rows[np.flatnonzero(positions < first), positions[positions < first]] = 1
+        own = rows[:, positions].copy()
+        rows[:, positions] = 0
+        return _Held(positions, np.linalg.solve(own, values), -np.linalg.solve(own, rows))

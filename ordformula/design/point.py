@@ -7,7 +7,7 @@ import numpy as np
 
 from ordformula.design.basis import Basis
 from ordformula.design.block import Block
-from ordformula.design.parameters import Layout
+from ordformula.design.layout import Layout
 from ordformula.design.rows import Chunk, Rows
 from ordformula.families.base import Distribution
 from ordformula.numerics.arrays import Floats, Ints

@@ -9,7 +9,7 @@ from typing import Any, Protocol, TypeVar
 import numpy as np
 
 from ordformula.design.basis import Basis
-from ordformula.design.parameters import Layout
+from ordformula.design.layout import Layout
 from ordformula.design.rows import Chunk, Encoded
 from ordformula.numerics.arrays import Floats, Ints
 from ordformula.numerics.threads import each

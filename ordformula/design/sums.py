@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from ordformula.design.parameters import Layout
+from ordformula.design.layout import Layout
 from ordformula.numerics.arrays import Floats
 from ordformula.numerics.bordered import Bordered
 from ordformula.numerics.newton import Derivatives

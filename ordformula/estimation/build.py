@@ -6,9 +6,9 @@ from typing import Any, Protocol
 import numpy as np
 
 from ordformula.design import aliasing
-from ordformula.design.basis import NO_COLUMNS, Basis, ColumnBasis, Variation
+from ordformula.design.basis import NO_COLUMNS, Basis, ColumnBasis, RandomCovariance
+from ordformula.design.layout import Layout
 from ordformula.design.offset import with_offset_slopes
-from ordformula.design.parameters import Layout
 from ordformula.design.rows import Encoded
 from ordformula.design.source import InMemory, Source, chunk_rows
 from ordformula.errors import Note, OrdformulaError, listing
@@ -74,20 +74,20 @@ def build(dataset: Dataset, options: Options, spec: Spec | None = None) -> Probl
     check_combination(options, dataset.request, spec)
     scores = choose_scores(options, spec.response)
     model = choose_model(options, spec, scores)
-    variation, make_objective = _estimator(dataset, spec, options)
-    layout = lay_out(options, spec, model, variation)
+    random_covariance, make_objective = _estimator(dataset, spec, options)
+    layout = lay_out(options, spec, model, random_covariance)
     held, given = held_values(options, layout)
 
     supply: Supply = (
         dataset.supply(spec, model) if hasattr(dataset, "supply") else LocalSupply.of(dataset, spec, model)
     )
-    basis = _learn_basis(supply.encoded, spec, variation)
+    basis = _learn_basis(supply.encoded, spec, random_covariance)
     source, pilot = supply.sources(layout, basis)
     aliased, hidden, notes = np.zeros(layout.size, bool), np.zeros(layout.size, bool), dataset.notes
-    if not any(aliasing.is_comfortable(rows, basis, layout, held) for rows in (pilot, source) if rows):
+    if not any(aliasing.is_well_conditioned(rows, basis, layout, held) for rows in (pilot, source) if rows):
         _check_magnitudes(supply.encoded, layout)
         basis, aliased = aliasing.resolve(source, basis, layout, held)
-        if basis.is_mixed:
+        if basis.is_orthogonalized:
             del source, pilot
             source, pilot = supply.sources(layout, basis)
         hidden, remarks = _explain_aliased(layout, aliased)
@@ -105,12 +105,12 @@ def build(dataset: Dataset, options: Options, spec: Spec | None = None) -> Probl
     )  # fmt: skip
 
 
-def _estimator(dataset: Dataset, spec: Spec, options: Options) -> tuple[Variation | None, Any]:
+def _estimator(dataset: Dataset, spec: Spec, options: Options) -> tuple[RandomCovariance | None, Any]:
     """These are imported late: most fits need neither."""
     if spec.random:
         from ordformula.estimation import mixed
 
-        return mixed.variation(dataset, spec), mixed.objective
+        return mixed.random_covariance(dataset, spec), mixed.objective
     if options.method == "wls":
         from ordformula.estimation import wls
 
@@ -118,13 +118,13 @@ def _estimator(dataset: Dataset, spec: Spec, options: Options) -> tuple[Variatio
     return None, None
 
 
-def _learn_basis(encoded: Encoded, spec: Spec, variation: Variation | None) -> Basis:
+def _learn_basis(encoded: Encoded, spec: Spec, random_covariance: RandomCovariance | None) -> Basis:
     location, nominal, scale = (
         NO_COLUMNS if columns is None else ColumnBasis.learn(columns)
         for columns in (encoded.location, encoded.nominal, encoded.scale)
     )
     offset = None if encoded.location.offset is None else float(encoded.location.offset.mean())
-    basis = Basis(location, nominal, scale, offset, spec.location.power_columns, variation)
+    basis = Basis(location, nominal, scale, offset, spec.location.power_columns, random_covariance)
     if not spec.powers:
         return basis
     # In an interaction, the thresholds cannot take up the change of dividing x by its typical value.

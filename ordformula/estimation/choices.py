@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ordformula.design.basis import Variation
-from ordformula.design.parameters import Layout, threshold_structure
+from ordformula.design.basis import RandomCovariance
+from ordformula.design.layout import Layout, threshold_structure
 from ordformula.errors import OrdformulaError, listing, unknown
 from ordformula.estimation.options import Options
 from ordformula.families.base import LatentFamily
@@ -80,7 +80,7 @@ def _cut_labels(model: Model, response: Response) -> list[str]:
     return model.cut_labels(list(response.labels))
 
 
-def lay_out(options: Options, spec: Spec, model: Model, variation: Variation | None) -> Layout:
+def lay_out(options: Options, spec: Spec, model: Model, random_covariance: RandomCovariance | None) -> Layout:
     nominal = spec.location if model.regression else spec.nominal
     layout = Layout(
         model.n_cuts,
@@ -89,11 +89,11 @@ def lay_out(options: Options, spec: Spec, model: Model, variation: Variation | N
         nominal.names if nominal else (),
         () if model.regression else spec.location.names,
         spec.scale.names if spec.scale else (),
-        variation.names if variation else (),
+        random_covariance.names if random_covariance else (),
         spec.powers,
         tuple(shape.name for shape in options.family.shapes),
         model.regression,
-        model.windowed and options.method == "ml" and variation is None,
+        model.windowed and options.method == "ml" and random_covariance is None,
     )
     band = layout.n_cuts if layout.banded else 0
     dense = layout.size - band + (layout.n_cuts - layout.n_thresholds) * (1 + len(layout.nominal_columns))

@@ -11,17 +11,17 @@ from functools import partial
 import numpy as np
 
 from ordformula.design.chain import Terms, accumulate
-from ordformula.design.coordinates import Coordinates
+from ordformula.design.parameters import Parameters
 from ordformula.design.point import Point
 from ordformula.design.rows import Chunk
 from ordformula.design.source import Source
 from ordformula.design.sums import Sums
 from ordformula.errors import Note, listing
-from ordformula.estimation.objective import Climber, Objective
+from ordformula.estimation.objective import Objective, Optimizer
 from ordformula.estimation.problem import Problem
-from ordformula.models.base import Rival, on_diagonal
+from ordformula.models.base import Inequality, on_diagonal
 from ordformula.numerics.arrays import Bools, Floats
-from ordformula.numerics.newton import Ascent, Derivatives
+from ordformula.numerics.newton import Derivatives, Result
 
 TOUCHING = 1e-4
 
@@ -30,11 +30,11 @@ def can_cross(problem: Problem) -> bool:
     return problem.model.windowed and bool(problem.layout.nominal_columns) and problem.layout.n_cuts > 1
 
 
-def crosses(problem: Problem, coordinates: Coordinates, ascent: Ascent) -> bool:
+def crosses(problem: Problem, parameters: Parameters, result: Result) -> bool:
     """Whether a likelihood was climbed to where it is no longer one."""
     if not can_cross(problem) or problem.likelihood is None:
         return False
-    return bool(touching(problem.source, coordinates.point(ascent.x), 0).any())
+    return bool(touching(problem.source, parameters.point(result.x), 0).any())
 
 
 def touching(source: Source, point: Point, gap: float) -> Floats:
@@ -50,10 +50,10 @@ def _count_touching(point: Point, gap: float, chunk: Chunk) -> Floats:
     return (_gaps(point, chunk) < gap).sum(axis=1)
 
 
-def order_rivals(z: Floats) -> list[Rival]:
+def order_inequalities(z: Floats) -> list[Inequality]:
     """No direction of separation may cross the cuts."""
     steps = np.diff(np.eye(len(z)), axis=0)
-    return [Rival(np.outer(step, np.ones(z.shape[1])), np.zeros(z.shape[1])) for step in steps]
+    return [Inequality(np.outer(step, np.ones(z.shape[1])), np.zeros(z.shape[1])) for step in steps]
 
 
 @dataclass(frozen=True)
@@ -79,8 +79,10 @@ def _barrier(points: Sequence[Point], strength: float, chunk: Chunk) -> tuple[Su
         steps = np.diff(np.eye(len(cuts.z)), axis=0) / point.distribution.spread
         gap = steps @ cuts.z
         slope = 1 / (gap * (1 + gap))
-        bend = slope**2 * (1 + 2 * gap)
-        information = _between_neighbours(bend / point.distribution.spread**2) if point is points[0] else None
+        curvature = slope**2 * (1 + 2 * gap)
+        information = (
+            _between_neighbours(curvature / point.distribution.spread**2) if point is points[0] else None
+        )
         terms = Terms(
             np.where(gap > 0, -np.log1p(1 / gap), -np.inf).sum(axis=0), steps.T @ slope, information
         )
@@ -88,28 +90,28 @@ def _barrier(points: Sequence[Point], strength: float, chunk: Chunk) -> tuple[Su
     return tuple(results)
 
 
-def _between_neighbours(bend: Floats) -> Floats:
+def _between_neighbours(curvature: Floats) -> Floats:
     """Information in the cuts from that in their gaps."""
     matrix, gaps = (
-        on_diagonal(np.pad(bend, ((1, 0), (0, 0))) + np.pad(bend, ((0, 1), (0, 0)))),
-        np.arange(len(bend)),
+        on_diagonal(np.pad(curvature, ((1, 0), (0, 0))) + np.pad(curvature, ((0, 1), (0, 0)))),
+        np.arange(len(curvature)),
     )
-    matrix[gaps, gaps + 1] = matrix[gaps + 1, gaps] = -bend
+    matrix[gaps, gaps + 1] = matrix[gaps + 1, gaps] = -curvature
     return matrix
 
 
-def climb_in_order(
-    climber: Climber, source: Source, starts: Sequence[Floats], free: Bools
-) -> tuple[Climber, Ascent | None]:
+def maximize_in_order(
+    optimizer: Optimizer, source: Source, starts: Sequence[Floats], free: Bools
+) -> tuple[Optimizer, Result | None]:
     """Follow the barrier down to where it no longer moves the likelihood."""
-    objective, ascent = climber.objective, None
+    objective, result = optimizer.objective, None
     for strength in (1.0, 1e-1, 1e-2, 1e-3, 1e-4, 1e-5, 1e-6, 1e-7):
-        climber = replace(climber, objective=Ordered(objective, source, strength / source.n_rows))
-        ascent = climber.climb(starts, free, max(1e-3 * strength, 1e-10))
-        if ascent is None:
+        optimizer = replace(optimizer, objective=Ordered(objective, source, strength / source.n_rows))
+        result = optimizer.maximize(starts, free, max(1e-3 * strength, 1e-10))
+        if result is None:
             break
-        starts = [ascent.x, *starts]  # a climb's last step is not checked, and may end a hair outside
-    return climber, ascent
+        starts = [result.x, *starts]  # a climb's last step is not checked, and may end a hair outside
+    return optimizer, result
 
 
 def crossing_note(problem: Problem, counts: Floats) -> Note:

@@ -6,8 +6,8 @@ import numpy as np
 
 from ordformula.errors import Note, listing
 from ordformula.estimation.crossing import crossing_note
-from ordformula.estimation.optimum import WEAK, Optimum, maximise
-from ordformula.estimation.other_peaks import Landscape
+from ordformula.estimation.multistart import LocalMaxima
+from ordformula.estimation.optimum import WEAK, Optimum, maximize
 from ordformula.numerics.arrays import Bools, Floats
 from ordformula.numerics.bordered import Factored
 from ordformula.numerics.rank import pivot_rows
@@ -17,7 +17,7 @@ _FLAT = 1e-6  # information in the solver's coordinates, which are of order one
 
 
 @dataclass(frozen=True)
-class Verdict:
+class Diagnosis:
     """Whether the fit is an ordinary maximum, and how its parameters differ from ordinary ones.
 
     Attributes:
@@ -33,12 +33,12 @@ class Verdict:
     notes: tuple[Note, ...]
 
 
-def diagnose(optimum: Optimum) -> Verdict:
-    ascent, coordinates, layout = optimum.ascent, optimum.coordinates, optimum.problem.layout
-    regular, limits = ascent.moving, np.zeros(layout.size, np.float16)  # only ever 0, inf or NaN
+def diagnose(optimum: Optimum) -> Diagnosis:
+    result, parameters, layout = optimum.result, optimum.parameters, optimum.problem.layout
+    regular, limits = result.moving, np.zeros(layout.size, np.float16)  # only ever 0, inf or NaN
     on_bound = optimum.estimated & ~regular & (np.arange(layout.size) >= layout.n_inner)
     notes = [_bound_note(optimum, position) for position in np.flatnonzero(on_bound).tolist()]
-    converged = ascent.converged and optimum.separation is None and optimum.touching is None
+    converged = result.converged and optimum.separation is None and optimum.touching is None
     if optimum.separation is not None:
         limits = optimum.separation.limits.copy()
     if optimum.touching is not None:
@@ -47,9 +47,9 @@ def diagnose(optimum: Optimum) -> Verdict:
         not regular[layout.scale].any() and not regular[layout.n_inner :].any()
     )  # aliasing covers those
     # Linear least squares cannot drift, and a mean score's information is in the scores' own units.
-    drifting = ascent.drifting and not (is_linear and optimum.problem.likelihood is None)
-    suspect = drifting or not ascent.converged or (not is_linear and ascent.factored.weakest < WEAK)
-    flat = _flat_moves(optimum) if suspect and ascent.decrement < WEAK else None
+    diverging = result.diverging and not (is_linear and optimum.problem.likelihood is None)
+    suspect = diverging or not result.converged or (not is_linear and result.factored.smallest_pivot < WEAK)
+    flat = _flat_moves(optimum) if suspect and result.decrement < WEAK else None
     if flat is not None:
         regular = regular.copy()
         regular[pivot_rows(flat)] = False
@@ -57,35 +57,35 @@ def diagnose(optimum: Optimum) -> Verdict:
         limits[involved] = np.nan
         for position in np.flatnonzero(involved[layout.scale])[:10] + layout.scale.start:
             if abs(optimum.x[position]) > 1 and _loses_at_zero(optimum, position):
-                limits[position] = np.inf * np.sign(coordinates.natural(optimum.x)[position])
+                limits[position] = np.inf * np.sign(parameters.natural(optimum.x)[position])
         converged = False
-    if ascent.converged and (optimum.landscape.is_rugged or optimum.landscape.lead < _CLOSE):
-        notes.append(_peaks_note(optimum.landscape))
-        converged = converged and not optimum.landscape.is_rugged
+    if result.converged and (optimum.maxima.is_multimodal or optimum.maxima.lead < _CLOSE):
+        notes.append(_peaks_note(optimum.maxima))
+        converged = converged and not optimum.maxima.is_multimodal
     if limits.any():
         notes.append(_limits_note(optimum, limits))
-    if not 1e-100 < coordinates.growth(optimum.point) < 1e100:
+    if not 1e-100 < parameters.growth(optimum.point) < 1e100:
         text = (
             "The thresholds and effects refer to a row whose scale terms are 0, so far from the data "
             "that they cannot be represented. The scale effects, likelihood and predictions hold. Centre the "
             "scale's variables, as in scale='~ center(year)'."
         )
         notes.append(Note(text, is_warning=True))
-    if not (ascent.converged if flat is None else limits.any()):
+    if not (result.converged if flat is None else limits.any()):
         notes.append(_failure_note(optimum))
-    return Verdict(converged, regular, limits, on_bound, tuple(notes))
+    return Diagnosis(converged, regular, limits, on_bound, tuple(notes))
 
 
 def _loses_at_zero(optimum: Optimum, position: int) -> bool:
     """Tells a scale effect that runs away from one that makes no difference."""
-    held = {**optimum.coordinates.held, position: 0.0}
-    return maximise(optimum.problem, held, search=False).value < optimum.value - 1e-6
+    held = {**optimum.parameters.held, position: 0.0}
+    return maximize(optimum.problem, held, search=False).value < optimum.value - 1e-6
 
 
 def _flat_moves(optimum: Optimum) -> Floats | None:
     """Columns of moves in x along which the objective no longer changes."""
-    ascent = optimum.ascent
-    matrix = ascent.factored.complement
+    result = optimum.result
+    matrix = result.factored.complement
     unit = (
         np.maximum(1e-5 * np.abs(matrix.diagonal()), 1) ** -0.5
     )  # large entries carry large rounding errors
@@ -93,21 +93,21 @@ def _flat_moves(optimum: Optimum) -> Floats | None:
     flat = np.abs(values) < _FLAT
     if not flat.any():
         return None
-    moves = np.zeros((len(ascent.x), flat.sum()))
-    moves[ascent.moving] = ascent.factored.with_band(unit[:, None] * vectors[:, flat])
-    return moves
+    directions = np.zeros((len(result.x), flat.sum()))
+    directions[result.moving] = result.factored.with_band(unit[:, None] * vectors[:, flat])
+    return directions
 
 
 def _involved(optimum: Optimum, flat: Floats, regular: Bools) -> Bools:
     """The natural parameters that the flat moves leave far less certain than the other moves do."""
-    information = optimum.ascent.derivatives.information
+    information = optimum.result.derivatives.information
     assert information is not None
     root = Factored(information.restricted(regular)).root()
     others = np.zeros((len(regular), root.shape[1]))
     others[regular] = root
     sizes = [
-        np.linalg.norm(optimum.coordinates.natural_moves(optimum.x, optimum.point, moves), axis=1)
-        for moves in (flat / np.sqrt(_FLAT), others)
+        np.linalg.norm(optimum.parameters.natural_directions(optimum.x, optimum.point, directions), axis=1)
+        for directions in (flat / np.sqrt(_FLAT), others)
     ]
     return sizes[0] > sizes[1]
 
@@ -150,8 +150,8 @@ def _failure_note(optimum: Optimum) -> Note:
     return Note(f"The fit did not converge, so do not rely on it. {remedy}.", is_warning=True)
 
 
-def _peaks_note(landscape: Landscape) -> Note:
-    if landscape.is_rugged:
+def _peaks_note(maxima: LocalMaxima) -> Note:
+    if maxima.is_multimodal:
         text = (
             "The fit has so many peaks that a higher one than this may exist. The data are too few for the "
             "model: drop a scale term, hold the shape fixed, or use a family with lighter tails."
@@ -159,19 +159,19 @@ def _peaks_note(landscape: Landscape) -> Note:
     else:
         text = (
             "Another peak, with different estimates, fits almost as well: it is only "
-            f"{2 * landscape.lead:.2g} worse in chi-square. The standard errors describe this peak alone."
+            f"{2 * maxima.lead:.2g} worse in chi-square. The standard errors describe this peak alone."
         )
-    return Note(text, is_warning=landscape.is_rugged)
+    return Note(text, is_warning=maxima.is_multimodal)
 
 
 def _bound_note(optimum: Optimum, position: int) -> Note:
-    coordinates, name = optimum.coordinates, optimum.problem.layout.names[position]
-    shape = coordinates.outer[position]
-    value = coordinates.outer_values(optimum.x)[position - coordinates.layout.n_inner]
-    if position in coordinates.held:
+    parameters, name = optimum.parameters, optimum.problem.layout.names[position]
+    shape = parameters.outer[position]
+    value = parameters.outer_values(optimum.x)[position - parameters.layout.n_inner]
+    if position in parameters.held:
         limit = shape.limits[shape.domain.index(value)]
         text = (
-            f"The {name} runs to its limit, {value:g}, where {coordinates.family.name} becomes {limit}. "
+            f"The {name} runs to its limit, {value:g}, where {parameters.family.name} becomes {limit}. "
             f"This is the fit of family={limit!r}; confint() gives a one-sided interval for the {name}."
         )
     else:

@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from ordformula.design.coordinates import OUTER_STEP
+from ordformula.design.parameters import OUTER_STEP
 from ordformula.design.point import Point
 from ordformula.errors import Note, OrdformulaError
-from ordformula.estimation.diagnosis import Verdict, diagnose
+from ordformula.estimation.diagnosis import Diagnosis, diagnose
 from ordformula.estimation.objective import Likelihood, differentiate
-from ordformula.estimation.optimum import Optimum, maximise
+from ordformula.estimation.optimum import Optimum, maximize
 from ordformula.estimation.problem import Problem
 from ordformula.numerics.arrays import Bools, Floats
 from ordformula.numerics.bordered import Factored
@@ -27,13 +27,13 @@ class Estimate:
     """Arrays have an entry for every parameter of the layout, hidden ones too.
 
     Attributes:
-        spread: The covariance of the solver's coordinates x.
+        working_covariance: The covariance of the solver's coordinates x.
         residual_df: The denominator degrees of freedom of tests and intervals; inf for normal theory.
     """
 
     optimum: Optimum
-    verdict: Verdict
-    spread: Covariance
+    diagnosis: Diagnosis
+    working_covariance: Covariance
     notes: tuple[Note, ...]
     residual_df: float = np.inf
 
@@ -53,7 +53,7 @@ class Estimate:
     @np.errstate(all="ignore")
     def values(self) -> Floats:
         """The natural parameters: infinite under separation, NaN where aliased or undetermined."""
-        values, limits = self.optimum.coordinates.natural(self.optimum.x, self.point), self.verdict.limits
+        values, limits = self.optimum.parameters.natural(self.optimum.x, self.point), self.diagnosis.limits
         values = np.where(limits == 0, values, limits)
         values[self.problem.aliased] = np.nan
         return values
@@ -61,15 +61,17 @@ class Estimate:
     @cached_property
     def has_error(self) -> Bools:
         """The parameters whose rows of `covariance` mean something."""
-        return self.optimum.estimated & np.isfinite(self.values) & ~self.verdict.on_bound
+        return self.optimum.estimated & np.isfinite(self.values) & ~self.diagnosis.on_bound
 
     @cached_property
     @np.errstate(all="ignore")
     def covariance(self) -> Covariance:
         """Of the natural parameters."""
-        coordinates = self.optimum.coordinates
-        gain = self.point.distribution.spread * coordinates.growth(self.point)
-        return self.spread.mapped(partial(coordinates.natural_moves, self.optimum.x, self.point), gain)
+        parameters = self.optimum.parameters
+        gain = self.point.distribution.spread * parameters.growth(self.point)
+        return self.working_covariance.mapped(
+            partial(parameters.natural_directions, self.optimum.x, self.point), gain
+        )
 
     @cached_property
     @np.errstate(all="ignore")
@@ -79,20 +81,20 @@ class Estimate:
     @cached_property
     def inner_covariance(self) -> Covariance:
         """Of the inner parameters and the working powers and shapes: what `jacobian` multiplies."""
-        root, n_inner = self.spread.root, self.problem.layout.n_inner
-        moves = np.vstack([self.optimum.coordinates.inner_moves(self.point, root), root[n_inner:]])
-        return replace(self.spread, given=moves, gain=self.point.distribution.spread)
+        root, n_inner = self.working_covariance.root, self.problem.layout.n_inner
+        directions = np.vstack([self.optimum.parameters.inner_directions(self.point, root), root[n_inner:]])
+        return replace(self.working_covariance, given=directions, gain=self.point.distribution.spread)
 
     def jacobian(self, quantity: Callable[[Point], Floats], inner: Any) -> Any:
         """Complete a quantity's Jacobian in the inner parameters with its slopes in powers and shapes.
 
         The delta method is then `inner_covariance.variances(jacobian)` or `inner_covariance.of(jacobian)`.
         """
-        coordinates = self.optimum.coordinates
-        outer = np.zeros((inner.shape[0], len(coordinates.outer)))
-        for column, position in enumerate(coordinates.outer):
-            if self.verdict.regular[position]:
-                above, below = coordinates.neighbours(self.optimum.x, position)
+        parameters = self.optimum.parameters
+        outer = np.zeros((inner.shape[0], len(parameters.outer)))
+        for column, position in enumerate(parameters.outer):
+            if self.diagnosis.regular[position]:
+                above, below = parameters.neighbours(self.optimum.x, position)
                 outer[:, column] = (quantity(above) - quantity(below)).ravel() / (2 * OUTER_STEP)
         return side_by_side([inner, outer])
 
@@ -108,40 +110,45 @@ class Estimate:
         No other peak is sought, and a shape at its limit stays there.
         """
         optimum, origin = self.optimum, near or self.optimum
-        held = {**optimum.coordinates.held, **held}
+        held = {**optimum.parameters.held, **held}
         starts = [] if origin.separation else [(origin.point, origin.x)]
         moved = [position for position in held if self.has_error[position]]
-        is_plain = self.spread.band is None and self.verdict.converged and not self.problem.is_robust
+        is_plain = (
+            self.working_covariance.band is None and self.diagnosis.converged and not self.problem.is_robust
+        )
         if starts and 0 < len(moved) <= 50 and is_plain:
             # The other parameters' best linear reply to the change saves a pass or two.
-            change = np.array([held[at] for at in moved]) - origin.coordinates.natural(origin.x)[moved]
-            x = origin.x + self.spread.root @ np.linalg.lstsq(self.covariance.root[moved], change)[0]
+            change = np.array([held[at] for at in moved]) - origin.parameters.natural(origin.x)[moved]
+            x = (
+                origin.x
+                + self.working_covariance.root @ np.linalg.lstsq(self.covariance.root[moved], change)[0]
+            )
             if np.abs(x - origin.x).max() < 2:
-                x = np.clip(x, *origin.coordinates.bounds)
-                starts.insert(0, (origin.coordinates.point(x), x))
-        return maximise(self.problem, held, starts, search=False, tolerance=tolerance)
+                x = np.clip(x, *origin.parameters.bounds)
+                starts.insert(0, (origin.parameters.point(x), x))
+        return maximize(self.problem, held, starts, search=False, tolerance=tolerance)
 
 
 @np.errstate(all="ignore")
 def estimate(problem: Problem) -> Estimate:
-    result = conclude(maximise(problem))
+    result = conclude(maximize(problem))
     finish = getattr(problem.objective, "finish", None)
     return result if finish is None else finish(result)
 
 
 def conclude(optimum: Optimum) -> Estimate:
     """Diagnose an optimum and give it a covariance."""
-    problem, verdict = optimum.problem, diagnose(optimum)
-    factored = _information(optimum, verdict.regular)
-    columns = partial(_root, factored, verdict.regular)
+    problem, diagnosis = optimum.problem, diagnose(optimum)
+    factored = _information(optimum, diagnosis.regular)
+    columns = partial(_root, factored, diagnosis.regular)
     if factored.band is None:
-        spread = Covariance(columns(slice(None)))
+        working_covariance = Covariance(columns(slice(None)))
     else:
         root = TallRoot(columns, (problem.layout.size, len(factored.complement)))
-        spread = Covariance(
-            root, factored.band, np.flatnonzero(verdict.regular)[: factored.n_band].astype(np.int32)
+        working_covariance = Covariance(
+            root, factored.band, np.flatnonzero(diagnosis.regular)[: factored.n_band].astype(np.int32)
         )
-    result = Estimate(optimum, verdict, spread, problem.notes + verdict.notes)
+    result = Estimate(optimum, diagnosis, working_covariance, problem.notes + diagnosis.notes)
     if problem.is_robust:
         from ordformula.estimation.sandwich import with_sandwich
 
@@ -158,8 +165,8 @@ def _root(factored: Factored, regular: Bools, columns: slice) -> Floats:
 
 
 def _information(optimum: Optimum, regular: Bools) -> Factored:
-    problem, ascent = optimum.problem, optimum.ascent
-    information = ascent.derivatives.information
+    problem, result = optimum.problem, optimum.result
+    information = result.derivatives.information
     if problem.options.information == "expected" and problem.likelihood is not None:
         if problem.source.n_rows * problem.model.n_levels > _MOST_EXPECTED_CELLS:
             raise OrdformulaError(
@@ -167,8 +174,8 @@ def _information(optimum: Optimum, regular: Bools) -> Factored:
                 f"row, and the limit is {_MOST_EXPECTED_CELLS:,} such cells. Use the observed information."
             )
         expectation = Likelihood(problem.source, problem.likelihood.model, expected=True)
-        information = differentiate(expectation, optimum.coordinates, regular, optimum.x).information
-    elif regular is ascent.moving:
-        return ascent.factored
+        information = differentiate(expectation, optimum.parameters, regular, optimum.x).information
+    elif regular is result.moving:
+        return result.factored
     assert information is not None
     return Factored(information.restricted(regular))

@@ -9,15 +9,15 @@ from typing import NamedTuple, Protocol, Self
 import numpy as np
 
 from ordformula.design.chain import accumulate
-from ordformula.design.coordinates import OUTER_STEP, Coordinates
+from ordformula.design.parameters import OUTER_STEP, Parameters
 from ordformula.design.point import Point
 from ordformula.design.rows import Chunk
 from ordformula.design.source import Source, add
 from ordformula.design.sums import Sums
 from ordformula.models.base import LikelihoodModel
 from ordformula.numerics.arrays import Bools, Floats
-from ordformula.numerics.kinks import ascend_over_kinks
-from ordformula.numerics.newton import INFEASIBLE, Ascent, Derivatives, ascend
+from ordformula.numerics.bundle import bundle_method
+from ordformula.numerics.newton import INFEASIBLE, Derivatives, Result, newton
 
 _BEFORE_JAMMED = 8  # Newton steps, where the likelihood has a kink wherever a cut meets the family's edge
 
@@ -81,44 +81,44 @@ def _expected(model: LikelihoodModel, points: Sequence[Point], chunk: Chunk) -> 
     return total
 
 
-def differentiate(objective: Objective, coordinates: Coordinates, free: Bools, x: Floats) -> Derivatives:
+def differentiate(objective: Objective, parameters: Parameters, free: Bools, x: Floats) -> Derivatives:
     """Derivatives in x: analytic in the inner entries, by central differences in free powers and shapes."""
-    n_inner, size = coordinates.layout.n_inner, len(x)
-    varied = [position for position in coordinates.outer if free[position]]
+    n_inner, size = parameters.layout.n_inner, len(x)
+    varied = [position for position in parameters.outer if free[position]]
     pairs = list(combinations(varied, 2))
     lines = [np.bincount(moved, minlength=size) for moved in (*zip(varied), *pairs)]
-    stencil = _FIVE_POINTS if coordinates.layout.scale_columns else _THREE_POINTS
-    points = [coordinates.point(x)]
-    points += [coordinates.point(x + OUTER_STEP * place * line) for line in lines for place in stencil.places]
+    stencil = _FIVE_POINTS if parameters.layout.scale_columns else _THREE_POINTS
+    points = [parameters.point(x)]
+    points += [parameters.point(x + OUTER_STEP * place * line) for line in lines for place in stencil.places]
     results = objective.evaluate(points)
     if not all(-1e50 < result.value < np.inf for result in results):  # models floor log(0) at -1e100
         return INFEASIBLE
-    here, *around = map(coordinates.pull, points, results)
+    here, *around = map(parameters.chain_rule, points, results)
     if size == n_inner:
         return here
 
     rises = np.reshape([there.value - here.value for there in around], (-1, len(stencil.places)))
-    bends = dict(zip((*varied, *pairs), -(rises @ stencil.second) / OUTER_STEP**2, strict=True))
+    curvatures = dict(zip((*varied, *pairs), -(rises @ stencil.second) / OUTER_STEP**2, strict=True))
     gradient = np.concatenate([here.gradient, np.zeros(size - n_inner)])
     gradient[varied] = rises[: len(varied)] @ stencil.first / OUTER_STEP
     cross, corner = np.zeros((n_inner, size - n_inner)), np.zeros((size - n_inner, size - n_inner))
     others = iter(around)
     for position in varied:
         cross[:, position - n_inner] = sum(next(others).gradient * (-w / OUTER_STEP) for w in stencil.first)
-        corner[position - n_inner, position - n_inner] = bends[position]
+        corner[position - n_inner, position - n_inner] = curvatures[position]
     for one, other in pairs:
-        between = (bends[one, other] - bends[one] - bends[other]) / 2
+        between = (curvatures[one, other] - curvatures[one] - curvatures[other]) / 2
         corner[one - n_inner, other - n_inner] = corner[other - n_inner, one - n_inner] = between
     assert here.information is not None
     return Derivatives(here.value, gradient, here.information.extended(cross, corner))
 
 
 @dataclass(frozen=True)
-class Climber:
+class Optimizer:
     """An objective in coordinates, ready for the solver."""
 
     objective: Objective
-    coordinates: Coordinates
+    parameters: Parameters
     tolerance: float
 
     def on(self, source: Source) -> Self:
@@ -126,17 +126,17 @@ class Climber:
         assert isinstance(self.objective, Likelihood)
         return replace(self, objective=replace(self.objective, source=source))
 
-    def climb(
+    def maximize(
         self, starts: Sequence[Floats], free: Bools, tolerance: float | None = None, iterations: int = 150
-    ) -> Ascent | None:
+    ) -> Result | None:
         """Climb from the first start at which the objective is finite."""
-        evaluate = partial(differentiate, self.objective, self.coordinates, free)
+        evaluate = partial(differentiate, self.objective, self.parameters, free)
         tolerance = self.tolerance if tolerance is None else tolerance
         for x in starts:
-            may_jam = self.coordinates.point(x).distribution.has_edge
+            may_jam = self.parameters.point(x).distribution.has_edge
             most = min(iterations, _BEFORE_JAMMED) if may_jam else iterations
-            if ascent := ascend(evaluate, x, free, self.coordinates.bounds, tolerance, most):
-                if may_jam and not ascent.converged and not free[self.coordinates.layout.n_inner :].any():
-                    return ascend_over_kinks(evaluate, ascent, tolerance, 3 * (iterations - most))
-                return ascent
+            if result := newton(evaluate, x, free, self.parameters.bounds, tolerance, most):
+                if may_jam and not result.converged and not free[self.parameters.layout.n_inner :].any():
+                    return bundle_method(evaluate, result, tolerance, 3 * (iterations - most))
+                return result
         return None

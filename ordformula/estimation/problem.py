@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from ordformula.design.basis import Basis
-from ordformula.design.parameters import Layout
+from ordformula.design.layout import Layout
 from ordformula.design.rows import Encoded, Rows
 from ordformula.design.source import InMemory, Source
 from ordformula.errors import Note, OrdformulaError

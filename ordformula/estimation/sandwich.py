@@ -10,7 +10,7 @@ from scipy import sparse
 from scipy.linalg import lapack
 
 from ordformula.design.chain import row_gradients
-from ordformula.design.coordinates import OUTER_STEP
+from ordformula.design.parameters import OUTER_STEP
 from ordformula.design.point import Point
 from ordformula.design.rows import Chunk
 from ordformula.errors import Note, OrdformulaError
@@ -36,25 +36,28 @@ def with_sandwich(estimate: Estimate, factored: Factored) -> Estimate:
 
     `factored` is H, the information of the regular coordinates. Without clusters each observation is one.
     """
-    problem, point, regular = estimate.problem, estimate.point, estimate.verdict.regular
-    coordinates, n_inner = estimate.optimum.coordinates, problem.layout.n_inner
+    problem, point, regular = estimate.problem, estimate.point, estimate.diagnosis.regular
+    parameters, n_inner = estimate.optimum.parameters, problem.layout.n_inner
     scores, n_clusters = _score_root(estimate)
     for score in scores:
-        score[:n_inner] = coordinates.pull(point, Derivatives(0, score[:n_inner])).gradient
+        score[:n_inner] = parameters.chain_rule(point, Derivatives(0, score[:n_inner])).gradient
     scores = scores[:, regular].T * np.sqrt(n_clusters / (n_clusters - 1))
     root = np.zeros((len(regular), scores.shape[1]))
     root[regular] = factored.solve(scores) if factored.definite else np.nan
     notes = (*_cluster_notes(estimate, scores, n_clusters), *subject_count_notes(problem.dataset))
     return replace(
-        estimate, spread=Covariance(root), notes=estimate.notes + notes, residual_df=n_clusters - 1
+        estimate,
+        working_covariance=Covariance(root),
+        notes=estimate.notes + notes,
+        residual_df=n_clusters - 1,
     )
 
 
 def _score_root(estimate: Estimate) -> tuple[Floats, int]:
     """A matrix R with R'R = S'S and no more rows than clusters or parameters, and the number of clusters."""
     problem, optimum, size = estimate.problem, estimate.optimum, estimate.problem.layout.size
-    varied = [position for position in optimum.coordinates.outer if estimate.verdict.regular[position]]
-    neighbours = {position: optimum.coordinates.neighbours(optimum.x, position) for position in varied}
+    varied = [position for position in optimum.parameters.outer if estimate.diagnosis.regular[position]]
+    neighbours = {position: optimum.parameters.neighbours(optimum.x, position) for position in varied}
     arguments: Any = (problem.model, estimate.point, neighbours)
     if problem.dataset.request.cluster is None:
         _check_size(problem, size)
@@ -152,13 +155,13 @@ def _cluster_notes(estimate: Estimate, scores: Floats, n_clusters: int) -> list[
             "so standard errors may be too small. Consider a random effect, (1 | g), in place of cluster=."
         )
     # A continuous response has many thresholds, which nobody tests together.
-    n_tested = int(estimate.verdict.regular[problem.layout.n_cuts if problem.layout.banded else 0 :].sum())
+    n_tested = int(estimate.diagnosis.regular[problem.layout.n_cuts if problem.layout.banded else 0 :].sum())
     if n_clusters <= n_tested:
         texts.append(
             f"{n_clusters} clusters are too few for {n_tested} parameters: the covariance is singular, and "
             f"no more than {n_clusters - 1} restrictions can be tested together. Use fewer terms."
         )
-    elif estimate.verdict.converged and _lacks_variance(estimate, scores):
+    elif estimate.diagnosis.converged and _lacks_variance(estimate, scores):
         texts.append(
             "Some effects rest on too few clusters, as does a factor level that only one cluster has. The "
             "sandwich covariance gives them no variance, so their standard errors and tests are not valid. "
@@ -169,5 +172,5 @@ def _cluster_notes(estimate: Estimate, scores: Floats, n_clusters: int) -> list[
 
 def _lacks_variance(estimate: Estimate, scores: Floats) -> bool:
     """Whether in some direction every cluster's score is zero, judged against the model's own covariance."""
-    whitened = estimate.spread.root[estimate.verdict.regular].T @ scores
+    whitened = estimate.working_covariance.root[estimate.diagnosis.regular].T @ scores
     return bool(len(whitened) and lapack.dpstrf(whitened @ whitened.T, tol=_NO_VARIANCE)[2] < len(whitened))

@@ -10,13 +10,13 @@ from functools import partial
 import numpy as np
 
 from ordformula.design.chain import Terms, accumulate, row_gradients
-from ordformula.design.coordinates import Coordinates
+from ordformula.design.parameters import Parameters
 from ordformula.design.point import Cuts, Point
 from ordformula.design.rows import Chunk
 from ordformula.design.sums import Sums
-from ordformula.estimation.crossing import order_rivals
+from ordformula.estimation.crossing import order_inequalities
 from ordformula.estimation.objective import Likelihood, Objective
-from ordformula.models.base import LikelihoodModel, Rival
+from ordformula.models.base import Inequality, LikelihoodModel
 from ordformula.numerics.arrays import Bools, Floats
 from ordformula.numerics.cone import Cone
 from ordformula.numerics.rank import null_space, pivot_rows, upper_factor
@@ -50,7 +50,7 @@ class Separation:
 
 
 @dataclass(frozen=True)
-class _Rivals:
+class _Inequalities:
     """A chunk's rivals, with cuts through which the chain rule ignores the scale."""
 
     model: LikelihoodModel
@@ -58,51 +58,51 @@ class _Rivals:
     in_order: bool
 
     @np.errstate(all="ignore")
-    def of(self, chunk: Chunk) -> list[tuple[Cuts, list[Rival]]]:
+    def of(self, chunk: Chunk) -> list[tuple[Cuts, list[Inequality]]]:
         cuts = self.model.cuts(self.point, chunk)
-        groups = [(cuts, self.model.rivals(cuts.z, chunk.y, self.point.distribution))]
+        groups = [(cuts, self.model.inequalities(cuts.z, chunk.y, self.point.distribution))]
         if self.in_order:
-            groups.append((cuts := self.point.cuts(chunk), order_rivals(cuts.z)))
+            groups.append((cuts := self.point.cuts(chunk), order_inequalities(cuts.z)))
         ones = np.ones(len(chunk))
-        return [(replace(cuts, z=0 * cuts.z, precision=ones), rivals) for cuts, rivals in groups]
+        return [(replace(cuts, z=0 * cuts.z, precision=ones), inequalities) for cuts, inequalities in groups]
 
     def gram(self, chunk: Chunk) -> Sums:
         """Of the rivals that keep some probability."""
-        cuts, rivals = self.of(chunk)[0]
+        cuts, inequalities = self.of(chunk)[0]
         matrix = np.zeros((len(cuts.z), *cuts.z.shape))
-        for direction, probability in rivals:
+        for direction, probability in inequalities:
             matrix += direction[:, None] * (direction * ~(probability < _NEARLY_PERFECT))
         return accumulate(self.point.layout, cuts, Terms(cuts.z[0], 0 * cuts.z, matrix), None)
 
-    def gains(self, moves: Floats, chunk: Chunk) -> list[Floats]:
+    def gains(self, directions: Floats, chunk: Chunk) -> list[Floats]:
         """How each of the other rivals fares under each move; rows that no move affects are left out."""
-        found = [np.empty((0, moves.shape[1]))]
-        for cuts, rivals in self.of(chunk):
-            for direction, probability in rivals:
+        found = [np.empty((0, directions.shape[1]))]
+        for cuts, inequalities in self.of(chunk):
+            for direction, probability in inequalities:
                 if (rows := (probability < _NEARLY_PERFECT) & direction.any(axis=0)).any():
-                    gains = row_gradients(self.point.layout, cuts, direction)[rows] @ moves
+                    gains = row_gradients(self.point.layout, cuts, direction)[rows] @ directions
                     found.append(gains[np.abs(gains).max(axis=1) > 1e-9])
         return [np.unique(np.vstack(found), axis=0)]
 
 
 def find_separation(
-    likelihood: Likelihood, coordinates: Coordinates, x: Floats, free: Bools, in_order: bool
+    likelihood: Likelihood, parameters: Parameters, x: Floats, free: Bools, in_order: bool
 ) -> Separation | None:
-    layout, point = coordinates.layout, coordinates.point(x)
-    rivals = _Rivals(likelihood.model, point, in_order)
-    linear = free & coordinates.in_linear_part
-    gram = likelihood.source.total(rivals.gram).derivatives(layout).information
+    layout, point = parameters.layout, parameters.point(x)
+    inequalities = _Inequalities(likelihood.model, point, in_order)
+    linear = free & parameters.in_linear_part
+    gram = likelihood.source.total(inequalities.gram).derivatives(layout).information
     assert gram is not None
-    gram = coordinates.pull_matrix(point, gram).restricted(linear[: layout.n_inner])
+    gram = parameters.chain_rule_matrix(point, gram).restricted(linear[: layout.n_inner])
     if np.count_nonzero(gram.diagonal == 0) * max(layout.size, likelihood.source.n_rows) > _MOST_ENTRIES / 20:
         return None
     spanning = null_space(gram)
     if not spanning.size:
         return None
-    moves = np.zeros((layout.size, spanning.shape[1]))
-    moves[linear] = spanning
-    inner = coordinates.inner_moves(point, moves) / point.distribution.spread
-    gains = np.vstack(likelihood.source.total(partial(rivals.gains, inner)))
+    directions = np.zeros((layout.size, spanning.shape[1]))
+    directions[linear] = spanning
+    inner = parameters.inner_directions(point, directions) / point.distribution.spread
+    gains = np.vstack(likelihood.source.total(partial(inequalities.gains, inner)))
     lengths = np.linalg.norm(gains, axis=1)
     rows = gains / lengths[:, None]
     direction, separated = Cone(rows).interior()
@@ -113,20 +113,22 @@ def find_separation(
     if not open_moves.size:
         return None
     direction = open_moves.T @ direction
-    moves, rows = moves @ open_moves, rows[separated] @ open_moves
+    directions, rows = directions @ open_moves, rows[separated] @ open_moves
     pinned = np.zeros(layout.size, bool)
-    pinned[pivot_rows(moves)] = True
-    limits = _limits(coordinates, x, moves, direction, Cone(rows))
-    step = moves @ direction / (rows @ direction * lengths[separated]).min() if separated.any() else 0 * x
-    return Separation(pushed(likelihood, coordinates, x, step), step, moves, pinned, limits)
+    pinned[pivot_rows(directions)] = True
+    limits = _limits(parameters, x, directions, direction, Cone(rows))
+    step = (
+        directions @ direction / (rows @ direction * lengths[separated]).min() if separated.any() else 0 * x
+    )
+    return Separation(pushed(likelihood, parameters, x, step), step, directions, pinned, limits)
 
 
-def _limits(coordinates: Coordinates, x: Floats, moves: Floats, direction: Floats, cone: Cone) -> Floats:
-    point = coordinates.point(x)
-    natural = coordinates.natural_moves(x, point, moves)
+def _limits(parameters: Parameters, x: Floats, directions: Floats, direction: Floats, cone: Cone) -> Floats:
+    point = parameters.point(x)
+    natural = parameters.natural_directions(x, point, directions)
     # What counts as no move at all depends on each parameter's units: probe them with an arbitrary move.
-    probe = np.random.default_rng(0).normal(size=(len(x), 4)) * coordinates.in_linear_part[:, None]
-    size = np.abs(coordinates.natural_moves(x, point, probe)).max(axis=1)
+    probe = np.random.default_rng(0).normal(size=(len(x), 4)) * parameters.in_linear_part[:, None]
+    size = np.abs(parameters.natural_directions(x, point, probe)).max(axis=1)
     limits = np.zeros(len(x))
     for count, position in enumerate(np.flatnonzero(np.abs(natural).max(axis=1) > 1e-9 * size)):
         aim = natural[position] / np.abs(natural[position]).max()
@@ -136,13 +138,13 @@ def _limits(coordinates: Coordinates, x: Floats, moves: Floats, direction: Float
     return limits
 
 
-def pushed(likelihood: Objective, coordinates: Coordinates, x: Floats, step: Floats) -> Floats:
+def pushed(likelihood: Objective, parameters: Parameters, x: Floats, step: Floats) -> Floats:
     """Go on until nothing is left to gain, but not so far that the other rows lose their digits."""
-    best, value = x, likelihood.evaluate([coordinates.point(x)])[0].value
+    best, value = x, likelihood.evaluate([parameters.point(x)])[0].value
     distance = 50.0
     while distance == 50 or distance * np.abs(step).max() < 1e9:
         trial = x + distance * step
-        gain = likelihood.evaluate([coordinates.point(trial)])[0].value - value
+        gain = likelihood.evaluate([parameters.point(trial)])[0].value - value
         if not gain > -1e-9 * (1 + abs(value)):
             break
         best, value, distance = trial, value + gain, distance * 10

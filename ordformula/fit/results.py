@@ -116,7 +116,7 @@ class Results:
     @property
     def converged(self) -> bool:
         """Whether the fit is a finite maximum. If not, a warning and the summary say why."""
-        return self._estimate.verdict.converged
+        return self._estimate.diagnosis.converged
 
     @property
     def family(self) -> str:

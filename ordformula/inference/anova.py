@@ -96,7 +96,7 @@ def _recoded(estimate: Estimate, test: str) -> Estimate:
     marginal = [term for term in terms if _containing(problem, term)]
     parts = {other[0] for term in marginal for other in _containing(problem, term)}
     parts |= {"nominal"} & {part for part, _ in marginal}  # to match the location effects that it replaces
-    anchored = estimate.optimum.coordinates.anchored
+    anchored = estimate.optimum.parameters.anchored
     if test == "wald" and problem.spec.scale and not anchored:
         parts.add("scale")  # its coding sets the unit of the other effects
     changes = sum_coded(problem.spec, parts, problem.rows.table)
@@ -153,7 +153,7 @@ class _Dropper:
         held = dict.fromkeys(positions[~aliased[positions]].tolist(), 0.0)
         smaller = reduced(estimate, held, replace(problem, aliased=aliased) if revived else None)
         lost = [
-            at for at in smaller.coordinates.outer if estimate.optimum.estimated[at] > smaller.estimated[at]
+            at for at in smaller.parameters.outer if estimate.optimum.estimated[at] > smaller.estimated[at]
         ]
         statistic = ratio_statistic(estimate.optimum.value, smaller.value)
         return _Loss(statistic, len(held) - len(revived) + len(lost), frozenset(problem.index[lost]))

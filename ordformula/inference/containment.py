@@ -14,12 +14,12 @@ import numpy as np
 from scipy import sparse
 
 from ordformula.design.block import with_intercept
-from ordformula.design.coordinates import POWER, Coordinates
+from ordformula.design.parameters import POWER, Parameters
 from ordformula.design.point import Point
 from ordformula.design.rows import Rows
 from ordformula.estimation.choices import MOST_UNBANDED_LEVELS
 from ordformula.estimation.problem import Problem
-from ordformula.estimation.starts import cold_start
+from ordformula.estimation.starts import default_start
 from ordformula.formula import Table
 from ordformula.inference.spans import solve_gram
 from ordformula.numerics.arrays import Floats, Ints
@@ -60,15 +60,15 @@ def contains(large: Problem, small: Problem, tables: tuple[Table, Table], same_l
     return False
 
 
-def _coordinates(problem: Problem) -> Coordinates:
-    return Coordinates.holding(problem.layout, problem.basis, problem.options.family, problem.held)
+def _coordinates(problem: Problem) -> Parameters:
+    return Parameters.holding(problem.layout, problem.basis, problem.options.family, problem.held)
 
 
-def _arbitrary_point(problem: Problem, coordinates: Coordinates) -> Point:
+def _arbitrary_point(problem: Problem, parameters: Parameters) -> Point:
     size, rng = problem.layout.size, np.random.default_rng(0)
     n_columns = size - problem.layout.n_thresholds + 1
     jolt = rng.choice([-1, 1], size) * rng.uniform(0.2, 0.4, size) / np.sqrt(n_columns)
-    return coordinates.point(cold_start(problem, coordinates) + jolt * ~problem.aliased)
+    return parameters.point(default_start(problem, parameters) + jolt * ~problem.aliased)
 
 
 def _distinct_cuts(*problems: Problem) -> Ints:
@@ -89,10 +89,10 @@ def _powers(large: Problem, small: Problem, point: Point) -> Iterator[tuple[floa
     return islice(product(*each), _MOST_POWER_TRIALS)
 
 
-def _has_spread(problem: Problem, coordinates: Coordinates, x: Floats, rows: Rows, wanted: Floats) -> bool:
+def _has_spread(problem: Problem, parameters: Parameters, x: Floats, rows: Rows, wanted: Floats) -> bool:
     """Unless the latent scale has a unit of its own, the spreads need only be in proportion."""
-    layout, cuts = problem.layout, coordinates.point(x).cuts(rows, slice(1))
-    free = np.append(not coordinates.anchored, (coordinates.free & ~problem.aliased)[layout.scale])
+    layout, cuts = problem.layout, parameters.point(x).cuts(rows, slice(1))
+    free = np.append(not parameters.anchored, (parameters.free & ~problem.aliased)[layout.scale])
     if cuts.precision is not None:
         wanted = wanted + np.log(cuts.precision)
     picks = sparse.eye_array(len(free), format="csr")[:, free]
@@ -100,16 +100,16 @@ def _has_spread(problem: Problem, coordinates: Coordinates, x: Floats, rows: Row
 
 
 def _has_cuts(
-    problem: Problem, coordinates: Coordinates, point: Point, rows: Rows, chosen: Ints, wanted: Floats
+    problem: Problem, parameters: Parameters, point: Point, rows: Rows, chosen: Ints, wanted: Floats
 ) -> bool:
     layout, n_thresholds = problem.layout, problem.layout.n_thresholds
     cuts = point.cuts(replace(rows, scale=None), chosen)
-    free = coordinates.free & ~problem.aliased & coordinates.in_linear_part
+    free = parameters.free & ~problem.aliased & parameters.in_linear_part
     if layout.structure is None:
         by_cut = np.arange(layout.nominal.stop) % n_thresholds
         free[: layout.nominal.stop] &= np.isin(by_cut, chosen)
     moves = sparse.eye_array(layout.size, format="csc")[:, free].toarray()
-    moves = sparse.csr_array(coordinates.inner_moves(point, moves)[: layout.location.stop])
+    moves = sparse.csr_array(parameters.inner_directions(point, moves)[: layout.location.stop])
     structure = sparse.eye_array(n_thresholds) if layout.structure is None else layout.structure
     signs = sparse.diags_array(np.append(1.0, -np.ones(len(layout.nominal_columns))))
     maps = []

@@ -143,8 +143,8 @@ def _family_limits(large: Estimate, small: Estimate) -> int | None:
         return _forms(problem.options.family, {at: problem.held.get(at) for at in positions}, may_hold)
 
     # A limit may shift or stretch the latent scale, which only some models can take up.
-    coordinates, layout = small.optimum.coordinates, small.problem.layout
-    adapts = coordinates.free[layout.thresholds].all() and not (coordinates.anchored or layout.scale_columns)
+    parameters, layout = small.optimum.parameters, small.problem.layout
+    adapts = parameters.free[layout.thresholds].all() and not (parameters.anchored or layout.scale_columns)
     # The last of the smaller family's forms is the plainest, and so shows a shape that is held at a limit.
     for wanted, values, _ in reversed(list(forms(small.problem, False))):
         for name, shapes, limits in forms(large.problem, True):

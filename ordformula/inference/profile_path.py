@@ -7,11 +7,11 @@ from functools import partial
 
 import numpy as np
 
-from ordformula.design.coordinates import Coordinates
+from ordformula.design.parameters import Parameters
 from ordformula.errors import OrdformulaError, warn
 from ordformula.estimation.estimate import Estimate
-from ordformula.estimation.optimum import Optimum, maximise
-from ordformula.estimation.other_peaks import is_concave
+from ordformula.estimation.multistart import is_concave
+from ordformula.estimation.optimum import Optimum, maximize
 from ordformula.inference.ranges import random_positions, range_of, sd_positions, working_error
 from ordformula.inference.special_cases import reaches_limit
 
@@ -28,7 +28,7 @@ def why_not_held(estimate: Estimate, position: int) -> OrdformulaError | None:
     """The refusal to hold this parameter too, which a correlation can meet when fix= holds others."""
     problem = estimate.problem
     try:
-        Coordinates.holding(
+        Parameters.holding(
             problem.layout, problem.basis, problem.options.family, {**problem.held, position: 0.5}
         )
     except OrdformulaError as error:
@@ -41,7 +41,7 @@ def _limits_to_keep(estimate: Estimate, position: int) -> tuple[dict[int, float]
 
     A shape stays if, short of its limit, this parameter would have another unit or origin.
     """
-    held = estimate.optimum.coordinates.held
+    held = estimate.optimum.parameters.held
     taken = held.keys() - {position, *estimate.problem.held}
     kept = {at: held[at] for at in taken if not reaches_limit(estimate, at, held[at], {position: 1.0})}
     return kept, len(kept) < len(taken)
@@ -49,7 +49,7 @@ def _limits_to_keep(estimate: Estimate, position: int) -> tuple[dict[int, float]
 
 def _may_have_peaks(estimate: Estimate, held: set[int]) -> bool:
     problem, optimum = estimate.problem, estimate.optimum
-    has_shapes = any(optimum.estimated[at] for at in optimum.coordinates.outer.keys() - held)
+    has_shapes = any(optimum.estimated[at] for at in optimum.parameters.outer.keys() - held)
     return problem.source.n_rows <= _FEW_ROWS and (has_shapes or not is_concave(problem, estimate.point))
 
 
@@ -101,19 +101,19 @@ class ProfilePath:
 
     def _best_fit(self, place: float) -> Optimum | None:
         """Climb from the nearest fit, and search afresh too once another peak has been seen."""
-        fitted = [at for at, fit in self.fits.items() if fit and fit.ascent.converged]
+        fitted = [at for at, fit in self.fits.items() if fit and fit.result.converged]
         if self.doubts:  # one that is far below the maximum may be on a lower peak
             fitted = [at for at in fitted if self.root(at) < _SUSPECT] or fitted
         near = self.fits[min(fitted, key=lambda at: abs(at - place))] if fitted else None
         # The solver adds the gain that it predicts, so the value is far better than this tolerance.
-        climb = partial(
+        maximize = partial(
             self.estimate.refit, near=near, tolerance=min(1e-3, 1e-8 * self.estimate.problem.nobs)
         )
-        fits = [self._attempt(climb, place), self._attempt(self._search, place) if self.searches else None]
+        fits = [self._attempt(maximize, place), self._attempt(self._search, place) if self.searches else None]
         return max(filter(None, fits), key=lambda fit: fit.value, default=None)
 
     def _search(self, held: dict[int, float]) -> Optimum:
-        return maximise(self.estimate.problem, held)
+        return maximize(self.estimate.problem, held)
 
     def _attempt(self, fit: Callable[[dict[int, float]], Optimum], place: float) -> Optimum | None:
         try:
@@ -136,7 +136,7 @@ class ProfilePath:
         fit, jumps = self.fits[nearest], self.root(nearest) > target + _JUMP
         if fit and self._stopped_by_shape(fit, place):
             return end
-        if fit is None or jumps or (not fit.ascent.converged and fit.ascent.decrement > _CLOSE):
+        if fit is None or jumps or (not fit.result.converged and fit.result.decrement > _CLOSE):
             name = self.estimate.problem.layout.names[self.position]
             warn(
                 f"A profile limit of {name!r} is NaN: the fit with it held near {self.natural(place):.4g} "
@@ -200,7 +200,7 @@ class ProfilePath:
         for position in sd_positions(estimate):
             if estimate.optimum.estimated[position]:
                 fit = estimate.refit({position: 0.0})
-                is_void = math.isnan(fit.coordinates.natural(fit.x)[self.position])
+                is_void = math.isnan(fit.parameters.natural(fit.x)[self.position])
                 if is_void and 2 * (estimate.optimum.value - fit.value) < target**2:
                     return True
         return False
@@ -209,7 +209,7 @@ class ProfilePath:
         """About the change in the parameter that moves the latent mean by one spread."""
         optimum = self.estimate.optimum
         move = (np.arange(len(optimum.x)) == self.position).astype(float)[:, None]
-        size = abs(optimum.coordinates.natural_moves(optimum.x, optimum.point, move)[self.position, 0])
+        size = abs(optimum.parameters.natural_directions(optimum.x, optimum.point, move)[self.position, 0])
         return float(size) if 0 < size < math.inf else 1.0
 
     def _foothold(self) -> float:
@@ -228,14 +228,14 @@ class ProfilePath:
         """
         if self.shape:
             return False
-        held = {at: value for at, value in fit.coordinates.held.items() if at != self.position}
-        coordinates = replace(fit.coordinates, held=held)
-        for position in coordinates.outer:
-            for inward, bound in zip((1, -1), coordinates.bounds, strict=True):
+        held = {at: value for at, value in fit.parameters.held.items() if at != self.position}
+        parameters = replace(fit.parameters, held=held)
+        for position in parameters.outer:
+            for inward, bound in zip((1, -1), parameters.bounds, strict=True):
                 if fit.x[position] == bound[position]:
-                    x = coordinates.locate(fit.point, fit.x)
-                    before = coordinates.natural(x + inward * (np.arange(len(x)) == position))
-                    growth = coordinates.natural(x)[self.position] - before[self.position]
+                    x = parameters.locate(fit.point, fit.x)
+                    before = parameters.natural(x + inward * (np.arange(len(x)) == position))
+                    growth = parameters.natural(x)[self.position] - before[self.position]
                     if growth / (place - self.origin) > 0.01:
                         return True
         return False

@@ -17,7 +17,7 @@ def random_positions(problem: Problem) -> range:
 
 def sd_positions(estimate: Estimate) -> list[int]:
     return [
-        at for at in random_positions(estimate.problem) if estimate.optimum.coordinates.in_latent_units[at]
+        at for at in random_positions(estimate.problem) if estimate.optimum.parameters.in_latent_units[at]
     ]
 
 
@@ -25,7 +25,7 @@ def range_of(estimate: Estimate, position: int) -> Shape | None:
     """That of a standard deviation, correlation, power or shape; None for the others."""
     if position in random_positions(estimate.problem):
         return _SD if position in sd_positions(estimate) else _CORRELATION
-    return estimate.optimum.coordinates.outer.get(position)
+    return estimate.optimum.parameters.outer.get(position)
 
 
 def working_error(shape: Shape, value: float, error: float) -> float:

@@ -9,8 +9,8 @@ from scipy.special import chdtrc
 
 from ordformula.errors import OrdformulaError
 from ordformula.estimation.estimate import Estimate
-from ordformula.estimation.optimum import Optimum, maximise
-from ordformula.estimation.other_peaks import is_concave
+from ordformula.estimation.multistart import is_concave
+from ordformula.estimation.optimum import Optimum, maximize
 from ordformula.estimation.problem import Problem
 
 _NO_GAIN = 1e-7  # in log-likelihood
@@ -56,20 +56,20 @@ def reduced(estimate: Estimate, held: Mapping[int, float], problem: Problem | No
 
     Powers and shapes are sought afresh. One that no longer matters is held, and so is not counted.
     """
-    coordinates, free = estimate.optimum.coordinates, estimate.optimum.estimated
-    starts = {at: shape.start for at, shape in coordinates.outer.items() if free[at] and at not in held}
-    search = partial(maximise, problem or estimate.problem)
-    climb: Callable[..., Optimum] = estimate.refit if problem is None else partial(search, search=False)
+    parameters, free = estimate.optimum.parameters, estimate.optimum.estimated
+    starts = {at: shape.start for at, shape in parameters.outer.items() if free[at] and at not in held}
+    search = partial(maximize, problem or estimate.problem)
+    refit: Callable[..., Optimum] = estimate.refit if problem is None else partial(search, search=False)
     if not starts:
         # A variance of zero is a poor start, and a likelihood that is not concave may have another peak.
-        is_plain = not estimate.verdict.on_bound.any() and is_concave(estimate.problem, estimate.point)
-        return climb(held) if is_plain else search(held)
-    base, idle = climb({**held, **starts}), {}
+        is_plain = not estimate.diagnosis.on_bound.any() and is_concave(estimate.problem, estimate.point)
+        return refit(held) if is_plain else search(held)
+    base, idle = refit({**held, **starts}), {}
     for position, start in starts.items():
-        shape = coordinates.outer[position]
+        shape = parameters.outer[position]
         farther = max(map(shape.to_working, shape.bounds), key=lambda end: abs(end - shape.to_working(start)))
         other = shape.from_working(shape.to_working(start) + 0.5 * np.sign(farther - shape.to_working(start)))
-        gain = climb({**held, **starts, position: other}).value - base.value
+        gain = refit({**held, **starts, position: other}).value - base.value
         if abs(gain) < _NO_GAIN / 10 + 1e-13 * abs(base.value):
             idle[position] = start
     return search({**held, **idle})

@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 from scipy import linalg
 
-from ordformula.design.aliasing import RIVALS, gram_of, judged_powers
+from ordformula.design.aliasing import SHARED_SPANS, generic_powers, gram_of
 from ordformula.estimation.problem import Problem
 from ordformula.numerics.arrays import Floats
 
@@ -27,8 +27,8 @@ def column_spreads(problem: Problem) -> Floats:
 def idle_moves(problem: Problem) -> dict[int, Floats]:
     """For each aliased parameter, a move of the effects, times `column_spreads`, that changes no fit."""
     layout, moves, spreads = problem.layout, {}, column_spreads(problem)
-    powers = judged_powers(layout, problem.held)
-    for parts in RIVALS:
+    powers = generic_powers(layout, problem.held)
+    for parts in SHARED_SPANS:
         widths = [len(getattr(problem.basis, part).spread) for part in parts]
         places = [layout.positions(p, [at]) for p, n in zip(parts, widths, strict=True) for at in range(n)]
         aliased = np.array([False, *(problem.aliased[at].all() for at in places)])

@@ -23,7 +23,7 @@ def reaches_limit(
     estimate: Estimate, position: int, end: float, also_held: Mapping[int, float] | None = None
 ) -> bool:
     """Whether the model tends to the limiting family's. Scale terms, offsets and fix= can prevent it."""
-    near = replace(estimate.optimum.coordinates, held={**estimate.problem.held, **(also_held or {})})
+    near = replace(estimate.optimum.parameters, held={**estimate.problem.held, **(also_held or {})})
     side, x = near.outer[position].domain.index(end), estimate.optimum.x.copy()
     x[position] = near.outer[position].to_working(near.outer[position].bounds[side])
     return same_model(near, replace(near, held={**near.held, position: end}), x)
@@ -37,7 +37,7 @@ def special_cases(estimate: Estimate) -> pd.DataFrame | None:
         return None
     cases = [
         (position, value, name, value in shape.domain)
-        for position, shape in optimum.coordinates.outer.items()
+        for position, shape in optimum.parameters.outer.items()
         for value, name in named_values(shape).items()
         if optimum.estimated[position]
         and (value not in shape.domain or reaches_limit(estimate, position, value))

@@ -6,7 +6,7 @@ import numpy as np
 
 from ordformula.design.chain import Terms
 from ordformula.families.base import Distribution
-from ordformula.models.base import Hazards, LikelihoodModel, Rival, below_and_above, hazards
+from ordformula.models.base import Hazards, Inequality, LikelihoodModel, below_and_above, hazards
 from ordformula.models.multinomial import normalised
 from ordformula.numerics.arrays import Floats, Ints
 
@@ -24,7 +24,7 @@ class Adjacent(LikelihoodModel):
         likeliest = _log_odds_against(np.zeros(z.shape[1], int), tails).argmax(axis=0)
         return normalised(_log_odds_against(likeliest, tails))[0]
 
-    def pull(self, z: Floats, distribution: Distribution, weights: Floats) -> Floats:
+    def probability_gradient(self, z: Floats, distribution: Distribution, weights: Floats) -> Floats:
         tails, shares = hazards(z, distribution), self.probabilities(z, distribution)
         below, above = below_and_above(shares)
         weighted_below, weighted_above = below_and_above(weights * shares)
@@ -45,10 +45,10 @@ class Adjacent(LikelihoodModel):
         matrix[cut, cut] -= gradient * (tails.slope - tails.lower + tails.upper)
         return Terms(-log_total, gradient, matrix)
 
-    def rivals(self, z: Floats, y: Ints, distribution: Distribution) -> list[Rival]:
+    def inequalities(self, z: Floats, y: Ints, distribution: Distribution) -> list[Inequality]:
         cut = np.arange(len(z))[:, None]
         return [
-            Rival((cut >= y) * 1.0 - (cut >= level), share)
+            Inequality((cut >= y) * 1.0 - (cut >= level), share)
             for level, share in enumerate(self.probabilities(z, distribution))
         ]
 

@@ -16,7 +16,7 @@ from ordformula.numerics.arrays import Floats, Ints
 TINY = 1e-140
 
 
-class Rival(NamedTuple):
+class Inequality(NamedTuple):
     """One way for a row to lose probability: it gains as `direction` times its cuts rises.
 
     `direction` is zero on the rows that do not have this rival.
@@ -56,7 +56,7 @@ class Model(ABC):
         """Each level's probability, from all the cuts."""
 
     @abstractmethod
-    def pull(self, z: Floats, distribution: Distribution, weights: Floats) -> Floats:
+    def probability_gradient(self, z: Floats, distribution: Distribution, weights: Floats) -> Floats:
         """The derivative in each cut of the sum over levels of weights times probabilities."""
 
 
@@ -73,7 +73,7 @@ class LikelihoodModel(Model):
         """Each row's log-likelihood and its derivatives."""
 
     @abstractmethod
-    def rivals(self, z: Floats, y: Ints, distribution: Distribution) -> list[Rival]:
+    def inequalities(self, z: Floats, y: Ints, distribution: Distribution) -> list[Inequality]:
         """The data are separated if some direction gains on one rival and loses to none."""
 
     def link(self, shares: Floats, distribution: Distribution) -> Floats:

@@ -6,7 +6,7 @@ import numpy as np
 
 from ordformula.design.chain import Terms
 from ordformula.families.base import Distribution
-from ordformula.models.base import LikelihoodModel, Rival, below_and_above, hazards, on_diagonal
+from ordformula.models.base import Inequality, LikelihoodModel, below_and_above, hazards, on_diagonal
 from ordformula.numerics.arrays import Floats, Ints
 
 
@@ -23,7 +23,7 @@ class Continuation(LikelihoodModel):
         ones = np.ones((1, z.shape[1]))
         return np.concatenate([lower, ones]) * np.concatenate([ones, np.cumprod(upper, axis=0)])
 
-    def pull(self, z: Floats, distribution: Distribution, weights: Floats) -> Floats:
+    def probability_gradient(self, z: Floats, distribution: Distribution, weights: Floats) -> Floats:
         tails, weighted = hazards(z, distribution), weights * self.probabilities(z, distribution)
         return tails.lower * weighted[:-1] - tails.upper * below_and_above(weighted)[1]
 
@@ -36,9 +36,11 @@ class Continuation(LikelihoodModel):
             value, gradient, on_diagonal(gradient * (gradient - tails.slope)) if information else None
         )
 
-    def rivals(self, z: Floats, y: Ints, distribution: Distribution) -> list[Rival]:
+    def inequalities(self, z: Floats, y: Ints, distribution: Distribution) -> list[Inequality]:
         lower, upper, _, _ = distribution.tails(z)
         return [
-            Rival(np.outer(only, (y == cut) * 1.0 - (y > cut)), np.where(y == cut, upper[cut], lower[cut]))
+            Inequality(
+                np.outer(only, (y == cut) * 1.0 - (y > cut)), np.where(y == cut, upper[cut], lower[cut])
+            )
             for cut, only in enumerate(np.eye(len(z)))
         ]

@@ -6,7 +6,7 @@ import numpy as np
 
 from ordformula.design.chain import Terms
 from ordformula.families.base import Distribution
-from ordformula.models.base import TINY, LikelihoodModel, Rival, below_and_above
+from ordformula.models.base import TINY, Inequality, LikelihoodModel, below_and_above
 from ordformula.numerics.arrays import Floats, Ints
 
 
@@ -24,7 +24,7 @@ class Cumulative(LikelihoodModel):
         lower, upper, _, _ = distribution.tails(z)
         return np.concatenate([lower[:1], _between(lower[:-1], upper[:-1], lower[1:], upper[1:]), upper[-1:]])
 
-    def pull(self, z: Floats, distribution: Distribution, weights: Floats) -> Floats:
+    def probability_gradient(self, z: Floats, distribution: Distribution, weights: Floats) -> Floats:
         return distribution.tails(z).density * (weights[:-1] - weights[1:])
 
     def terms(self, z: Floats, y: Ints, distribution: Distribution, information: bool) -> Terms:
@@ -66,11 +66,11 @@ class Cumulative(LikelihoodModel):
         value = inside + np.log(-np.expm1(outside - inside))
         return value, np.where(missing, 0, np.exp(density - value))
 
-    def rivals(self, z: Floats, y: Ints, distribution: Distribution) -> list[Rival]:
+    def inequalities(self, z: Floats, y: Ints, distribution: Distribution) -> list[Inequality]:
         lower, upper, _, _ = distribution.tails(z)
         return [
-            Rival(np.outer([-1.0, 0.0], y > 0), lower[0]),
-            Rival(np.outer([0.0, 1.0], y < self.n_levels - 1), upper[1]),
+            Inequality(np.outer([-1.0, 0.0], y > 0), lower[0]),
+            Inequality(np.outer([0.0, 1.0], y < self.n_levels - 1), upper[1]),
         ]
 
 

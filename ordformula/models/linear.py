@@ -28,7 +28,7 @@ class Probability(Model):
         """Nothing keeps these within 0 and 1, which the caller must deal with."""
         return np.insert(z, self.reference, 1 - z.sum(axis=0), axis=0)
 
-    def pull(self, z: Floats, distribution: Distribution, weights: Floats) -> Floats:
+    def probability_gradient(self, z: Floats, distribution: Distribution, weights: Floats) -> Floats:
         return np.broadcast_to(np.delete(weights - weights[self.reference], self.reference, axis=0), z.shape)
 
 
@@ -56,5 +56,5 @@ class Mean(Model):
             'type="mean", or fit another model.'
         )
 
-    def pull(self, z: Floats, distribution: Distribution, weights: Floats) -> Floats:
+    def probability_gradient(self, z: Floats, distribution: Distribution, weights: Floats) -> Floats:
         return self.probabilities(z, distribution)

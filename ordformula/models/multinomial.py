@@ -6,7 +6,7 @@ import numpy as np
 
 from ordformula.design.chain import Terms
 from ordformula.families.base import Distribution
-from ordformula.models.base import LikelihoodModel, Rival
+from ordformula.models.base import Inequality, LikelihoodModel
 from ordformula.numerics.arrays import Floats, Ints
 
 
@@ -31,7 +31,7 @@ class Multinomial(LikelihoodModel):
     def probabilities(self, z: Floats, distribution: Distribution) -> Floats:
         return normalised(np.insert(z, self.reference, 0, axis=0))[0]
 
-    def pull(self, z: Floats, distribution: Distribution, weights: Floats) -> Floats:
+    def probability_gradient(self, z: Floats, distribution: Distribution, weights: Floats) -> Floats:
         shares = self.probabilities(z, distribution)
         return (shares * (weights - (weights * shares).sum(axis=0)))[self.others]
 
@@ -50,10 +50,10 @@ class Multinomial(LikelihoodModel):
         np.einsum("ccn->cn", matrix)[:] += shares
         return Terms(value, gradient, matrix)
 
-    def rivals(self, z: Floats, y: Ints, distribution: Distribution) -> list[Rival]:
+    def inequalities(self, z: Floats, y: Ints, distribution: Distribution) -> list[Inequality]:
         others = self.others[:, None]
         return [
-            Rival((others == y) * 1.0 - (others == level), share)
+            Inequality((others == y) * 1.0 - (others == level), share)
             for level, share in enumerate(self.probabilities(z, distribution))
         ]
 

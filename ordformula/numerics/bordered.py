@@ -151,7 +151,7 @@ class Factored:
                 self.complement[:, columns] -= matrix.edge.T @ self.band.solve(matrix.edge[:, columns])
         self._cholesky: Floats
         self._cholesky, failed = lapack.dpotrf(self.complement) if self.complement.size else (_EMPTY, 0)
-        self.downhill: Floats | None = None  # a direction of negative curvature
+        self.negative_curvature: Floats | None = None  # a direction of negative curvature
         self._repaired_root: Floats | None = None
         if failed:
             self.definite = False
@@ -173,10 +173,10 @@ class Factored:
         self._repaired_root = unit[:, None] * vectors / np.sqrt(np.maximum(np.abs(values), 1e-10))
         # Judged also in the matrix's own units, where rounding error on a flat ridge stays small.
         if values[0] < -1e-4 * max(1, 10 * float(np.square(unit * vectors[:, 0]).sum())):
-            self.downhill = self.with_band(self._repaired_root[:, 0])
+            self.negative_curvature = self.with_band(self._repaired_root[:, 0])
 
     @property
-    def weakest(self) -> float:
+    def smallest_pivot(self) -> float:
         """The border's smallest pivot: near 0 if the matrix is nearly singular."""
         if not self.definite:
             return 0.0

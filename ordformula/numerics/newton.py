@@ -34,7 +34,7 @@ INFEASIBLE = Derivatives(-np.inf, np.empty(0))
 
 
 @dataclass(frozen=True)
-class Ascent:
+class Result:
     """Where the method stopped. `factored` is the information of the `moving` coordinates."""
 
     x: Floats
@@ -45,17 +45,17 @@ class Ascent:
     decrement: float
     converged: bool
     # Steps still long or shrinking slowly, or no curvature left: the signs of a supremum at infinity.
-    drifting: bool
+    diverging: bool
 
 
-def ascend(
+def newton(
     evaluate: Callable[[Floats], Derivatives],
     x: Floats,
     free: Bools,
     bounds: tuple[Floats, Floats],
     tolerance: float,
     most_iterations: int = 150,
-) -> Ascent | None:
+) -> Result | None:
     """Climb from x in the free coordinates until twice the predicted gain is under the tolerance.
 
     Coordinates should be of order one. Returns None if the function is not finite at x.
@@ -70,8 +70,11 @@ def ascend(
         stalled = decrement < min(_NEGLIGIBLE_GAIN, 1e6 * tolerance) and decrement > 0.9 * previous
         on_ridge = not factored.definite and decrement < min(1e-9, 1e6 * tolerance)
         settled = decrement <= tolerance or (stalled and length < 1e-3) or on_ridge
-        if settled and factored.downhill is not None:
-            step[moving], settled = factored.downhill / np.abs(factored.downhill).max(), False
+        if settled and factored.negative_curvature is not None:
+            step[moving], settled = (
+                factored.negative_curvature / np.abs(factored.negative_curvature).max(),
+                False,
+            )
         moved = None
         if not settled and iterations < most_iterations:
             del factored  # the search makes another information, so let go of this one
@@ -90,12 +93,12 @@ def ascend(
         previous, iterations = decrement, iterations + 1
 
     converged = factored.definite and (settled or decrement < _NEGLIGIBLE_GAIN)
-    drifting = length > 1e-3 or decrement > max(0.05 * previous, 1e-18) or factored.weakest < 1e-9
+    diverging = length > 1e-3 or decrement > max(0.05 * previous, 1e-18) or factored.smallest_pivot < 1e-9
     value = here.value
     if converged and settled and length < 0.02:
         # The last step is so short that the quadratic model is exact: take it without another pass.
         x, value = np.clip(x + step, *bounds), value + decrement / 2
-    return Ascent(x, value, here, moving, factored, decrement, converged, drifting)
+    return Result(x, value, here, moving, factored, decrement, converged, diverging)
 
 
 def _direction(

@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from ordformula.design.basis import ColumnBasis
-from ordformula.design.coordinates import OUTER_STEP
+from ordformula.design.parameters import OUTER_STEP
 from ordformula.design.point import Point
 from ordformula.errors import OrdformulaError
 from ordformula.estimation.estimate import Estimate
@@ -45,14 +45,14 @@ class Latent:
                 f'model="{predictor.model.name}" has no latent scale. Ask for type="mean", or fit a '
                 "cumulative, adjacent or continuation model."
             )
-        point, coordinates = estimate.point, estimate.optimum.coordinates
+        point, parameters = estimate.point, estimate.optimum.parameters
         layout = point.layout
         location, nominal = (
             ColumnBasis(np.zeros(len(own.centre)), np.ones(len(own.centre)), own.dense)
             for own in (point.basis.location, point.basis.nominal)
         )
         plain = replace(point.basis, location=location, nominal=nominal, offset=0.0)
-        natural = coordinates.natural(estimate.optimum.x, point)[: layout.n_inner]
+        natural = parameters.natural(estimate.optimum.x, point)[: layout.n_inner]
         root = estimate.covariance.root
         roots = [root[layout.location], root[layout.powers]]
         if predictor.mixing and predictor.mixing.mode_slopes:
@@ -62,8 +62,8 @@ class Latent:
             predictor,
             replace(point, basis=plain, inner=natural),
             Covariance(np.vstack(roots)),
-            estimate.verdict.limits[layout.location],
-            coordinates.growth(point),
+            estimate.diagnosis.limits[layout.location],
+            parameters.growth(point),
             faults,
         )
 
@@ -121,7 +121,7 @@ class LatentMean(Latent):
     @classmethod
     def of(cls, estimate: Estimate, predictor: Predictor, faults: Faults) -> Self:
         latent = super().of(estimate, predictor, faults)
-        if estimate.verdict.limits[: latent.point.layout.nominal.stop].any():
+        if estimate.diagnosis.limits[: latent.point.layout.nominal.stop].any():
             raise OrdformulaError(
                 "Latent means are measured from the mean of the thresholds, and a threshold has no finite "
                 'estimate. Use type="cumulative", or compare effects with wald().'

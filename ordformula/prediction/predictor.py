@@ -45,10 +45,10 @@ class Predictor:
     def of(cls, estimate: Estimate, random: str = "population", with_errors: bool = False) -> "Predictor":
         problem, optimum = estimate.problem, estimate.optimum
         neighbours = tuple(
-            optimum.coordinates.neighbours(optimum.x, position)
-            if estimate.verdict.regular[position]
+            optimum.parameters.neighbours(optimum.x, position)
+            if estimate.diagnosis.regular[position]
             else None
-            for position in optimum.coordinates.outer
+            for position in optimum.parameters.outer
         )
         return cls(
             problem.spec,

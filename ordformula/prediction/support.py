@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from ordformula.design.aliasing import RIVALS, blocks_of, gram_of, judged_powers
+from ordformula.design.aliasing import SHARED_SPANS, blocks_of, generic_powers, gram_of
 from ordformula.design.basis import Basis
 from ordformula.design.block import with_intercept
 from ordformula.design.point import Point
@@ -34,12 +34,12 @@ class Support:
     @classmethod
     def of(cls, estimate: Estimate) -> "Support":
         separation, point = estimate.optimum.separation, estimate.point
-        unexplained, move = estimate.verdict.limits != 0, None
+        unexplained, move = estimate.diagnosis.limits != 0, None
         if separation is not None:
             unexplained &= separation.limits == 0
-            moves = estimate.optimum.coordinates.inner_moves(point, separation.directions)
+            moves = estimate.optimum.parameters.inner_directions(point, separation.directions)
             move = replace(point, inner=_general(moves / np.abs(moves).max(axis=0)))
-        powers = judged_powers(point.layout, estimate.problem.held)
+        powers = generic_powers(point.layout, estimate.problem.held)
         is_flat = bool(unexplained[: point.layout.random.start].any())
         return cls(_relations(estimate, powers), point.basis, powers, move, is_flat)
 
@@ -66,7 +66,7 @@ def _relations(estimate: Estimate, powers: tuple[float, ...]) -> dict[tuple[str,
         each = (mask[getattr(layout, p)][:: layout.n_thresholds if p == "nominal" else 1] for p in parts)
         return np.concatenate([[intercept], *each])
 
-    for parts in RIVALS:
+    for parts in SHARED_SPANS:
         aliased = by_column(problem.aliased & ~problem.hidden, parts, False)
         if aliased.any():
             kept = by_column(estimated, parts, "scale" in parts or bool(estimated[layout.thresholds].all()))

@@ -106,9 +106,9 @@ def covariance(estimate: Estimate) -> str:
 
 
 def convergence(estimate: Estimate) -> str:
-    if not estimate.verdict.converged:
+    if not estimate.diagnosis.converged:
         return "NO: see the warnings"
-    return "yes, with a parameter at a limit" if estimate.verdict.on_bound.any() else "yes"
+    return "yes, with a parameter at a limit" if estimate.diagnosis.on_bound.any() else "yes"
 
 
 def notes(estimate: Estimate) -> Section:

@@ -4,13 +4,14 @@ import pytest
 from numpy.testing import assert_allclose
 
 from ordformula import datasets, families, ordfit
-from ordformula.design import parameters, source
+from ordformula.design import layout as layout_module
+from ordformula.design import source
 from ordformula.design.chain import row_gradients
-from ordformula.design.coordinates import Coordinates
+from ordformula.design.parameters import Parameters
 from ordformula.estimation.build import build
 from ordformula.estimation.objective import differentiate
 from ordformula.estimation.options import Options
-from ordformula.estimation.starts import cold_start
+from ordformula.estimation.starts import default_start
 from ordformula.formula import Request, read, response
 from ordformula.numerics import bordered
 
@@ -27,19 +28,19 @@ def somewhere(data, formula, family="logistic", scale=None, nominal=None, **opti
     """A problem, and a valid point that is not its maximum."""
     dataset = read(Request(formula, scale, nominal), data)
     problem = build(dataset, Options(families.get(family), **options))
-    coordinates = Coordinates(problem.layout, problem.basis, problem.options.family, problem.held)
-    x = cold_start(problem, coordinates)
-    return problem, coordinates, x + np.random.default_rng(0).normal(0, 0.02, len(x))
+    parameters = Parameters(problem.layout, problem.basis, problem.options.family, problem.held)
+    x = default_start(problem, parameters)
+    return problem, parameters, x + np.random.default_rng(0).normal(0, 0.02, len(x))
 
 
 @np.errstate(all="ignore")
-def check_against_differences(problem, coordinates, x):
-    free = coordinates.free
-    here = differentiate(problem.objective, coordinates, free, x)
+def check_against_differences(problem, parameters, x):
+    free = parameters.free
+    here = differentiate(problem.objective, parameters, free, x)
     information = here.information @ np.eye(len(x))
     for position in np.flatnonzero(free):
         step = 1e-4 * (np.arange(len(x)) == position)
-        up, down = (differentiate(problem.objective, coordinates, free, x + sign * step) for sign in (1, -1))
+        up, down = (differentiate(problem.objective, parameters, free, x + sign * step) for sign in (1, -1))
         assert here.gradient[position] == pytest.approx((up.value - down.value) / 2e-4, rel=1e-5, abs=1e-4)
         expected = (down.gradient - up.gradient) / 2e-4
         assert information[position, free] == pytest.approx(expected[free], rel=1e-4, abs=1e-3)
@@ -79,7 +80,7 @@ def many_levels(ratings):
 )
 def test_the_band_gives_the_dense_answer(many_levels, options, monkeypatch):
     banded = ordfit("y ~ x + g + C(dose // 1.5)", many_levels, **options)
-    monkeypatch.setattr(parameters, "_BAND_FROM", 1000)
+    monkeypatch.setattr(layout_module, "_BAND_FROM", 1000)
     dense = ordfit("y ~ x + g + C(dose // 1.5)", many_levels, **options)
     assert banded._estimate.problem.layout.banded and not dense._estimate.problem.layout.banded
     pd.testing.assert_series_equal(banded.params, dense.params, rtol=1e-6)
@@ -92,12 +93,12 @@ def test_the_band_gives_the_dense_answer(many_levels, options, monkeypatch):
     "options", [{"scale": "~ w", "nominal": "~ g"}, {"model": "adjacent"}, {"model": "multinomial"}]
 )
 def test_chunk_size_changes_nothing(ratings, rows, options, monkeypatch):
-    problem, coordinates, x = somewhere(ratings, "y ~ x + w", **options)
+    problem, parameters, x = somewhere(ratings, "y ~ x + w", **options)
     monkeypatch.setattr(source, "CHUNK_ROWS", rows)
     chunked = somewhere(ratings, "y ~ x + w", **options)[0]
     assert len(chunked.source.chunks) > len(problem.source.chunks)
     whole, pieces = (
-        differentiate(one.objective, coordinates, coordinates.free, x) for one in (problem, chunked)
+        differentiate(one.objective, parameters, parameters.free, x) for one in (problem, chunked)
     )
     assert_allclose([pieces.value, *pieces.gradient], [whole.value, *whole.gradient], rtol=1e-10)
     assert_allclose(pieces.information.corner, whole.information.corner, rtol=1e-10, atol=1e-10)
@@ -106,8 +107,8 @@ def test_chunk_size_changes_nothing(ratings, rows, options, monkeypatch):
 @pytest.mark.parametrize("model", ["cumulative", "continuation"])
 def test_row_gradients_sum_to_the_gradient(ratings, model):
     options = {"scale": "~ g", "nominal": "~ w + g", "thresholds": "equidistant", "model": model}
-    problem, coordinates, x = somewhere(ratings, "y ~ x + C(round(dose))", **options)
-    point, (chunk,) = coordinates.point(x), problem.source.chunks
+    problem, parameters, x = somewhere(ratings, "y ~ x + C(round(dose))", **options)
+    point, (chunk,) = parameters.point(x), problem.source.chunks
     cuts = problem.model.cuts(point, chunk)
     terms = problem.model.terms(cuts.z, chunk.y, point.distribution, False)
     rows = row_gradients(problem.layout, cuts, terms.gradient)

@@ -144,14 +144,17 @@ def test_an_estimated_shape_agrees_with_brute_force():
 )
 def test_few_points_maximise_their_own_approximation(terms, points):
     estimate = fitted(f"y ~ x + {terms}", quadrature=points, scale="~ x")._estimate
-    coordinates, x = estimate.optimum.coordinates, estimate.optimum.x
+    parameters, x = estimate.optimum.parameters, estimate.optimum.x
 
     def value(at):
-        return estimate.problem.objective.evaluate([coordinates.point(at)], information=False)[0].value
+        return estimate.problem.objective.evaluate([parameters.point(at)], information=False)[0].value
 
     assert np.abs(gradient(value, x)).max() < 1e-4
     # Each column of the covariance's root is a move of one standard error, independent of the others.
-    for move in (*estimate.spread.root.T, estimate.spread.root.sum(axis=1) / np.sqrt(len(x))):
+    for move in (
+        *estimate.working_covariance.root.T,
+        estimate.working_covariance.root.sum(axis=1) / np.sqrt(len(x)),
+    ):
         assert hessian(lambda a, move=move: value(x + a * move), np.zeros(1), 0.01) == pytest.approx(
             -1, abs=1e-3
         )
@@ -194,7 +197,7 @@ def test_weights_are_repeated_rows(terms):
 
 @pytest.mark.parametrize("points", [1, 7])
 def test_batches_and_sparse_columns_change_nothing(monkeypatch, points):
-    monkeypatch.setattr("ordformula.estimation.mixed.finishing._CHEAP_TO_DIFFERENCE", 0)
+    monkeypatch.setattr("ordformula.estimation.mixed.boundary._CHEAP_TO_DIFFERENCE", 0)
     data = RATINGS.assign(level=np.arange(600) * 7 % 75)
     dummies = pd.get_dummies(data.level, prefix="d", drop_first=True, dtype=float)
     formula = f"y ~ x + {' + '.join(dummies)} + (1 | subject)"
@@ -261,7 +264,7 @@ def test_a_held_correlation_keeps_its_sign():
     estimate = fitted(SLOPES, quadrature=1)._estimate
     for value in (-1.0, -0.6, 0.25, 0.9):
         point = estimate.refit({7: value}).point
-        assert point.basis.variation.natural(point.inner[5:])[2] == pytest.approx(value)
+        assert point.basis.random_covariance.natural(point.inner[5:])[2] == pytest.approx(value)
 
 
 def test_the_test_of_one_variance_halves_the_p_value():
@@ -279,7 +282,7 @@ def test_shifts_for_known_and_new_groups():
     estimate, effects = fit._estimate, fit.ranef().set_index(["group", "effect"], append=True).sort_index()
     new = pd.DataFrame({"x": 0.0, "t": 2.0, "subject": [3, 3, 999], "item": [5, 999, 999]})
     table = estimate.problem.spec.new_rows(new).table
-    growth = estimate.optimum.coordinates.growth(estimate.point)
+    growth = estimate.optimum.parameters.growth(estimate.point)
     modes, variances = mixed.conditional(estimate)(table)
     own = effects.estimate[3, "subject", "Intercept"] + 2 * effects.estimate[3, "subject", "t"]
     assert list(growth * modes) == pytest.approx([own + effects.estimate[5, "item", "Intercept"], own, 0])

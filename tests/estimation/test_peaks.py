@@ -106,7 +106,12 @@ def test_a_shape_that_ends_at_the_uniform():
 @quietly
 def test_a_refit_needs_no_covariance():
     estimate = fitted(random_problem(10078))._estimate
-    lacking = replace(estimate, spread=replace(estimate.spread, given=estimate.spread.root * np.nan))
+    lacking = replace(
+        estimate,
+        working_covariance=replace(
+            estimate.working_covariance, given=estimate.working_covariance.root * np.nan
+        ),
+    )
     assert np.isfinite(lacking.refit({6: 0.0}).value)
 
 

@@ -3,8 +3,8 @@ import pytest
 from pytest import approx
 
 from ordformula.numerics.bordered import Bordered
-from ordformula.numerics.kinks import ascend_over_kinks
-from ordformula.numerics.newton import Derivatives, ascend
+from ordformula.numerics.bundle import bundle_method
+from ordformula.numerics.newton import Derivatives, newton
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -18,7 +18,7 @@ def test_the_lasso_ends_on_its_kinks(seed):
         return Derivatives(value, rotation.T @ (target - u - np.sign(u)), Bordered.from_dense(np.eye(6)))
 
     bounds = np.full(6, -np.inf), np.full(6, np.inf)
-    jammed = ascend(evaluate, rng.normal(size=6), np.ones(6, bool), bounds, 1e-10, 8)
-    ascent = ascend_over_kinks(evaluate, jammed, 1e-10, 200)
-    assert ascent.converged and not jammed.converged
-    assert rotation @ ascent.x == approx(np.sign(target) * np.maximum(np.abs(target) - 1, 0), abs=1e-4)
+    jammed = newton(evaluate, rng.normal(size=6), np.ones(6, bool), bounds, 1e-10, 8)
+    result = bundle_method(evaluate, jammed, 1e-10, 200)
+    assert result.converged and not jammed.converged
+    assert rotation @ result.x == approx(np.sign(target) * np.maximum(np.abs(target) - 1, 0), abs=1e-4)

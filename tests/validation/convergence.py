@@ -5,8 +5,8 @@ import pandas as pd
 from scipy.optimize import linprog
 
 from ordformula.estimation import crossing
-from ordformula.estimation.objective import Climber
-from ordformula.estimation.optimum import cold_start, maximise
+from ordformula.estimation.objective import Optimizer
+from ordformula.estimation.optimum import default_start, maximize
 from tests.validation import reported
 from tests.validation.outcomes import attempt
 from tests.validation.problems import random_problem
@@ -39,19 +39,19 @@ def examine(seed):
 def best_of_many_starts(estimate, seed):
     """Random starts in every parameter, shapes included, each climbed to its own valid peak."""
     problem, rng, best = estimate.problem, np.random.default_rng([seed, 1]), -np.inf
-    layout, coordinates = problem.layout, maximise(problem, search=False).coordinates
-    climber = Climber(problem.objective, coordinates, 1e-7)
+    layout, parameters = problem.layout, maximize(problem, search=False).parameters
+    optimizer = Optimizer(problem.objective, parameters, 1e-7)
     for _ in range(STARTS):
-        x = cold_start(problem, coordinates, rng.uniform(*np.clip(coordinates.bounds, -7, 7)))
+        x = default_start(problem, parameters, rng.uniform(*np.clip(parameters.bounds, -7, 7)))
         x[layout.thresholds] = x[layout.thresholds] * np.exp(rng.normal(0, 0.5)) + rng.normal()
         x[layout.location] = rng.normal(0, rng.choice([0.5, 2]), len(layout.location_columns))
         x[layout.scale] = rng.normal(0, 0.3, len(layout.scale_columns))
-        ascent = climber.climb([x], estimate.optimum.estimated, iterations=60)
-        if ascent is None or ascent.value <= best:
+        result = optimizer.maximize([x], estimate.optimum.estimated, iterations=60)
+        if result is None or result.value <= best:
             continue
-        point = coordinates.point(ascent.x)
+        point = parameters.point(result.x)
         if not (crossing.can_cross(problem) and crossing.touching(problem.source, point, 0).any()):
-            best = ascent.value
+            best = result.value
     return best
 
 

@@ -5,9 +5,9 @@ import pandas as pd
 from scipy.special import logsumexp
 
 from ordformula.estimation import crossing
-from ordformula.estimation.objective import Climber
-from ordformula.estimation.optimum import maximise
-from ordformula.estimation.starts import cold_start
+from ordformula.estimation.objective import Optimizer
+from ordformula.estimation.optimum import maximize
+from ordformula.estimation.starts import default_start
 from tests.validation.outcomes import attempt
 from tests.validation.problems import PLAIN, SHAPED, Problem, add_latent_options, random_table
 
@@ -89,25 +89,25 @@ def random_groups(rng, n_rows):
 def best_of_many_starts(estimate, seed):
     """Random starts in every parameter, each climbed to its own valid peak under the fit's rule."""
     problem, rng, best = estimate.problem, np.random.default_rng([seed, 1]), -np.inf
-    layout, coordinates = problem.layout, estimate.optimum.coordinates
-    if coordinates.held.keys() != problem.held.keys():  # a shape is at its limit
-        coordinates = maximise(problem, search=False).coordinates
-    climber = Climber(problem.objective, coordinates, 1e-6)
+    layout, parameters = problem.layout, estimate.optimum.parameters
+    if parameters.held.keys() != problem.held.keys():  # a shape is at its limit
+        parameters = maximize(problem, search=False).parameters
+    optimizer = Optimizer(problem.objective, parameters, 1e-6)
     width = sum(name.startswith("sd: a") for name in layout.random_names)
     cells = problem.source.n_rows * layout.n_cuts * problem.objective.points**width
     for _ in range(int(np.clip(MOST_CLIMBED // cells, cells < 5 * MOST_CLIMBED, STARTS))):
-        x = cold_start(problem, coordinates, rng.uniform(*np.clip(coordinates.bounds, -4, 4)))
+        x = default_start(problem, parameters, rng.uniform(*np.clip(parameters.bounds, -4, 4)))
         x[layout.thresholds] = x[layout.thresholds] * np.exp(rng.normal(0, 0.5)) + rng.normal()
         x[layout.location] = rng.normal(0, rng.choice([0.5, 2]), len(layout.location_columns))
         x[layout.scale] = rng.normal(0, 0.3, len(layout.scale_columns))
         x[layout.random] *= np.exp(rng.normal(size=len(layout.random_names)))
         x[layout.random] += rng.normal(0, 0.5, len(layout.random_names))
-        ascent = climber.climb([x], estimate.optimum.estimated, iterations=25)
-        if ascent is None or not ascent.converged or ascent.value <= best:
+        result = optimizer.maximize([x], estimate.optimum.estimated, iterations=25)
+        if result is None or not result.converged or result.value <= best:
             continue
-        point = coordinates.point(ascent.x)
+        point = parameters.point(result.x)
         if not (crossing.can_cross(problem) and crossing.touching(problem.source, point, 0).any()):
-            best = ascent.value
+            best = result.value
     return best
 
 
@@ -118,7 +118,7 @@ def brute_force(problem, fit):
     None where that is too costly, or where every second node alone gives another answer.
     """
     estimate, data = fit._estimate, problem.data
-    deviations = fit.params.filter(like="sd: ") / estimate.optimum.coordinates.growth(estimate.point)
+    deviations = fit.params.filter(like="sd: ") / estimate.optimum.parameters.growth(estimate.point)
     width, n_levels = len(deviations), data.y.nunique()
     if "b)" in problem.formula or width > 2 or not np.isfinite(deviations).all():
         return None

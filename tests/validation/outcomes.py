@@ -32,10 +32,10 @@ def attempt(problem):
 
 
 def outcome(estimate):
-    optimum, verdict = estimate.optimum, estimate.verdict
+    optimum, verdict = estimate.optimum, estimate.diagnosis
     if verdict.converged:
         return "converged, at a limit or bound" if verdict.on_bound.any() else "converged"
-    if optimum.landscape.is_rugged and optimum.ascent.converged and not verdict.limits.any():
+    if optimum.maxima.is_multimodal and optimum.result.converged and not verdict.limits.any():
         return "too many peaks, and said so"
     if optimum.separation:
         return "separated, and named"

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from ordformula.design.basis import Basis
-from ordformula.design.parameters import Layout
+from ordformula.design.layout import Layout
 from ordformula.design.rows import Chunk, Encoded
 from ordformula.design.source import InMemory, Source, chunk_rows
 from ordformula.errors import OrdformulaError

@@ -8,7 +8,7 @@ from ordformula.estimation.mixed.effects import (
     shift_sd,
 )
 from ordformula.estimation.mixed.marginal import objective
-from ordformula.estimation.mixed.structure import variation
+from ordformula.estimation.mixed.structure import random_covariance
 from ordformula.estimation.mixed.testing import describe, variance_test
 
 __all__ = [
@@ -18,7 +18,7 @@ __all__ = [
     "effects_table",
     "mode_slopes",
     "objective",
+    "random_covariance",
     "shift_sd",
     "variance_test",
-    "variation",
 ]

@@ -9,7 +9,7 @@ import numpy as np
 from ordformula import families
 from ordformula.design.block import Block
 from ordformula.design.chain import Terms
-from ordformula.design.parameters import Layout
+from ordformula.design.layout import Layout
 from ordformula.design.point import Cuts, Point
 from ordformula.design.rows import Chunk
 from ordformula.estimation.mixed.structure import Structure
@@ -21,7 +21,7 @@ from ordformula.numerics.elimination import Pattern
 
 
 @dataclass(frozen=True, eq=False)
-class Batch:
+class GroupBatch:
     """Whole groups. `columns` are the random terms', and `pattern` says which effects they multiply."""
 
     chunk: Chunk
@@ -29,7 +29,7 @@ class Batch:
     pattern: Pattern
 
 
-def make_batches(problem: Problem, structure: Structure, size: int) -> list[Batch]:
+def make_batches(problem: Problem, structure: Structure, size: int) -> list[GroupBatch]:
     """Consecutive groups with about `size` rows. Several factors tie all the rows into one batch."""
     rows, first = problem.rows, structure.factors[0]
     encoded, columns = encode(problem.spec, problem.model, rows.table), structure.columns(rows.table)
@@ -45,7 +45,9 @@ def make_batches(problem: Problem, structure: Structure, size: int) -> list[Batc
         index = structure.index([own[positions] - start for own in codes])
         size = n_effects - first.width * (first.n_groups - (stop - start))
         chunk = encoded.chunk(problem.basis, positions, rows.y, rows.frequency)
-        batches.append(Batch(chunk, columns[:, positions], Pattern(index, first.width, stop - start, size)))
+        batches.append(
+            GroupBatch(chunk, columns[:, positions], Pattern(index, first.width, stop - start, size))
+        )
     return batches
 
 
@@ -57,7 +59,7 @@ class Conditional:
     `layout` has them as such, after the fixed ones, and derivatives are in its parameters.
     """
 
-    batch: Batch
+    batch: GroupBatch
     model: LikelihoodModel
     point: Point
     loading: Floats
@@ -86,8 +88,8 @@ class Conditional:
         """The same under a logistic distribution with the same median and half the spread."""
         centre, unit = self.point.distribution.centre, self.point.distribution.spread / 2
         z = (self._shifted(effects) - centre) / unit
-        value, slope, bend = self._in_location(z, families.get("logistic").at())
-        return value, slope / unit, bend / unit**2
+        value, slope, curvature = self._in_location(z, families.get("logistic").at())
+        return value, slope / unit, curvature / unit**2
 
     def _shifted(self, effects: Floats) -> Floats:
         cuts, shift = self.cuts, self.batch.pattern.gather(self.loads, effects)
@@ -96,12 +98,12 @@ class Conditional:
     def _in_location(self, z: Floats, distribution: Distribution) -> tuple[Floats, Floats, Floats]:
         value, gradient, information = self.model.terms(z, self.batch.chunk.y, distribution, True)
         assert information is not None
-        slope, bend = location_slope(self.cuts, gradient), information.sum(axis=(0, 1))
+        slope, curvature = location_slope(self.cuts, gradient), information.sum(axis=(0, 1))
         if self.cuts.precision is not None:
-            bend *= np.square(self.cuts.precision)
+            curvature *= np.square(self.cuts.precision)
         if (weight := self.batch.chunk.weight) is None:
-            return value, slope, bend
-        return value * weight, slope * weight, bend * weight
+            return value, slope, curvature
+        return value * weight, slope * weight, curvature * weight
 
     def at_nodes(self, effects: Floats, information: bool, extra: Floats | None = None) -> tuple[Cuts, Terms]:
         """Each row repeated for some nodes, which vary fastest.

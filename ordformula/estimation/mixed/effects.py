@@ -12,11 +12,11 @@ from weakref import WeakKeyDictionary
 import numpy as np
 import pandas as pd
 
-from ordformula.design.coordinates import OUTER_STEP
+from ordformula.design.parameters import OUTER_STEP
 from ordformula.design.point import Point
 from ordformula.errors import OrdformulaError
 from ordformula.estimation.estimate import Estimate
-from ordformula.estimation.mixed.curvature import Curvature
+from ordformula.estimation.mixed.hessian import Hessian
 from ordformula.estimation.mixed.limits import MOST_CELLS
 from ordformula.estimation.mixed.modes import find_mode
 from ordformula.estimation.mixed.structure import Structure, loading_at, structure_of
@@ -33,19 +33,19 @@ class _Posterior:
     """The modes of all the standard normal effects, and each batch's curvature there."""
 
     modes: Floats
-    curvatures: list[Curvature]
+    hessians: list[Hessian]
 
     @property
     def ends(self) -> Ints:
         """Of each batch's effects."""
-        return np.cumsum([curvature.pattern.size for curvature in self.curvatures])
+        return np.cumsum([hessian.pattern.size for hessian in self.hessians])
 
     def covariances(self, index: Ints) -> Floats:
         """Among the effects in each column of the index."""
         result = np.empty((len(index), *index.shape))
-        for curvature, (start, end) in zip(self.curvatures, pairwise([0, *self.ends]), strict=True):
+        for hessian, (start, end) in zip(self.hessians, pairwise([0, *self.ends]), strict=True):
             rows = np.flatnonzero((index[0] >= start) & (index[0] < end))
-            result[:, :, rows] = curvature.inverse_among(index[:, rows] - start)
+            result[:, :, rows] = hessian.inverse_among(index[:, rows] - start)
         return result
 
 
@@ -82,7 +82,7 @@ def mode_slopes(estimate: Estimate) -> Callable[[Table], Floats]:
 
     A large group's mode all but undoes a change in the thresholds, which a prediction's error must allow for.
     """
-    point, coordinates, layout = estimate.point, estimate.optimum.coordinates, estimate.problem.layout
+    point, parameters, layout = estimate.point, estimate.optimum.parameters, estimate.problem.layout
     posterior = _posterior(estimate)
     modes, starts = posterior.modes, np.split(posterior.modes, posterior.ends[:-1])
     if len(modes) * layout.size > MOST_CELLS:
@@ -93,11 +93,11 @@ def mode_slopes(estimate: Estimate) -> Callable[[Table], Floats]:
     slopes = np.zeros((len(modes), layout.size))
     for position in progress(np.flatnonzero(estimate.inner_covariance.root.any(axis=1)).tolist(), "Errors"):
         if position < layout.n_inner:
-            step = _STEP * (point.distribution.spread if coordinates.in_latent_units[position] else 1)
+            step = _STEP * (point.distribution.spread if parameters.in_latent_units[position] else 1)
             move = step * (np.arange(layout.n_inner) == position)
             above, below = (replace(point, inner=point.inner + one) for one in (move, -move))
         else:
-            step, (above, below) = OUTER_STEP, coordinates.neighbours(estimate.optimum.x, position)
+            step, (above, below) = OUTER_STEP, parameters.neighbours(estimate.optimum.x, position)
         change = _column_effects(estimate, above, starts) - _column_effects(estimate, below, starts)
         slopes[:, position] = change / (2 * step)
     return partial(_row_slopes, structure_of(point), slopes)
@@ -146,7 +146,7 @@ def effects_table(estimate: Estimate) -> pd.DataFrame:
     """Each group's conditional modes and their errors, in natural units."""
     point = estimate.point
     structure, posterior = structure_of(point), _posterior(estimate)
-    inner, growth = point.inner[point.layout.random], estimate.optimum.coordinates.growth(point)
+    inner, growth = point.inner[point.layout.random], estimate.optimum.parameters.growth(point)
     tables = []
     for term, (covariance, place) in zip(structure.terms, structure.parts, strict=True):
         groups, rows = np.arange(len(term.source.cells)), structure.rows[term]
@@ -170,11 +170,11 @@ def _loads(point: Point, table: Table) -> Floats:
 @np.errstate(all="ignore")
 def _posterior(estimate: Estimate) -> _Posterior:
     if estimate not in _POSTERIORS:
-        marginal, modes, curvatures = estimate.problem.objective, [], []
+        marginal, modes, hessians = estimate.problem.objective, [], []
         for batch in marginal.batches:
             mode = find_mode(marginal.conditional(batch, estimate.point))
             assert mode is not None
             modes.append(mode.effects)
-            curvatures.append(mode.curvature)
-        _POSTERIORS[estimate] = _Posterior(np.concatenate(modes), curvatures)
+            hessians.append(mode.hessian)
+        _POSTERIORS[estimate] = _Posterior(np.concatenate(modes), hessians)
     return _POSTERIORS[estimate]

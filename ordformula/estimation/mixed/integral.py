@@ -21,7 +21,7 @@ from ordformula.numerics.elimination import Elimination
 from ordformula.numerics.matrices import dense
 from ordformula.numerics.newton import Derivatives
 
-_NUDGE = 5e-4  # of the differences in the location that give third derivatives
+_STEP = 5e-4  # of the differences in the location that give third derivatives
 _NEGLIGIBLE_SHARE = 1e-30
 _REACH = 6.4  # from the mode, in the effects' own standard deviations; 15 points stay just within it
 
@@ -37,9 +37,9 @@ def gauss_hermite(points: int, width: int) -> tuple[Floats, Floats]:
 
 def laplace(conditional: Conditional, mode: Mode) -> Derivatives:
     """Value and gradient by Laplace's method."""
-    covariances = mode.curvature.inverse_among(conditional.batch.pattern.index)
+    covariances = mode.hessian.inverse_among(conditional.batch.pattern.index)
     gradient = _through_mode(conditional, mode, np.zeros(len(mode.effects)), -0.5 * covariances, 1)
-    return Derivatives(mode.value - mode.curvature.log_determinant / 2, gradient)
+    return Derivatives(mode.value - mode.hessian.log_determinant / 2, gradient)
 
 
 def quadrature(
@@ -110,7 +110,7 @@ def _node_scales(conditional: Conditional, mode: Mode, farthest: float) -> tuple
     long rule would spend most of its nodes where there is no mass, and step over the sides.
     """
     least, pattern = max((farthest / _REACH) ** 2, 1), conditional.batch.pattern
-    raised = Elimination(pattern, conditional.loads, mode.bend / least)
+    raised = Elimination(pattern, conditional.loads, mode.curvature / least)
     return raised.roots / np.sqrt(least), raised.log_determinant + pattern.size * np.log(least)
 
 
@@ -136,14 +136,14 @@ class _Scores:
 def joint_information(conditional: Conditional, mode: Mode) -> Floats:
     """That of the joint density with the effects maximised out: close to the fixed parameters' own."""
     pattern, layout, weight = conditional.batch.pattern, conditional.layout, conditional.weight
-    effects, nudge = mode.effects.take(pattern.index)[:, :, None], _nudge(conditional)
+    effects, step = mode.effects.take(pattern.index)[:, :, None], _difference_step(conditional)
     cuts, terms = conditional.at_nodes(effects, True)
-    moved_cuts, moved = conditional.at_nodes(effects, False, nudge[:, None] / 1000)
+    moved_cuts, moved = conditional.at_nodes(effects, False, step[:, None] / 1000)
     change = row_gradients(layout, moved_cuts, moved.gradient) - row_gradients(layout, cuts, terms.gradient)
-    cross = dense(pattern.matrix(conditional.loads * (1000 * weight / nudge)).T @ change)
+    cross = dense(pattern.matrix(conditional.loads * (1000 * weight / step)).T @ change)
     own = accumulate(layout, cuts, terms, conditional.batch.chunk.weight).derivatives(layout).information
     assert own is not None
-    return own.corner - cross.T @ mode.curvature.solve(cross)
+    return own.corner - cross.T @ mode.hessian.solve(cross)
 
 
 def _through_mode(
@@ -154,26 +154,26 @@ def _through_mode(
     `by_curvature` has each row's own entries. `direct` times the joint density's gradient is added.
     """
     batch, layout, loads = conditional.batch, conditional.layout, conditional.loads
-    pattern, nudge = batch.pattern, _nudge(conditional)
+    pattern, step = batch.pattern, _difference_step(conditional)
     effects = np.broadcast_to(mode.effects.take(pattern.index)[:, :, None], (*loads.shape, 3))
-    cuts, terms = conditional.at_nodes(effects, False, np.outer(nudge, (-1, 0, 1)))
-    pulls = np.einsum("abn,bn->an", by_curvature, loads)
+    cuts, terms = conditional.at_nodes(effects, False, np.outer(step, (-1, 0, 1)))
+    by_loads = np.einsum("abn,bn->an", by_curvature, loads)
     # The weights of the first and second differences of each row's gradient.
-    second = -np.einsum("an,an->n", pulls, loads) * conditional.weight / nudge**2
-    bends = location_slope(cuts, terms.gradient).reshape(-1, 3) @ (1.0, -2.0, 1.0)
-    reply = mode.curvature.solve(by_mode + pattern.scatter(loads, second * bends))
-    first = pattern.gather(loads, reply) * conditional.weight / (2 * nudge)
+    second = -np.einsum("an,an->n", by_loads, loads) * conditional.weight / step**2
+    curvatures = location_slope(cuts, terms.gradient).reshape(-1, 3) @ (1.0, -2.0, 1.0)
+    adjoint = mode.hessian.solve(by_mode + pattern.scatter(loads, second * curvatures))
+    first = pattern.gather(loads, adjoint) * conditional.weight / (2 * step)
     weights = np.column_stack([second - first, direct * conditional.weight - 2 * second, second + first])
     gradient = accumulate(layout, cuts, terms, weights.ravel()).derivatives(layout).gradient
-    by_load = mode.slope * reply.take(pattern.index) + 2 * mode.bend * pulls
+    by_load = mode.slope * adjoint.take(pattern.index) + 2 * mode.curvature * by_loads
     n_entries = len(conditional.entries[0])
     gradient[layout.location][-n_entries:] += (batch.columns @ by_load.T)[conditional.entries]
     return gradient
 
 
-def _nudge(conditional: Conditional) -> Floats:
-    nudge = np.full(len(conditional.batch.chunk), _NUDGE * conditional.point.distribution.spread)
-    return nudge if conditional.cuts.precision is None else nudge / conditional.cuts.precision
+def _difference_step(conditional: Conditional) -> Floats:
+    step = np.full(len(conditional.batch.chunk), _STEP * conditional.point.distribution.spread)
+    return step if conditional.cuts.precision is None else step / conditional.cuts.precision
 
 
 def _summing(targets: Any, weights: Floats | float, size: int) -> Any:

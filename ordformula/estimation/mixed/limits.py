@@ -1,7 +1,7 @@
 """How many quadrature points to use, and the sizes past which a model is refused."""
 
 from ordformula.errors import OrdformulaError, listing
-from ordformula.estimation.mixed.batches import Batch
+from ordformula.estimation.mixed.batches import GroupBatch
 from ordformula.estimation.mixed.structure import Structure
 from ordformula.estimation.problem import Problem
 
@@ -51,7 +51,7 @@ def cells_at_once(problem: Problem) -> int:
     return max(min(_CELLS, 200 * _CELLS // _row_size(problem)), problem.layout.n_inner**2 // 16, 256)
 
 
-def check_sizes(problem: Problem, structure: Structure, batches: list[Batch]) -> None:
+def check_sizes(problem: Problem, structure: Structure, batches: list[GroupBatch]) -> None:
     """The limits of Laplace's method and of a few points."""
     n_parameters = problem.layout.n_inner
     if n_parameters > MOST_DIFFERENCED:

@@ -7,15 +7,15 @@ from typing import ClassVar
 
 import numpy as np
 
-from ordformula.design.parameters import Layout
+from ordformula.design.layout import Layout
 from ordformula.design.point import Point
 from ordformula.estimation.estimate import Estimate
 from ordformula.estimation.mixed import integral, limits
-from ordformula.estimation.mixed.batches import Batch, Conditional, make_batches
-from ordformula.estimation.mixed.climbing import CorrectingClimber
-from ordformula.estimation.mixed.finishing import finish
+from ordformula.estimation.mixed.batches import Conditional, GroupBatch, make_batches
+from ordformula.estimation.mixed.boundary import finish
 from ordformula.estimation.mixed.identification import check_identified
 from ordformula.estimation.mixed.modes import Mode, find_mode
+from ordformula.estimation.mixed.optimizer import QuadratureOptimizer
 from ordformula.estimation.mixed.structure import Structure, loading_at, structure_of
 from ordformula.estimation.problem import Problem
 from ordformula.models.base import LikelihoodModel
@@ -41,13 +41,13 @@ class Marginal:
     """
 
     model: LikelihoodModel
-    batches: list[Batch]
+    batches: list[GroupBatch]
     points: int
     cells: int
     is_refinable: bool
     exact: bool = False
 
-    climber: ClassVar = CorrectingClimber
+    optimizer: ClassVar = QuadratureOptimizer
 
     def evaluate(self, points: Sequence[Point], information: bool = True) -> list[Derivatives]:
         totals = None
@@ -72,7 +72,7 @@ class Marginal:
     def rebuilt(self, points: int, problem: Problem) -> "Marginal":
         return _marginal(problem, points)
 
-    def conditional(self, batch: Batch, point: Point) -> Conditional:
+    def conditional(self, batch: GroupBatch, point: Point) -> Conditional:
         entries = structure_of(point).entries
         layout = _with_entries(point.layout, len(entries[0]))
         return Conditional(batch, self.model, point, loading_at(point), entries, layout)
@@ -91,7 +91,7 @@ class Marginal:
         return surplus > 0
 
     def _integrate_all(
-        self, batch: Batch, points: Sequence[Point], information: bool
+        self, batch: GroupBatch, points: Sequence[Point], information: bool
     ) -> list[Derivatives] | None:
         first = self.conditional(batch, points[0])
         if (mode := find_mode(first)) is None:
@@ -140,7 +140,7 @@ class Marginal:
 def objective(problem: Problem) -> Marginal:
     """Refuse what cannot be fitted, and choose the points to begin with."""
     problem.require_rows("A random term")
-    structure = problem.basis.variation
+    structure = problem.basis.random_covariance
     assert isinstance(structure, Structure)
     points = limits.first_points(problem, structure)
     check_identified(problem, structure)
@@ -148,7 +148,7 @@ def objective(problem: Problem) -> Marginal:
 
 
 def _marginal(problem: Problem, points: int) -> Marginal:
-    structure, model = problem.basis.variation, problem.model
+    structure, model = problem.basis.random_covariance, problem.model
     assert isinstance(structure, Structure)
     assert isinstance(model, LikelihoodModel)
     cells, width = limits.cells_at_once(problem), structure.factors[0].width
@@ -184,8 +184,8 @@ def _in_parameters(point: Point, derivatives: Derivatives) -> Derivatives:
     matrix = np.vstack([matrix[fixed], slopes @ matrix[entries]])
     matrix = np.hstack([matrix[:, fixed], matrix[:, entries] @ slopes.T])
     steps = _STEP * np.eye(len(inner))
-    bends = [_jacobian(structure, inner + step) - _jacobian(structure, inner - step) for step in steps]
-    matrix[random, random] += np.diag(idle) - np.array(bends) @ by_entry / (2 * _STEP)
+    curvatures = [_jacobian(structure, inner + step) - _jacobian(structure, inner - step) for step in steps]
+    matrix[random, random] += np.diag(idle) - np.array(curvatures) @ by_entry / (2 * _STEP)
     return Derivatives(value, gradient, Bordered.from_dense(matrix))
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ordformula.estimation.mixed.batches import Conditional
-from ordformula.estimation.mixed.curvature import Curvature, factorise
+from ordformula.estimation.mixed.hessian import Hessian, factorise
 from ordformula.numerics.arrays import Floats
 
 _MOST_STEPS, _MOST_HALVINGS = 60, 20
@@ -23,21 +23,21 @@ class Mode:
     effects: Floats
     value: float
     slope: Floats
-    bend: Floats
-    curvature: Curvature
+    curvature: Floats
+    hessian: Hessian
 
 
 def find_mode(conditional: Conditional, start: Floats | None = None) -> Mode | None:
     """None if some row has no probability."""
     zeros = np.zeros(conditional.batch.pattern.size)
-    mode = _climb(conditional, conditional.in_location, zeros if start is None else start, _FAR_OUT)
+    mode = _newton(conditional, conditional.in_location, zeros if start is None else start, _FAR_OUT)
     if mode is None:  # a thin or bounded tail shows no way back, but the logistic's does
-        gentle = _climb(conditional, conditional.in_logistic_location, zeros, _IMPOSSIBLE)
-        mode = gentle and _climb(conditional, conditional.in_location, gentle.effects, _IMPOSSIBLE)
+        gentle = _newton(conditional, conditional.in_logistic_location, zeros, _IMPOSSIBLE)
+        mode = gentle and _newton(conditional, conditional.in_location, gentle.effects, _IMPOSSIBLE)
     return mode
 
 
-def _climb(
+def _newton(
     conditional: Conditional,
     rows_at: Callable[[Floats], tuple[Floats, Floats, Floats]],
     effects: Floats,
@@ -51,33 +51,33 @@ def _climb(
         total = np.bincount(pattern.blocks, value) if n_parts > 1 else value.sum()
         return total - 0.5 * np.square(effects).reshape(n_parts, -1).sum(axis=1)
 
-    value, slope, bend = rows_at(effects)
+    value, slope, curvature = rows_at(effects)
     if not (value / conditional.weight).min() > lowest_start:
         return None
-    heights, length, at_kink = by_part(value, effects), np.inf, np.zeros(n_parts, bool)
+    values, length, at_kink = by_part(value, effects), np.inf, np.zeros(n_parts, bool)
     for count in range(_MOST_STEPS + 1):
-        if not np.isfinite(heights.sum() + slope.sum() + bend.sum()):
+        if not np.isfinite(values.sum() + slope.sum() + curvature.sum()):
             return None
-        if (curved := factorise(pattern, loads, bend)) is None:
+        if (curved := factorise(pattern, loads, curvature)) is None:
             return None
-        bend, curvature = curved
+        curvature, hessian = curved
         if length < _LAST_STEP or count == _MOST_STEPS:
             break
-        step = curvature.solve(pattern.scatter(loads, slope) - effects).reshape(n_parts, -1)
+        step = hessian.solve(pattern.scatter(loads, slope) - effects).reshape(n_parts, -1)
         step[at_kink] = 0
         lengths = np.abs(step).max(axis=1)
         if (length := lengths.max()) < _LAST_STEP**2:
             break
         fractions = _LONGEST_STEP / np.maximum(lengths, _LONGEST_STEP)
-        lowest = heights - 1e-13 * np.abs(heights)
+        lowest = values - 1e-13 * np.abs(values)
         for _ in range(_MOST_HALVINGS):
             trial = effects + (fractions[:, None] * step).ravel()
-            value, slope, bend = rows_at(trial)
-            heights = by_part(value, trial)
-            fell = ~(heights >= lowest) & (fractions * lengths > _SURE_STEP)
+            value, slope, curvature = rows_at(trial)
+            values = by_part(value, trial)
+            fell = ~(values >= lowest) & (fractions * lengths > _SURE_STEP)
             if not fell.any():
                 break
             fractions[fell] /= 2
             at_kink |= fell & (fractions * lengths <= _SURE_STEP)
         effects = trial
-    return Mode(effects, float(heights.sum()), slope, bend, curvature)
+    return Mode(effects, float(values.sum()), slope, curvature, hessian)

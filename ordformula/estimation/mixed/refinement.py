@@ -8,9 +8,9 @@ import numpy as np
 from ordformula.estimation.crossing import Ordered, crosses
 from ordformula.estimation.mixed.limits import CHEAP_WORK, most_points
 from ordformula.estimation.mixed.structure import structure_of
-from ordformula.estimation.optimum import Optimum, maximise
+from ordformula.estimation.optimum import Optimum, maximize
 from ordformula.estimation.problem import Problem
-from ordformula.estimation.ridges import climb_jointly
+from ordformula.estimation.profile_steps import maximize_jointly
 from ordformula.numerics.arrays import Bools
 
 # What more points may change: the log-likelihood, and the estimates in standard errors.
@@ -31,7 +31,7 @@ def with_enough_points(optimum: Optimum, is_settled: bool = True) -> tuple[Optim
         # A peak in the shapes that a poor rule chose is sought again, with a good or the last cheap rule.
         is_last_cheap = finer.objective.work > _SEARCHABLE
         if must_search and (is_settled or is_last_cheap):
-            rival, must_search = maximise(optimum.problem), False
+            rival, must_search = maximize(optimum.problem), False
             if rival.value > optimum.value:
                 optimum, is_rough = rival, False
                 continue
@@ -42,7 +42,7 @@ def with_enough_points(optimum: Optimum, is_settled: bool = True) -> tuple[Optim
             optimum, is_rough = _refitted(optimum, finer, roughly=True), True
         elif is_rough:
             optimum, is_rough = _refitted(optimum, optimum.problem), False
-        elif not (optimum.ascent.converged or is_last_cheap):  # accurate, yet too uneven to climb
+        elif not (optimum.result.converged or is_last_cheap):  # accurate, yet too uneven to climb
             optimum = _refitted(optimum, finer)
         else:
             break
@@ -56,7 +56,7 @@ def is_runaway(optimum: Optimum) -> bool:
 
 def climbable(optimum: Optimum) -> Bools:
     """The estimated parameters, less the shapes at their limits and the effects that are infinite."""
-    free = optimum.estimated & optimum.coordinates.free
+    free = optimum.estimated & optimum.parameters.free
     return free & ~optimum.separation.pinned if optimum.separation else free
 
 
@@ -68,32 +68,32 @@ def _finer(optimum: Optimum) -> Problem:
 
 def _refitted(optimum: Optimum, problem: Problem, roughly: bool = False) -> Optimum:
     """Climb on from the same place. A fit afresh is needed only to keep thresholds in order."""
-    if not isinstance(optimum.climber.objective, Ordered):
-        climber, free = replace(optimum.climber, objective=problem.objective), climbable(optimum)
+    if not isinstance(optimum.optimizer.objective, Ordered):
+        optimizer, free = replace(optimum.optimizer, objective=problem.objective), climbable(optimum)
         if roughly:
-            ascent = climber.climb([optimum.x], free, _ROUGH_TOLERANCE, _ROUGH_STEPS)
+            result = optimizer.maximize([optimum.x], free, _ROUGH_TOLERANCE, _ROUGH_STEPS)
         elif problem.objective.work > CHEAP_WORK:
-            ascent = climber.climb([optimum.x], free, iterations=_COSTLY_STEPS)
+            result = optimizer.maximize([optimum.x], free, iterations=_COSTLY_STEPS)
         else:
-            ascent = climb_jointly(climber, [optimum.x], free)
-        if ascent and not crosses(problem, climber.coordinates, ascent):
-            return replace(optimum, problem=problem, climber=climber, ascent=ascent)
+            result = maximize_jointly(optimizer, [optimum.x], free)
+        if result and not crosses(problem, optimizer.parameters, result):
+            return replace(optimum, problem=problem, optimizer=optimizer, result=result)
     elif problem is optimum.problem:
         return optimum  # it was fitted in full
-    afresh = maximise(problem, optimum.coordinates.held, [(optimum.point, optimum.x)], search=False)
+    afresh = maximize(problem, optimum.parameters.held, [(optimum.point, optimum.x)], search=False)
     return replace(afresh, estimated=optimum.estimated)
 
 
 def _error(optimum: Optimum, finer: Problem) -> float:
     """How far a finer rule would move the fit, in tolerances."""
-    point, here = optimum.point, optimum.ascent
+    point, here = optimum.point, optimum.result
     there = finer.objective.evaluate([point], information=False)[0]
     if not there.is_finite():
         return np.inf
-    if isinstance(optimum.climber.objective, Ordered) or not here.converged:  # the gradient is not 0 here
+    if isinstance(optimum.optimizer.objective, Ordered) or not here.converged:  # the gradient is not 0 here
         own = optimum.problem.objective.evaluate([point], information=False)[0]
         there = replace(there, gradient=there.gradient - own.gradient)
     gradient = np.zeros(len(optimum.x))
-    gradient[: len(there.gradient)] = optimum.coordinates.pull(point, there).gradient
+    gradient[: len(there.gradient)] = optimum.parameters.chain_rule(point, there).gradient
     move = np.sqrt(abs(gradient[here.moving] @ here.factored.solve(gradient[here.moving])))
     return float(max(abs(there.value - here.value) / _VALUE_TOLERANCE, move / _MOVE_TOLERANCE))

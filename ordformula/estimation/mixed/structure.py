@@ -19,7 +19,7 @@ _START_FIRST, _START_OTHERS = 0.8, 0.4
 
 
 @dataclass(frozen=True, eq=False)
-class Factor:
+class GroupingFactor:
     """A grouping factor. Its `rows` among the stacked columns give each of its groups a block of effects."""
 
     source: RandomTerm
@@ -62,9 +62,11 @@ class Structure:
         return sorted(found.values(), key=lambda terms: -_width(terms) * len(terms[0].source.cells))
 
     @cached_property
-    def factors(self) -> list[Factor]:
+    def factors(self) -> list[GroupingFactor]:
         rows = _slices([_width(terms) for terms in self._by_factor])
-        return [Factor(terms[0].source, own) for terms, own in zip(self._by_factor, rows, strict=True)]
+        return [
+            GroupingFactor(terms[0].source, own) for terms, own in zip(self._by_factor, rows, strict=True)
+        ]
 
     @cached_property
     def rows(self) -> dict[Term, slice]:
@@ -146,7 +148,7 @@ class Structure:
 
 def structure_of(point: Point) -> Structure:
     """The form that this point's random parameters have."""
-    structure = point.basis.variation
+    structure = point.basis.random_covariance
     if not isinstance(structure, Structure):
         raise OrdformulaError("This fit has no random effects. Add a term such as (1 | g) to the formula.")
     return structure
@@ -156,7 +158,7 @@ def loading_at(point: Point) -> Floats:
     return structure_of(point).loading(point.inner[point.layout.random])
 
 
-def variation(dataset: Dataset, spec: Spec) -> Structure:
+def random_covariance(dataset: Dataset, spec: Spec) -> Structure:
     """Learn the random terms' columns from the rows."""
     count = sum(len(effect_names(term)) for term in spec.random)
     if count > MOST_EFFECTS:

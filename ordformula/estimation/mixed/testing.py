@@ -10,7 +10,7 @@ from ordformula.errors import OrdformulaError, listing
 from ordformula.estimation.build import build
 from ordformula.estimation.estimate import Estimate
 from ordformula.estimation.mixed.structure import structure_of
-from ordformula.estimation.optimum import maximise
+from ordformula.estimation.optimum import maximize
 
 
 def describe(estimate: Estimate) -> dict[str, str]:
@@ -43,7 +43,7 @@ def variance_test(estimate: Estimate) -> tuple[float, int, float]:
     plain = build(
         problem.dataset, replace(options, quadrature=None, fix=fix), replace(problem.spec, random=())
     )
-    statistic, df = max(0.0, 2 * (estimate.optimum.value - maximise(plain).value)), int(free.sum())
+    statistic, df = max(0.0, 2 * (estimate.optimum.value - maximize(plain).value)), int(free.sum())
     if not values[is_deviation].any() or statistic == 0:
         return 0.0, df, 1.0
     if (free & ~is_deviation).any():  # the weights depend on the design; these give the largest p-value

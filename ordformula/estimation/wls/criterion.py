@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 
 from ordformula.design.chain import Terms, accumulate, row_gradients
-from ordformula.design.coordinates import Coordinates
-from ordformula.design.parameters import Layout
+from ordformula.design.layout import Layout
+from ordformula.design.parameters import Parameters
 from ordformula.design.point import Cuts, Point
 from ordformula.design.rows import Rows
 from ordformula.estimation.estimate import Estimate
-from ordformula.estimation.objective import Climber
-from ordformula.estimation.optimum import cold_start
+from ordformula.estimation.objective import Optimizer
+from ordformula.estimation.optimum import default_start
 from ordformula.estimation.problem import Problem
 from ordformula.estimation.shape_search import not_identified
 from ordformula.estimation.subject_counts import subject_count_notes
@@ -105,19 +105,26 @@ class LeastSquares:
             *range_notes(self.populations, problem.model, fitted),
             *subject_count_notes(problem.dataset),
         )
-        return replace(estimate, spread=self._refined_covariance(estimate), notes=estimate.notes + notes)
+        return replace(
+            estimate, working_covariance=self._refined_covariance(estimate), notes=estimate.notes + notes
+        )
 
     def _refined_covariance(self, estimate: Estimate) -> Covariance:
         """Weights of very different sizes drown the small ones in X'WX, as when an effect rests on `add`.
 
         With the first covariance's root R for axes, (XR)'W(XR) is near the identity and loses nothing.
         """
-        layout, root, moving = estimate.problem.layout, estimate.spread.root, estimate.optimum.ascent.moving
+        layout, root, moving = (
+            estimate.problem.layout,
+            estimate.working_covariance.root,
+            estimate.optimum.result.moving,
+        )
         inflation = (
-            estimate.spread.diagonal()[moving] * estimate.optimum.ascent.factored.complement.diagonal()
+            estimate.working_covariance.diagonal()[moving]
+            * estimate.optimum.result.factored.complement.diagonal()
         )
         if moving[layout.scale.start :].any() or not (inflation > _ILL_CONDITIONED).any():
-            return estimate.spread
+            return estimate.working_covariance
         point, axes = estimate.point, estimate.inner_covariance.root[: layout.n_inner]
         cuts, (_, density) = point.cuts(self.rows), self.functions(point.distribution)
         by_axis = (cut_jacobian(layout, cuts, density) @ axes).T.reshape(-1, *density.shape)
@@ -131,18 +138,18 @@ class LeastSquares:
         the density, which moves with the shape.
         """
         problem = estimate.problem
-        coordinates = Coordinates(problem.layout, problem.basis, problem.options.family, problem.held)
-        shape, x = coordinates.outer[position], estimate.optimum.x.copy()
+        parameters = Parameters(problem.layout, problem.basis, problem.options.family, problem.held)
+        shape, x = parameters.outer[position], estimate.optimum.x.copy()
         start = shape.to_working(shape.start)
-        others = np.clip([start - 1, start, start + 1], *(bound[position] for bound in coordinates.bounds))
+        others = np.clip([start - 1, start, start + 1], *(bound[position] for bound in parameters.bounds))
         x[position] = others[np.abs(others - x[position]).argmax()]
         exact = replace(self, ratios=estimate.point.distribution.tails(fitted).lower)
         free = estimate.optimum.estimated & (np.arange(len(x)) != position)
-        ascent = Climber(exact, coordinates, problem.tolerance).climb(
-            [cold_start(problem, coordinates, x)], free
+        result = Optimizer(exact, parameters, problem.tolerance).maximize(
+            [default_start(problem, parameters, x)], free
         )
-        if ascent is not None and ascent.value > -_EXACT_FIT:
-            raise not_identified(coordinates, position)
+        if result is not None and result.value > -_EXACT_FIT:
+            raise not_identified(parameters, position)
 
 
 def cut_jacobian(layout: Layout, cuts: Cuts, factor: Floats, select: slice = slice(None)) -> Any:

@@ -129,7 +129,7 @@ def bootstrap(
                 replicates[number] = (
                     values[shown] if statistic is None else _like(centre, statistic(refitted))
                 )
-                status[number] = _SEPARATED if refitted.verdict.limits.any() else _OK
+                status[number] = _SEPARATED if refitted.diagnosis.limits.any() else _OK
             except OrdformulaError as error:
                 failures[str(error)] += 1
     if failures.total() == n:
@@ -187,7 +187,9 @@ def _refit(original: Problem, dataset: Dataset) -> tuple[Estimate, Floats]:
     _require_same_meaning(original, problem)
     result = estimate(problem)
     if not (
-        result.optimum.ascent.converged or result.verdict.limits.any() or result.optimum.touching is not None
+        result.optimum.result.converged
+        or result.diagnosis.limits.any()
+        or result.optimum.touching is not None
     ):
         raise OrdformulaError("The fit did not converge.")
     if present.all():

@@ -9,13 +9,13 @@ from scipy import linalg
 
 from ordformula.design.basis import NO_COLUMNS, Basis
 from ordformula.design.block import Block
-from ordformula.design.parameters import Layout
+from ordformula.design.layout import Layout
 from ordformula.design.point import Point
 from ordformula.design.rows import Chunk
 from ordformula.design.source import InMemory
 from ordformula.errors import OrdformulaError
 from ordformula.estimation.estimate import Estimate
-from ordformula.estimation.optimum import maximise
+from ordformula.estimation.optimum import maximize
 from ordformula.inference.checks.enlargement import chunks_of, outer_products
 from ordformula.models.base import Hazards, hazards
 from ordformula.models.cumulative import Cumulative
@@ -53,7 +53,7 @@ def _require_plain_cumulative(estimate: Estimate) -> None:
             f'is for the cumulative model, not "{problem.options.model}"',
         ),
         (problem.layout.scale_columns, "cannot allow for scale="),
-        (estimate.verdict.regular[problem.layout.shapes].any(), "cannot allow for an estimated shape"),
+        (estimate.diagnosis.regular[problem.layout.shapes].any(), "cannot allow for an estimated shape"),
     ):
         if applies:
             raise OrdformulaError(f"Brant's test {cause}. {_INSTEAD}")
@@ -77,7 +77,7 @@ def _fit(estimate: Estimate, chunks: list[Chunk], cut: int) -> Point:
     layout = Layout(
         1, lambda: [label], None, (), names, shape_names=whole.layout.shape_names, tridiagonal=True
     )
-    shapes = estimate.optimum.coordinates.outer_values(estimate.optimum.x)[len(point.powers) :]
+    shapes = estimate.optimum.parameters.outer_values(estimate.optimum.x)[len(point.powers) :]
     split = [replace(chunk, y=(chunk.y > cut).astype(np.int8)) for chunk in chunks]
     problem = replace(
         whole,
@@ -92,8 +92,8 @@ def _fit(estimate: Estimate, chunks: list[Chunk], cut: int) -> Point:
         hidden=np.zeros(layout.size, bool),
     )
     start = replace(point, layout=layout, inner=np.append(point.by_cut[cut + 1, 0], np.zeros(width)))
-    optimum = maximise(problem, near=[(start, np.zeros(layout.size))], search=False)
-    if optimum.separation is not None or not optimum.ascent.converged:
+    optimum = maximize(problem, near=[(start, np.zeros(layout.size))], search=False)
+    if optimum.separation is not None or not optimum.result.converged:
         cause = "is separated, so it has no finite effects" if optimum.separation else "did not converge"
         raise OrdformulaError(f"Brant's test cannot run: the binary fit at {label!r} {cause}. {_INSTEAD}")
     return optimum.point

@@ -12,12 +12,12 @@ from scipy import sparse
 
 from ordformula.design.block import Block
 from ordformula.design.chain import Terms, accumulate
-from ordformula.design.coordinates import OUTER_STEP, Coordinates
+from ordformula.design.parameters import OUTER_STEP, Parameters
 from ordformula.design.rows import Chunk
 from ordformula.design.source import InMemory
 from ordformula.estimation.estimate import Estimate
 from ordformula.estimation.objective import Likelihood, differentiate
-from ordformula.estimation.optimum import Optimum, maximise
+from ordformula.estimation.optimum import Optimum, maximize
 from ordformula.estimation.problem import Problem
 from ordformula.estimation.sandwich import row_scores
 from ordformula.inference.ratio import ratio_statistic
@@ -87,7 +87,7 @@ class Enlargement:
     """`added` gives the new parameters' positions, and `regular` marks the fit's own that move with them."""
 
     problem: Problem
-    coordinates: Coordinates
+    parameters: Parameters
     x: Floats
     added: Ints
     regular: Bools
@@ -119,13 +119,13 @@ class Enlargement:
             basis=replace(old.basis, **bases),
             source=InMemory(list(map(with_columns, chunks_of(old))), old.source.n_rows),
             pilot=None,
-            held={int(kept[at]): value for at, value in optimum.coordinates.held.items()},
+            held={int(kept[at]): value for at, value in optimum.parameters.held.items()},
             aliased=padded(old.aliased),
             hidden=padded(old.hidden),
         )
-        coordinates = Coordinates(layout, problem.basis, old.options.family, problem.held)
+        parameters = Parameters(layout, problem.basis, old.options.family, problem.held)
         return cls(
-            problem, coordinates, padded(optimum.x), added, padded(estimate.verdict.regular), optimum.value
+            problem, parameters, padded(optimum.x), added, padded(estimate.diagnosis.regular), optimum.value
         )
 
     def without(self, idle: Ints) -> "Enlargement":
@@ -138,7 +138,7 @@ class Enlargement:
 
     def score(self, expected: bool) -> Score:
         problem, regular, added = self.problem, self.regular, self.added
-        derivatives = differentiate(problem.objective, self.coordinates, regular, self.x)
+        derivatives = differentiate(problem.objective, self.parameters, regular, self.x)
         information = self._expected_information() if expected else derivatives.information
         assert information is not None
         moves = np.zeros((len(self.x), len(added)))
@@ -155,23 +155,23 @@ class Enlargement:
 
     def refit(self) -> tuple[float, Optimum]:
         """The likelihood-ratio statistic, and the maximum that gave it."""
-        optimum = maximise(self.problem, near=[(self.coordinates.point(self.x), self.x)], search=False)
+        optimum = maximize(self.problem, near=[(self.parameters.point(self.x), self.x)], search=False)
         return ratio_statistic(optimum.value, self.baseline), optimum
 
     def _expected_information(self) -> Bordered:
         """Made from first differences in powers and shapes: second ones would blur the rank."""
-        problem, coordinates = self.problem, self.coordinates
-        model, point = problem.objective.model, coordinates.point(self.x)
+        problem, parameters = self.problem, self.parameters
+        model, point = problem.objective.model, parameters.point(self.x)
         (inner,) = Likelihood(problem.source, model, expected=True).evaluate([point])
         assert inner.information is not None
-        information = coordinates.pull_matrix(point, inner.information)
+        information = parameters.chain_rule_matrix(point, inner.information)
         varied = np.flatnonzero(self.regular[problem.layout.n_inner :]).tolist()
-        count = len(coordinates.outer)
+        count = len(parameters.outer)
         cross, corner = np.zeros((problem.layout.n_inner, count)), np.zeros((count, count))
         for chunk in chunks_of(problem) if varied else ():
             cuts, slopes = point.cuts(chunk), []
             for outer in varied:
-                pair = coordinates.neighbours(self.x, problem.layout.n_inner + outer)
+                pair = parameters.neighbours(self.x, problem.layout.n_inner + outer)
                 above, below = (model.probabilities(one.cuts(chunk).z, one.distribution) for one in pair)
                 slopes.append((above - below) / (2 * OUTER_STEP))
             shares = model.probabilities(cuts.z, point.distribution)
@@ -180,14 +180,14 @@ class Enlargement:
             )
             corner[np.ix_(varied, varied)] += np.einsum("ajn,bjn->ab", scores, slopes)
             for outer, score in zip(varied, scores, strict=True):
-                terms = Terms(shares[0], model.pull(cuts.z, point.distribution, score), None)
+                terms = Terms(shares[0], model.probability_gradient(cuts.z, point.distribution, score), None)
                 sums = accumulate(problem.layout, cuts, terms, None)
-                cross[:, outer] += coordinates.pull(point, sums.derivatives(problem.layout)).gradient
+                cross[:, outer] += parameters.chain_rule(point, sums.derivatives(problem.layout)).gradient
         return information.extended(cross, corner)
 
     def _row_scores(self, chunk: Chunk, moves: Floats) -> Floats:
         """The slope of each row's log-likelihood along each move of x."""
-        coordinates, point = self.coordinates, self.coordinates.point(self.x)
-        neighbours = {at: coordinates.neighbours(self.x, at) for at in coordinates.outer if self.regular[at]}
+        parameters, point = self.parameters, self.parameters.point(self.x)
+        neighbours = {at: parameters.neighbours(self.x, at) for at in parameters.outer if self.regular[at]}
         scores = row_scores(self.problem.objective.model, point, neighbours, chunk)
-        return scores @ np.vstack([coordinates.inner_moves(point, moves), moves[point.layout.n_inner :]])
+        return scores @ np.vstack([parameters.inner_directions(point, moves), moves[point.layout.n_inner :]])

@@ -47,7 +47,7 @@ def _latent_share(estimate: Estimate) -> float:
     one_latent = problem.options.model == "cumulative" and not (
         layout.nominal_columns or layout.scale_columns
     )
-    if not one_latent or estimate.verdict.limits.any():
+    if not one_latent or estimate.diagnosis.limits.any():
         return math.nan
     total, first, second = problem.source.total(partial(_shift_moments, point))
     explained, rest = max(second / total - (first / total) ** 2, 0), _variance(point.distribution)

@@ -131,7 +131,7 @@ def _require_parallel_effects(estimate: Estimate, method: str) -> None:
             f'the likelihood ratio takes up to {_MOST_LEVELS_IN_ORDER} levels. Use method="score".',
         ),
         (
-            not estimate.verdict.converged,
+            not estimate.diagnosis.converged,
             "the fit is not a finite maximum, as its summary explains. Merge sparse levels or drop the term.",
         ),
         (
@@ -169,7 +169,7 @@ def _likelihood_ratio(tested: _Tested) -> Iterator[Result]:
             found[tuple(own)], optimum = tested.enlarged(tested.moves(own)).refit()
             if optimum.touching is not None:
                 touching.append(name)
-            elif optimum.ascent.decrement > 1e-4:
+            elif optimum.result.decrement > 1e-4:
                 found[tuple(own)] = math.nan
                 unsettled.append(name)
         yield found.get(tuple(own), 0.0), new.shape[1]

@@ -127,12 +127,12 @@ def plot_latent(estimate: Estimate, ax: Any, variable: Any = None, at: Any = Non
     grid = _grid(estimate, name, _values(estimate, name, at, _MOST_DENSITIES), given)
     cuts, latent = point.cuts(problem.design(problem.spec.new_rows(grid).table)), point.distribution
     centres = predict(estimate, grid, "latent").to_numpy(float)
-    if estimate.verdict.limits.any() or not (np.diff(cuts.z, axis=0) >= 0).all():
+    if estimate.diagnosis.limits.any() or not (np.diff(cuts.z, axis=0) >= 0).all():
         raise OrdformulaError(
             "The latent scale cannot be drawn: an estimate is not finite, or the thresholds cross at these "
             "values. See summary(), and use plot('probabilities')."
         )
-    spreads = np.full(len(grid), estimate.optimum.coordinates.growth(point))
+    spreads = np.full(len(grid), estimate.optimum.parameters.growth(point))
     spreads = spreads if cuts.precision is None else spreads / cuts.precision
     thresholds = centres + spreads * cuts.z
     # A heavy tail is cut off at a few interquartile ranges.

@@ -16,14 +16,14 @@ from ordformula.numerics.arrays import Bools, Floats
 from ordformula.numerics.rank import independent_columns, independent_in_gram, upper_factor
 
 # Shares of a column's sum of squares that the earlier columns leave.
-CROWDED = 1e-6
+NEARLY_COLLINEAR = 1e-6
 BELOW_GRAM = 1e-11  # a Gram matrix cannot tell less from nothing
 ALIASED = 1e-14
 
 BlockOf = Callable[[Chunk], Block]
 
 
-class Parting(NamedTuple):
+class Orthogonalization(NamedTuple):
     """The new columns are (old + shift) @ mix, where mix is upper triangular."""
 
     shift: Floats
@@ -46,37 +46,37 @@ class Parting(NamedTuple):
         borrowed = linalg.solve_triangular(self.mix[head, head].toarray(), self.mix[head, tail].toarray())
         return [parted(first, head), replace(parted(second, tail), borrowed=sparse.csr_array(borrowed))]
 
-    def after(self, first: "Parting | None") -> "Parting":
+    def after(self, first: "Orthogonalization | None") -> "Orthogonalization":
         if first is None:
             return self
         from scipy.sparse.linalg import spsolve_triangular
 
         shift = first.shift + spsolve_triangular(first.mix.T.tocsr(), self.shift)
-        return Parting(shift, first.mix @ self.mix)
+        return Orthogonalization(shift, first.mix @ self.mix)
 
     def draws_on(self, columns: Bools) -> bool:
         """Whether any of these columns is part of another."""
         return bool(sparse.triu(self.mix, 1).tocsr()[np.flatnonzero(columns)].count_nonzero())
 
 
-def parted_block(block_of: BlockOf, parting: Parting | None, chunk: Chunk) -> Block:
-    return block_of(chunk) if parting is None else parting.of_block(block_of(chunk))
+def orthogonal_block(block_of: BlockOf, orthogonalization: Orthogonalization | None, chunk: Chunk) -> Block:
+    return block_of(chunk) if orthogonalization is None else orthogonalization.of_block(block_of(chunk))
 
 
-def find_parting(
+def orthogonalize(
     source: Source, block_of: BlockOf, basis: ColumnBasis, used: Bools
-) -> tuple[Parting | None, Bools]:
+) -> tuple[Orthogonalization | None, Bools]:
     """How to part the used columns, if they need it, and which of them proved aliased."""
-    parting, aliased = _among_dense(source, block_of, basis, used)
+    orthogonalization, aliased = _among_dense(source, block_of, basis, used)
     if len(basis.dense) == len(used) or not used.any():
-        return parting, aliased
-    parting, also_aliased = _among_all(source, block_of, parting, used & ~aliased)
-    return parting, aliased | also_aliased
+        return orthogonalization, aliased
+    orthogonalization, also_aliased = _among_all(source, block_of, orthogonalization, used & ~aliased)
+    return orthogonalization, aliased | also_aliased
 
 
 def _among_dense(
     source: Source, block_of: BlockOf, basis: ColumnBasis, used: Bools
-) -> tuple[Parting | None, Bools]:
+) -> tuple[Orthogonalization | None, Bools]:
     """Make the dense columns orthogonal, by a QR decomposition: a Gram matrix has half their digits."""
     width, positions = len(used), basis.dense[used[basis.dense]]
     aliased = np.zeros(width, bool)
@@ -89,17 +89,17 @@ def _among_dense(
     keep = independent_columns(triangle, np.append(0, floors))
     aliased[positions] = ~keep[1:]
     kept, positions = upper_factor(triangle[:, keep]), positions[keep[1:]]
-    if (kept.diagonal() ** 2 >= CROWDED * (kept**2).sum(axis=0)).all():
+    if (kept.diagonal() ** 2 >= NEARLY_COLLINEAR * (kept**2).sum(axis=0)).all():
         return None, aliased
     shift, mix = np.zeros(width), sparse.eye_array(width, format="lil")
     shift[positions] = -kept[0, 1:] / kept[0, 0]
     mix[np.ix_(positions, positions)] = linalg.solve_triangular(kept[1:, 1:], np.eye(len(positions)))
-    return Parting(shift, mix.tocsr()), aliased
+    return Orthogonalization(shift, mix.tocsr()), aliased
 
 
 def _among_all(
-    source: Source, block_of: BlockOf, first: Parting | None, used: Bools
-) -> tuple[Parting | None, Bools]:
+    source: Source, block_of: BlockOf, first: Orthogonalization | None, used: Bools
+) -> tuple[Orthogonalization | None, Bools]:
     """Replace each crowded column by what earlier ones leave of it, which keeps sparse columns sparse.
 
     A level's slope in a timestamp, say, loses a multiple of that level's indicator. The remainder is formed
@@ -108,31 +108,31 @@ def _among_all(
     gram = source.total(partial(_gram, block_of, first))
     squares = gram.diagonal().copy()
     used = np.append(True, used) & (squares > 0)
-    clear, aliased = used.copy(), np.zeros(len(used), bool)
-    clear[used] = independent_in_gram(gram[np.ix_(used, used)], CROWDED)
-    if (clear == used).all():
+    independent, aliased = used.copy(), np.zeros(len(used), bool)
+    independent[used] = independent_in_gram(gram[np.ix_(used, used)], NEARLY_COLLINEAR)
+    if (independent == used).all():
         return first, aliased[1:]
-    shares = _regressions(gram, clear, used & ~clear)
+    shares = _regressions(gram, independent, used & ~independent)
 
-    def remainders(factors: Floats) -> Parting:
+    def remainders(factors: Floats) -> Orthogonalization:
         """Each column's remainder times its factor; where that is 0, the column itself."""
         change = (sparse.diags_array(factors + (factors == 0)) - shares @ sparse.diags_array(factors)).tocsr()
         change.eliminate_zeros()
         mix = change[1:, 1:]
-        return Parting(change[[0], 1:].toarray()[0] / mix.diagonal(), mix).after(first)
+        return Orthogonalization(change[[0], 1:].toarray()[0] / mix.diagonal(), mix).after(first)
 
     gram = source.total(partial(_gram, block_of, remainders(np.ones(len(used)))))
     sizes = np.maximum(gram.diagonal(), ALIASED / BELOW_GRAM * squares)
     aliased[used] = ~independent_in_gram(gram[np.ix_(used, used)], BELOW_GRAM, sizes[used])
-    changed = used & ~clear & ~aliased
+    changed = used & ~independent & ~aliased
     if not changed.any():
         return first, aliased[1:]
     return remainders(np.where(changed, np.sqrt(squares / gram.diagonal()), 0)), aliased[1:]
 
 
-def _regressions(gram: Floats, clear: Bools, crowded: Bools) -> sparse.csr_array:
+def _regressions(gram: Floats, independent: Bools, collinear: Bools) -> sparse.csr_array:
     """Each crowded column's coefficients on the earlier clear ones, less those too small to matter."""
-    rows, columns, lengths = np.flatnonzero(clear), np.flatnonzero(crowded), np.sqrt(gram.diagonal())
+    rows, columns, lengths = np.flatnonzero(independent), np.flatnonzero(collinear), np.sqrt(gram.diagonal())
     lower = linalg.cholesky(gram[np.ix_(rows, rows)], lower=True)
     explained = linalg.solve_triangular(lower, gram[np.ix_(rows, columns)], lower=True)
     explained[rows[:, None] > columns] = 0
@@ -146,5 +146,5 @@ def _triangle(block_of: BlockOf, used: Bools, chunk: Chunk) -> list[Floats]:
     return [upper_factor(np.vstack([np.ones(len(chunk)), block_of(chunk).dense[used]]).T)]
 
 
-def _gram(block_of: BlockOf, parting: Parting | None, chunk: Chunk) -> Floats:
-    return gram_with_intercept(len(chunk), parted_block(block_of, parting, chunk))
+def _gram(block_of: BlockOf, orthogonalization: Orthogonalization | None, chunk: Chunk) -> Floats:
+    return gram_with_intercept(len(chunk), orthogonal_block(block_of, orthogonalization, chunk))

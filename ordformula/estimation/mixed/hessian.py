@@ -31,13 +31,13 @@ class Dense:
         return self.solve(np.eye(self.pattern.size))
 
 
-Curvature = Dense | Elimination
+Hessian = Dense | Elimination
 
 
-def factorise(pattern: Pattern, loads: Floats, bend: Floats) -> tuple[Floats, Curvature] | None:
+def factorise(pattern: Pattern, loads: Floats, curvature: Floats) -> tuple[Floats, Hessian] | None:
     """With the rows' bends that it used: if together they bend the wrong way, those that do are left out."""
-    is_small = not pattern.is_block_diagonal and len(bend) * pattern.size**2 <= _MOST_DENSE_WORK
-    for weights in (bend, np.maximum(bend, 0)):
+    is_small = not pattern.is_block_diagonal and len(curvature) * pattern.size**2 <= _MOST_DENSE_WORK
+    for weights in (curvature, np.maximum(curvature, 0)):
         try:
             return weights, (Dense if is_small else Elimination)(pattern, loads, weights)
         except np.linalg.LinAlgError:

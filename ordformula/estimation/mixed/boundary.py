@@ -7,10 +7,10 @@ import numpy as np
 from ordformula.errors import Note, listing
 from ordformula.estimation.crossing import Ordered
 from ordformula.estimation.estimate import Estimate, conclude
-from ordformula.estimation.mixed.climbing import with_exact_information
 from ordformula.estimation.mixed.limits import FEWEST_FOR_INFORMATION
-from ordformula.estimation.mixed.peaks import highest_peak
+from ordformula.estimation.mixed.optimizer import with_exact_information
 from ordformula.estimation.mixed.refinement import is_runaway, with_enough_points
+from ordformula.estimation.mixed.starts import highest_peak
 from ordformula.estimation.mixed.structure import structure_of
 from ordformula.estimation.objective import differentiate
 from ordformula.estimation.optimum import Optimum
@@ -44,37 +44,37 @@ def _onto_edges(optimum: Optimum) -> tuple[Optimum, Bools]:
         positions, x = places + layout.random.start, optimum.x.copy()
         if not optimum.estimated[positions].all() or np.abs(x[positions] - values).max() > _NEAR_EDGE:
             continue
-        x[positions], free = values, optimum.ascent.moving.copy()
+        x[positions], free = values, optimum.result.moving.copy()
         free[positions] = False
-        there = optimum.climber.climb([x], free)
+        there = optimum.optimizer.maximize([x], free)
         if there and there.value > optimum.value - 1e-7 - 1e-13 * abs(there.value) - _barrier(optimum):
-            optimum = replace(optimum, ascent=replace(there, value=there.value + _barrier(optimum)))
+            optimum = replace(optimum, result=replace(there, value=there.value + _barrier(optimum)))
             on_edge[positions] = True
     return optimum, on_edge
 
 
 def _barrier(optimum: Optimum) -> float:
     """What keeping the thresholds in order takes from the climber's value."""
-    if not isinstance(optimum.climber.objective, Ordered):
+    if not isinstance(optimum.optimizer.objective, Ordered):
         return 0.0
-    return optimum.value - optimum.ascent.derivatives.value
+    return optimum.value - optimum.result.derivatives.value
 
 
 def _with_exact_errors(optimum: Optimum) -> Optimum:
-    ascent, objective = optimum.ascent, with_exact_information(optimum.climber.objective)
-    derivatives = differentiate(objective, optimum.coordinates, ascent.moving, ascent.x)
+    result, objective = optimum.result, with_exact_information(optimum.optimizer.objective)
+    derivatives = differentiate(objective, optimum.parameters, result.moving, result.x)
     if derivatives.information is None:
         return optimum
-    factored = Factored(derivatives.information.restricted(ascent.moving))
-    converged = ascent.converged and factored.definite
-    ascent = replace(ascent, derivatives=derivatives, factored=factored, converged=converged)
-    return replace(optimum, ascent=ascent)
+    factored = Factored(derivatives.information.restricted(result.moving))
+    converged = result.converged and factored.definite
+    result = replace(result, derivatives=derivatives, factored=factored, converged=converged)
+    return replace(optimum, result=result)
 
 
 def _marked(estimate: Estimate, on_edge: Bools, is_settled: bool) -> Estimate:
     """Mark and explain the parameters that have no ordinary estimate."""
-    random, verdict = estimate.problem.layout.random, estimate.verdict
-    on_bound = verdict.on_bound.copy()
+    random, diagnosis = estimate.problem.layout.random, estimate.diagnosis
+    on_bound = diagnosis.on_bound.copy()
     on_bound[random], notes = _boundaries(estimate, on_edge[random])
     runaway = is_runaway(estimate.optimum)
     points, note = estimate.problem.objective.points, None
@@ -89,19 +89,19 @@ def _marked(estimate: Estimate, on_edge: Bools, is_settled: bool) -> Estimate:
             "points, so the estimates are approximate. The variance is very large for groups of this size: "
             "simplify the random term, or use cluster= in its place."
         )
-    elif points == 1 and not estimate.optimum.ascent.converged:
+    elif points == 1 and not estimate.optimum.result.converged:
         note = (
             'Laplace\'s method can jump where the density has heavy tails or a kink. Try family="logistic", '
             "or, with one grouping factor, more points in quadrature=."
         )
     notes += [Note(note, is_warning=True)] if note else []
-    verdict = replace(
-        verdict,
-        converged=verdict.converged and not runaway,
+    diagnosis = replace(
+        diagnosis,
+        converged=diagnosis.converged and not runaway,
         on_bound=on_bound,
-        notes=(*verdict.notes, *notes),
+        notes=(*diagnosis.notes, *notes),
     )
-    return replace(estimate, verdict=verdict, notes=(*estimate.notes, *notes))
+    return replace(estimate, diagnosis=diagnosis, notes=(*estimate.notes, *notes))
 
 
 def _boundaries(estimate: Estimate, on_edge: Bools) -> tuple[Bools, list[Note]]:

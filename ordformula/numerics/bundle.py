@@ -11,15 +11,15 @@ import numpy as np
 
 from ordformula.numerics.arrays import Floats
 from ordformula.numerics.bordered import Factored
-from ordformula.numerics.newton import Ascent, Derivatives
+from ordformula.numerics.newton import Derivatives, Result
 
 _FINEST = 1e-8  # the smallest gain that the pieces can resolve
 _DISTRUST = 0.1  # of a piece, for each unit of its squared distance
 
 
-def ascend_over_kinks(
-    evaluate: Callable[[Floats], Derivatives], start: Ascent, tolerance: float, most_iterations: int
-) -> Ascent:
+def bundle_method(
+    evaluate: Callable[[Floats], Derivatives], start: Result, tolerance: float, most_iterations: int
+) -> Result:
     """Go on from where Newton's method stopped. The moving coordinates must have no bounds."""
     x, here, moving, tolerance = start.x, start.derivatives, start.moving, max(tolerance, _FINEST)
     pieces: list[tuple[Floats, Derivatives]] = []
@@ -30,12 +30,12 @@ def ascend_over_kinks(
         pieces = [(x, replace(here, information=None)), *(piece for piece in pieces if piece[0] is not x)]
         offsets = np.transpose([(x - at)[moving] for at, _ in pieces])
         gradients = np.transpose([piece.gradient[moving] for _, piece in pieces])
-        bends = information @ offsets
-        distances = (offsets * bends).sum(axis=0)
+        curvatures = information @ offsets
+        distances = (offsets * curvatures).sum(axis=0)
         heights = [piece.value for _, piece in pieces] + (gradients * offsets).sum(axis=0) - distances / 2
         errors = np.maximum(np.abs(heights - here.value), _DISTRUST * np.abs(distances))
-        steps = factored.solve(gradients - bends)
-        products = (gradients - bends).T @ steps
+        steps = factored.solve(gradients - curvatures)
+        products = (gradients - curvatures).T @ steps
         if not np.isfinite(products.sum() + errors.sum()):
             return start
         shares = _least_on_simplex(products, errors)
@@ -54,7 +54,7 @@ def ascend_over_kinks(
     converged = factored.definite and decrement < 100 * tolerance
     return replace(
         start, x=x, value=here.value, derivatives=here, factored=factored, decrement=decrement,
-        converged=converged, drifting=factored.weakest < 1e-9,
+        converged=converged, diverging=factored.smallest_pivot < 1e-9,
     )  # fmt: skip
 
 

@@ -6,10 +6,10 @@ from functools import partial
 from typing import Any
 
 from ordformula.estimation.crossing import Ordered
-from ordformula.estimation.objective import Climber, Likelihood, differentiate
+from ordformula.estimation.objective import Likelihood, Optimizer, differentiate
 from ordformula.numerics.arrays import Bools, Floats
 from ordformula.numerics.bordered import Bordered
-from ordformula.numerics.newton import INFEASIBLE, Ascent, Derivatives, ascend
+from ordformula.numerics.newton import INFEASIBLE, Derivatives, Result, newton
 
 _FIRST_STEPS, _STEPS_A_ROUND, _MOST_ROUNDS = 15, 8, 8
 _SPARE_TRIALS = 8  # in a round, for the steps that must be shortened
@@ -19,37 +19,37 @@ _STUCK = 1e-3  # a round's gain
 Evaluate = Callable[[Floats], Derivatives]
 
 
-class CorrectingClimber(Climber):
+class QuadratureOptimizer(Optimizer):
     """Climbs in short rounds while they gain. After the first, the exact information corrects the cheap."""
 
-    def climb(
+    def maximize(
         self, starts: Sequence[Floats], free: Bools, tolerance: float | None = None, iterations: int = 150
-    ) -> Ascent | None:
+    ) -> Result | None:
         marginal: Any = self.objective.objective if isinstance(self.objective, Ordered) else self.objective
         if isinstance(marginal, Likelihood):  # the fixed part, climbed for a start
-            return super().climb(starts, free, tolerance, iterations)
+            return super().maximize(starts, free, tolerance, iterations)
         enough = tolerance or max(self.tolerance, _FINEST)
-        cheap = partial(differentiate, self.objective, self.coordinates, free)
+        cheap = partial(differentiate, self.objective, self.parameters, free)
 
-        def one_round(evaluate: Evaluate, x: Floats, steps: int) -> Ascent | None:
+        def one_round(evaluate: Evaluate, x: Floats, steps: int) -> Result | None:
             rationed = _Rationed(evaluate, steps + _SPARE_TRIALS)
-            return ascend(rationed, x, free, self.coordinates.bounds, enough, steps)
+            return newton(rationed, x, free, self.parameters.bounds, enough, steps)
 
         firsts = (one_round(cheap, x, min(iterations, _FIRST_STEPS)) for x in starts)
-        ascent = next(filter(None, firsts), None)
+        result = next(filter(None, firsts), None)
         for _ in range(min(_MOST_ROUNDS, (iterations - _FIRST_STEPS) // _STEPS_A_ROUND)):
-            if ascent is None or ascent.converged or marginal.runs_away(self.coordinates.point(ascent.x)):
+            if result is None or result.converged or marginal.runs_away(self.parameters.point(result.x)):
                 break
             # Where points can still be added, they are the better remedy.
-            evaluate = cheap if marginal.is_refinable else self._corrected(cheap, ascent.x, free)
-            before, ascent = ascent, one_round(evaluate, ascent.x, _STEPS_A_ROUND) or ascent
-            if ascent.value < before.value + _STUCK:
+            evaluate = cheap if marginal.is_refinable else self._corrected(cheap, result.x, free)
+            before, result = result, one_round(evaluate, result.x, _STEPS_A_ROUND) or result
+            if result.value < before.value + _STUCK:
                 break
-        return ascent
+        return result
 
     def _corrected(self, cheap: Evaluate, at: Floats, free: Bools) -> Evaluate:
         """With what the information lacks at one place added everywhere."""
-        exact = differentiate(with_exact_information(self.objective), self.coordinates, free, at).information
+        exact = differentiate(with_exact_information(self.objective), self.parameters, free, at).information
         rough = cheap(at).information
         if exact is None or rough is None:
             return cheap

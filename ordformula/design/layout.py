@@ -1,0 +1,122 @@
+"""The order and names of the parameters."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import accumulate, pairwise
+
+import numpy as np
+
+from ordformula.errors import unknown
+from ordformula.numerics.arrays import Floats
+
+_BAND_FROM = 40  # thresholds; below this a dense matrix is quicker
+
+
+def threshold_structure(kind: str, n_cuts: int) -> Floats | None:
+    """The matrix that gives all thresholds from the leading ones, which are the parameters."""
+    if kind == "flexible" or n_cuts <= 2:
+        return None
+    steps = np.arange(n_cuts)
+    if kind == "equidistant":
+        return np.column_stack([1.0 - steps, steps])
+    n_free = n_cuts // 2 + 1
+    structure = np.eye(n_cuts, n_free)
+    twice_centre = structure[(n_cuts - 1) // 2] + structure[n_cuts // 2]
+    structure[n_free:] = twice_centre - structure[n_cuts - 1 - steps[n_free:]]
+    return structure
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Thresholds, nominal, location, scale and random parameters (the inner ones), then powers and shapes.
+
+    Nominal parameters run through the thresholds for one column, then for the next. In a `regression`
+    (multinomial, probability, mean) the thresholds are intercepts and every column is nominal.
+    """
+
+    n_cuts: int
+    cut_labels: Callable[[], Sequence[str]]  # late, because a continuous response has 100,000
+    structure: Floats | None = None
+    nominal_columns: tuple[str, ...] = ()
+    location_columns: tuple[str, ...] = ()
+    scale_columns: tuple[str, ...] = ()
+    random_names: tuple[str, ...] = ()
+    power_names: tuple[str, ...] = ()
+    shape_names: tuple[str, ...] = ()
+    regression: bool = False
+    tridiagonal: bool = False  # whether each row meets only two neighbouring thresholds
+
+    @cached_property
+    def n_thresholds(self) -> int:
+        return self.n_cuts if self.structure is None else self.structure.shape[1]
+
+    @cached_property
+    def banded(self) -> bool:
+        plain = self.structure is None and not self.nominal_columns
+        return self.tridiagonal and plain and self.n_cuts >= _BAND_FROM
+
+    @cached_property
+    def _slices(self) -> list[slice]:
+        others = (self.location_columns, self.scale_columns, self.random_names, self.power_names)
+        sizes = [self.n_thresholds, self.n_thresholds * len(self.nominal_columns), *map(len, others)]
+        return [slice(*ends) for ends in pairwise(accumulate([0, *sizes, len(self.shape_names)]))]
+
+    thresholds = property(lambda self: self._slices[0])
+    nominal = property(lambda self: self._slices[1])
+    location = property(lambda self: self._slices[2])
+    scale = property(lambda self: self._slices[3])
+    random = property(lambda self: self._slices[4])
+    powers = property(lambda self: self._slices[5])
+    shapes = property(lambda self: self._slices[6])
+
+    @cached_property
+    def n_inner(self) -> int:
+        return int(self.random.stop)
+
+    @cached_property
+    def size(self) -> int:
+        return int(self.shapes.stop)
+
+    @cached_property
+    def names(self) -> list[str]:
+        cuts = list(self.cut_labels()[: self.n_thresholds])
+        nominal = self.nominal_columns
+        if self.regression:
+            nominal = tuple("`Intercept`" if column == "Intercept" else column for column in nominal)
+            prefixes = [f"{cut}: " if cut else "" for cut in cuts]
+            cuts = [f"{prefix}Intercept" for prefix in prefixes]
+        else:
+            prefixes = [f"{cut}: " for cut in cuts] if self.nominal_columns else []
+        shapes = ["shape"] if len(self.shape_names) == 1 else [f"shape: {name}" for name in self.shape_names]
+        names = [
+            *cuts,
+            *(prefix + column for column in nominal for prefix in prefixes),
+            *self.location_columns,
+            *(f"scale: {column}" for column in self.scale_columns),
+            *self.random_names,
+            *(f"power: {name}" for name in self.power_names),
+            *shapes,
+        ]
+        return names if len(set(names)) == len(names) else _made_unique(names)
+
+    def position(self, name: str) -> int:
+        try:
+            return self.names.index(name)
+        except ValueError:
+            raise unknown("parameter", name, self.names[::-1]) from None
+
+    def positions(self, part: str, columns: Sequence[int]) -> list[int]:
+        """The parameters of some columns of the "location", "nominal" or "scale" block."""
+        start, each = getattr(self, part).start, self.n_thresholds if part == "nominal" else 1
+        return [start + column * each + cut for column in columns for cut in range(each)]
+
+
+def _made_unique(names: list[str]) -> list[str]:
+    """Quote a column that is called like another parameter (`shape`, say); the later name stands."""
+    seen: set[str] = set()
+    for position in reversed(range(len(names))):
+        while names[position] in seen:
+            names[position] = f"`{names[position]}`"
+        seen.add(names[position])
+    return names
