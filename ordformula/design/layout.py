@@ -11,6 +11,7 @@ from ordformula.errors import unknown
 from ordformula.numerics.arrays import Floats
 
 _BAND_FROM = 40  # thresholds; below this a dense matrix is quicker
+_CONTINUOUS_FROM = 40  # thresholds; so many are a nuisance, which is neither listed nor tested
 
 
 def threshold_structure(kind: str, n_cuts: int) -> Floats | None:
@@ -53,8 +54,17 @@ class Layout:
 
     @cached_property
     def banded(self) -> bool:
-        plain = self.structure is None and not self.nominal_columns
-        return self.tridiagonal and plain and self.n_cuts >= _BAND_FROM
+        """Whether the thresholds' information is stored as a tridiagonal band."""
+        return self._has_plain_thresholds and self.n_cuts >= _BAND_FROM
+
+    @property
+    def is_continuous(self) -> bool:
+        """Whether the response is treated as continuous."""
+        return self._has_plain_thresholds and self.n_cuts >= _CONTINUOUS_FROM
+
+    @property
+    def _has_plain_thresholds(self) -> bool:
+        return self.tridiagonal and self.structure is None and not self.nominal_columns
 
     @cached_property
     def _slices(self) -> list[slice]:

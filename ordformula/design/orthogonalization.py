@@ -107,8 +107,9 @@ def _among_all(
     """
     gram = source.total(partial(_gram, block_of, first))
     squares = gram.diagonal().copy()
-    used = np.append(True, used) & (squares > 0)
-    independent, aliased = used.copy(), np.zeros(len(used), bool)
+    aliased = np.append(False, used) & (squares == 0)
+    used = np.append(True, used) & ~aliased
+    independent = used.copy()
     independent[used] = independent_in_gram(gram[np.ix_(used, used)], NEARLY_COLLINEAR)
     if (independent == used).all():
         return first, aliased[1:]

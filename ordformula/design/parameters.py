@@ -1,11 +1,11 @@
-"""The solver's coordinates, and the maps from them to inner and to natural parameters.
+"""The parameters: their working coordinates x, and the maps from x to inner and to natural values.
 
-The solver works on a latent scale standardised for the shape. On the natural scale the thresholds can grow
-as 1 / shape, a curved ridge that defeats Newton's method.
+The optimizer works on a latent scale standardised for the shape. On the natural scale the thresholds can grow
+as 1 / shape, a curved ridge that defeats Newton's method. docs/mathematics.md derives the maps.
 """
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple, Self
@@ -14,20 +14,18 @@ import numpy as np
 from scipy.special import exprel
 
 from ordformula.design.basis import Basis
+from ordformula.design.differences import FIVE_POINTS, THREE_POINTS, Differences, with_outer_derivatives
 from ordformula.design.layout import Layout
 from ordformula.design.point import Point
 from ordformula.families.base import Distribution, LatentFamily
 from ordformula.families.shape import Shape
 from ordformula.numerics.arrays import Bools, Floats, Ints
 from ordformula.numerics.bordered import Bordered
-from ordformula.numerics.newton import Derivatives
-
-# Of central differences in a power or a shape, whose derivatives have no closed form.
-OUTER_STEP = 1e-3
+from ordformula.optimize.newton import Derivatives
 
 
 class _Power(Shape):
-    """A likelihood turns about three times as fast in a power as in a log shape."""
+    """Its working scale is stretched, since a likelihood changes faster in a power than in a log shape."""
 
     def to_working(self, value: float) -> float:
         return 3 * super().to_working(value)
@@ -50,22 +48,29 @@ class _Held(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Parameters:
-    """A vector x has an entry for every parameter. Those of `held` (natural values) are ignored."""
+    """A vector x has an entry for every parameter: the inner ones, then the outer (powers and shapes).
+
+    Attributes:
+        held: Natural values, by position. Their entries of x are ignored.
+        aliased: The parameters that others determine. Their entries of x stay at 0.
+    """
 
     layout: Layout
     basis: Basis
     family: LatentFamily
     held: Mapping[int, float]
+    aliased: Bools
     _distributions: dict[tuple[float, ...], Distribution] = field(default_factory=dict, init=False)
     _constraints: dict[tuple[float, ...], _Held] = field(default_factory=dict, init=False)
 
-    @classmethod
-    def holding(cls, layout: Layout, basis: Basis, family: LatentFamily, held: Mapping[int, float]) -> Self:
+    def holding(self, more: Mapping[int, float]) -> Self:
+        """With more natural values held."""
+        held, basis = {**self.held, **more}, self.basis
         if basis.random_covariance is not None:
-            random = range(layout.size)[layout.random]
+            random = range(self.layout.size)[self.layout.random]
             own = {position - random.start: value for position, value in held.items() if position in random}
             basis = replace(basis, random_covariance=basis.random_covariance.holding(own))
-        return cls(layout, basis, family, held)
+        return replace(self, basis=basis, held=held)
 
     @cached_property
     def outer(self) -> dict[int, Shape]:
@@ -78,6 +83,13 @@ class Parameters:
         free = np.ones(self.layout.size, bool)
         free[list(self.held)] = False
         return free
+
+    @property
+    def origin(self) -> Floats:
+        """The x with no effects, and with the powers and shapes at their starts."""
+        x = np.zeros(self.layout.size)
+        x[self.layout.n_inner :] = [shape.to_working(shape.start) for shape in self.outer.values()]
+        return x
 
     @cached_property
     def bounds(self) -> tuple[Floats, Floats]:
@@ -119,13 +131,16 @@ class Parameters:
             for at, shape in self.outer.items()
         )
 
-    def point(self, x: Floats) -> Point:
-        layout, values = self.layout, self.outer_values(x)
-        powers, shapes = values[: len(layout.power_names)], values[len(layout.power_names) :]
+    def distribution(self, x: Floats) -> Distribution:
+        shapes = self.outer_values(x)[len(self.layout.power_names) :]
         if shapes not in self._distributions:
             self._distributions[shapes] = self.family.at(*shapes)
-        distribution = self._distributions[shapes]
-        inner = x[: layout.n_inner] * self._units(distribution) + self._origin(distribution, powers)
+        return self._distributions[shapes]
+
+    def point(self, x: Floats) -> Point:
+        layout, distribution = self.layout, self.distribution(x)
+        powers = self.outer_values(x)[: len(layout.power_names)] if layout.power_names else ()
+        inner = x[: layout.n_inner] * self._units(distribution) + self._inner_origin(distribution, powers)
         if (held := self._held(powers)) is not None:
             inner[held.positions] = held.base if held.coupling is None else held.base + held.coupling @ inner
         return Point(layout, self.basis, inner, distribution, powers, not self.anchored)
@@ -140,9 +155,24 @@ class Parameters:
         if point.scale_centred == self.anchored:
             growth = np.exp(self._log_growth(inner[self.layout.scale]))
             inner[self.in_latent_units] *= growth if self.anchored else 1 / growth
-        inner -= self._origin(point.distribution, point.powers)
+        inner -= self._inner_origin(point.distribution, point.powers)
         x[: len(inner)] = inner / self._units(point.distribution)
         return x
+
+    def derivatives(
+        self, evaluate: Callable[[Sequence[Point]], list[Derivatives]], free: Bools, x: Floats
+    ) -> Derivatives:
+        """Derivatives in x: analytic in the inner entries, and by differences in the free outer ones."""
+
+        def in_x(places: list[Floats]) -> list[Derivatives] | None:
+            points = list(map(self.point, places))
+            results = evaluate(points)
+            is_feasible = all(-1e50 < one.value < np.inf for one in results)  # models floor log(0) at -1e100
+            return list(map(self.chain_rule, points, results)) if is_feasible else None
+
+        # A scale effect acts about 0 while a shape moves the median. Three points miss that curvature.
+        stencil = FIVE_POINTS if self.layout.scale_columns else THREE_POINTS
+        return with_outer_derivatives(in_x, x, [at for at in self.outer if free[at]], stencil)
 
     def chain_rule(self, point: Point, derivatives: Derivatives) -> Derivatives:
         """Derivatives in x's inner entries from those in the inner parameters."""
@@ -162,17 +192,19 @@ class Parameters:
         return pulled
 
     def inner_directions(self, point: Point, directions: Floats) -> Floats:
-        """Columns of moves in x as moves of the inner parameters, at fixed powers and shapes."""
+        """Directions in x, one a column, as those of the inner parameters at fixed powers and shapes."""
         inner = directions[: self.layout.n_inner] * self._units(point.distribution)[:, None]
         held = self._held(point.powers)
         if held is not None and held.coupling is not None:
             inner[held.positions] = held.coupling @ inner
         return inner
 
+    def differences(self, x: Floats, varied: Bools) -> Differences[Point]:
+        """The points from which to differentiate anything in the `varied` powers and shapes."""
+        return Differences.around(x, [at for at in self.outer if varied[at]], self.point)
+
     def neighbours(self, x: Floats, position: int) -> tuple[Point, Point]:
-        """The points a step above and below in one power or shape."""
-        step = OUTER_STEP * (np.arange(len(x)) == position)
-        return self.point(x + step), self.point(x - step)
+        return Differences.around(x, [position], self.point).pairs[position]
 
     def natural(self, x: Floats, point: Point | None = None) -> Floats:
         """The parameters as users know them."""
@@ -189,7 +221,7 @@ class Parameters:
 
     @np.errstate(all="ignore")
     def natural_directions(self, x: Floats, point: Point, directions: Floats) -> Floats:
-        """Columns of small moves in x as moves of the natural parameters."""
+        """The Jacobian of `natural` times some directions in x, one a column."""
         layout, inner = self.layout, self.inner_directions(point, directions)
         result = np.zeros(directions.shape)
         result[: layout.n_inner] = self._linear(inner, point.powers)
@@ -204,11 +236,9 @@ class Parameters:
             grown = np.flatnonzero(self.in_latent_units)
             result[grown] *= self.growth(point)
             result[grown] += np.outer(self.natural(x, point)[grown], self._log_growth(inner[layout.scale]))
-        for position in self.outer:
-            if directions[position].any():
-                step = OUTER_STEP * (np.arange(len(x)) == position)
-                slope = np.nan_to_num(self.natural(x + step) - self.natural(x - step)) / (2 * OUTER_STEP)
-                result += np.outer(slope, directions[position])
+        varied = [position for position in self.outer if directions[position].any()]
+        for position, slope in Differences.around(x, varied, self.natural).derivatives(np.asarray).items():
+            result += np.outer(np.nan_to_num(slope), directions[position])
         result[list(self.held)] = 0
         return result
 
@@ -220,7 +250,7 @@ class Parameters:
     def _log_growth(self, scale: Floats) -> Floats:
         return self.basis.scale.centre @ self.basis.scale.natural(scale)
 
-    def _origin(self, distribution: Distribution, powers: tuple[float, ...]) -> Floats:
+    def _inner_origin(self, distribution: Distribution, powers: tuple[float, ...]) -> Floats:
         """The inner parameters at x = 0: thresholds at the median, and effects that undo what is given.
 
         What makes up for an offset or a held threshold must not grow with the shape's spread, as x does.

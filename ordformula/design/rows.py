@@ -1,6 +1,6 @@
 """Rows of the design in the inner basis, and chunks of them with their responses."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from itertools import pairwise
@@ -13,6 +13,7 @@ from ordformula.design.basis import Basis
 from ordformula.design.block import Block
 from ordformula.design.columns import Columns
 from ordformula.numerics.arrays import Floats, Ints, compact
+from ordformula.numerics.matrices import stacked
 
 
 @dataclass(frozen=True)
@@ -58,6 +59,19 @@ class Chunk(Rows):
     cluster: Ints | None = None
     frequency: Floats | None = None
 
+    @classmethod
+    def joined(cls, chunks: Sequence["Chunk"]) -> "Chunk":
+        def join(*parts: Any) -> Any:
+            if isinstance(first := parts[0], tuple):
+                return tuple(map(join, *parts))
+            if isinstance(first, Block):
+                rest = None if first.sparse is None else stacked([part.sparse for part in parts])
+                return Block(np.hstack([part.dense for part in parts]), rest, first.positions)
+            return None if first is None else np.concatenate(parts)
+
+        whole = cls(*(join(*(getattr(chunk, field.name) for chunk in chunks)) for field in fields(cls)))
+        return whole.take(whole.y.argsort(kind="stable"))
+
     @cached_property
     def starts(self) -> Ints:
         """Where each run begins, and where the last ends."""
@@ -76,6 +90,16 @@ class Chunk(Rows):
     def runs(self) -> Iterator[tuple[int, slice]]:
         for level, ends in zip(self.run_levels.tolist(), pairwise(self.starts.tolist()), strict=True):
             yield level, slice(*ends)
+
+    @property
+    def weights(self) -> Floats:
+        """`weight`, or ones."""
+        return np.ones(len(self)) if self.weight is None else self.weight
+
+    def reweighted(self, weight: Floats) -> "Chunk":
+        """With other weights. The columns are shared, unless a weight of 0 removes a row."""
+        chunk = replace(self, weight=weight)
+        return chunk if weight.all() else chunk.take(np.flatnonzero(weight))
 
     def answering(self, level: int, weight: Floats) -> "Chunk":
         """These rows as if each had given this level."""

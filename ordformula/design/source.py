@@ -3,7 +3,7 @@
 import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import reduce
+from functools import partial, reduce
 from typing import Any, Protocol, TypeVar
 
 import numpy as np
@@ -69,3 +69,19 @@ class InMemory:
 
     def total(self, function: Callable[[Chunk], T]) -> T:
         return reduce(add, each(function, self.chunks))
+
+    def regrouped(self, size: int) -> "InMemory":
+        """With small chunks joined into ones of about `size` rows."""
+        step = max(1, size * len(self.chunks) // self.n_rows)
+        groups = (self.chunks[start : start + step] for start in range(0, len(self.chunks), step))
+        return InMemory(list(map(Chunk.joined, groups)), self.n_rows)
+
+
+def collect(source: Source, function: Callable[[Chunk], Chunk]) -> InMemory:
+    """What a function makes of each chunk, as a source in memory."""
+    chunks = source.total(partial(_unless_empty, function))
+    return InMemory(chunks, sum(map(len, chunks)))
+
+
+def _unless_empty(function: Callable[[Chunk], Chunk], chunk: Chunk) -> list[Chunk]:
+    return [made] if len(made := function(chunk)) else []

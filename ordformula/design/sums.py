@@ -9,7 +9,7 @@ from scipy import sparse
 from ordformula.design.layout import Layout
 from ordformula.numerics.arrays import Floats
 from ordformula.numerics.bordered import Bordered
-from ordformula.numerics.newton import Derivatives
+from ordformula.optimize.newton import Derivatives
 
 
 @dataclass

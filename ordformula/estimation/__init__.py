@@ -1,1 +1,1 @@
-"""Estimators: each ends in a frozen Estimate."""
+"""From the user's options to an estimator and a covariance, and from those to an estimate."""

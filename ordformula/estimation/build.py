@@ -1,25 +1,31 @@
-"""Builds a Problem from a dataset and the options."""
+"""Builds the design matrix and the parameters, and chooses the estimator and the covariance."""
 
 from dataclasses import dataclass, replace
-from typing import Any, Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from ordformula.covariance.base import CovarianceEstimator, ModelBased
 from ordformula.design import aliasing
 from ordformula.design.basis import NO_COLUMNS, Basis, ColumnBasis, RandomCovariance
 from ordformula.design.layout import Layout
 from ordformula.design.offset import with_offset_slopes
+from ordformula.design.parameters import Parameters
 from ordformula.design.rows import Encoded
 from ordformula.design.source import InMemory, Source, chunk_rows
 from ordformula.errors import Note, OrdformulaError, listing
 from ordformula.estimation.choices import choose_model, choose_scores, held_values, lay_out
 from ordformula.estimation.options import Options, check_combination
-from ordformula.estimation.problem import Problem, encode
+from ordformula.estimators.base import Estimator
+from ordformula.estimators.likelihood import MaximumLikelihood
+from ordformula.estimators.problem import Problem
+from ordformula.fitted.encoding import encode
 from ordformula.formula import Dataset, Observations, Spec
 from ordformula.models.base import Model
 from ordformula.numerics.arrays import Bools, Floats
+from ordformula.optimize.settings import SETTINGS
 
-_PILOT_STRIDE = 17  # prime, so that it falls in step with no design
+_MOST_EXPECTED_CELLS = 200_000_000
 _FEW_LEVELS = 12
 
 
@@ -60,21 +66,30 @@ class LocalSupply:
         # Neighbouring rows are quickest to gather; with many levels, a chunk should meet few thresholds.
         order = np.argsort(y) if len(self.counts) > _FEW_LEVELS else np.arange(len(y))
         source = InMemory.build(self.encoded, basis, order, y, self.weight, size, **self.rows.for_sandwich)
-        if layout.banded or len(y) < _PILOT_STRIDE * max(500, 8 * layout.size):
+        if layout.banded or len(y) < SETTINGS.subsample_stride * max(500, 8 * layout.size):
             return source, None
-        sample = order[::_PILOT_STRIDE]
+        sample = order[:: SETTINGS.subsample_stride]
         if np.bincount(y[sample], minlength=len(self.counts)).min() < 2:
             return source, None
         return source, InMemory.build(self.encoded, basis, sample, y, self.weight, size)
 
 
-def build(dataset: Dataset, options: Options, spec: Spec | None = None) -> Problem:
-    """`spec` may recode the dataset's own formulas."""
-    spec = spec or dataset.spec
+class Method(NamedTuple):
+    """How to fit a dataset. `scores` and `hidden` are as in a fitted model."""
+
+    estimator: Estimator
+    covariance: CovarianceEstimator
+    scores: Floats
+    hidden: Bools
+    notes: tuple[Note, ...]
+
+
+def build(dataset: Dataset, options: Options) -> Method:
+    spec = dataset.spec
     check_combination(options, dataset.request, spec)
     scores = choose_scores(options, spec.response)
     model = choose_model(options, spec, scores)
-    random_covariance, make_objective = _estimator(dataset, spec, options)
+    random_covariance = _random_covariance(dataset)
     layout = lay_out(options, spec, model, random_covariance)
     held, given = held_values(options, layout)
 
@@ -83,7 +98,7 @@ def build(dataset: Dataset, options: Options, spec: Spec | None = None) -> Probl
     )
     basis = _learn_basis(supply.encoded, spec, random_covariance)
     source, pilot = supply.sources(layout, basis)
-    aliased, hidden, notes = np.zeros(layout.size, bool), np.zeros(layout.size, bool), dataset.notes
+    aliased, hidden, notes = np.zeros(layout.size, bool), np.zeros(layout.size, bool), tuple[Note, ...]()
     if not any(aliasing.is_well_conditioned(rows, basis, layout, held) for rows in (pilot, source) if rows):
         _check_magnitudes(supply.encoded, layout)
         basis, aliased = aliasing.resolve(source, basis, layout, held)
@@ -99,23 +114,53 @@ def build(dataset: Dataset, options: Options, spec: Spec | None = None) -> Probl
         del source, pilot
         source, pilot = supply.sources(layout, basis)
     hidden[given] = True
-    return Problem(
-        dataset, spec, options, model, layout, basis, supply.rows, source, pilot,
-        supply.counts, supply.nobs, scores, held, aliased, hidden, notes, make_objective,
-    )  # fmt: skip
+    parameters = Parameters(layout, basis, options.family, {}, aliased).holding(held)
+    problem = Problem(model, parameters, source, supply.rows, supply.counts, supply.nobs, pilot)
+    return Method(
+        _estimator(problem, dataset, options, scores), _covariance(dataset, options), scores, hidden, notes
+    )
 
 
-def _estimator(dataset: Dataset, spec: Spec, options: Options) -> tuple[RandomCovariance | None, Any]:
-    """These are imported late: most fits need neither."""
-    if spec.random:
-        from ordformula.estimation import mixed
+# What most fits do not need is imported late.
 
-        return mixed.random_covariance(dataset, spec), mixed.objective
+
+def _random_covariance(dataset: Dataset) -> RandomCovariance | None:
+    if not dataset.spec.random:
+        return None
+    from ordformula.estimators.mixed.structure import learn_structure
+
+    return learn_structure(dataset.spec.random, dataset.rows.table)
+
+
+def _estimator(problem: Problem, dataset: Dataset, options: Options, scores: Floats) -> Estimator:
+    if dataset.spec.random:
+        from ordformula.estimators.mixed.estimator import MarginalLikelihood
+
+        return MarginalLikelihood.of(problem, dataset.spec, options.quadrature)
     if options.method == "wls":
-        from ordformula.estimation import wls
+        from ordformula.estimators.wls.estimator import WeightedLeastSquares
 
-        return None, wls.objective
-    return None, None
+        return WeightedLeastSquares.of(problem, dataset, float(options.add), scores)
+    uses_expected = options.information == "expected"
+    if uses_expected and problem.source.n_rows * problem.model.n_levels > _MOST_EXPECTED_CELLS:
+        raise OrdformulaError(
+            f'information="expected" sums over every level of {dataset.spec.response.name!r} for every '
+            f"row, and the limit is {_MOST_EXPECTED_CELLS:,} such cells. Use the observed information."
+        )
+    return MaximumLikelihood(problem, uses_expected)
+
+
+def _covariance(dataset: Dataset, options: Options) -> CovarianceEstimator:
+    """Weighted least squares allows for clusters in its weights, and so needs no sandwich."""
+    request = dataset.request
+    if options.method == "wls" or (request.cluster is None and request.sampling_weights is None):
+        return ModelBased()
+    from ordformula.covariance.sandwich import Sandwich
+    from ordformula.estimators.subject_counts import subject_count_notes
+
+    return Sandwich(
+        request.cluster is not None, dataset.spec.response.name, tuple(subject_count_notes(dataset))
+    )
 
 
 def _learn_basis(encoded: Encoded, spec: Spec, random_covariance: RandomCovariance | None) -> Basis:

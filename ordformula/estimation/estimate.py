@@ -1,181 +1,125 @@
-"""The frozen result of estimation, from which everything else is computed."""
+"""A fitted model together with its rows and its estimator, so that it can be refitted."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
-from ordformula.design.parameters import OUTER_STEP
+from ordformula.covariance.base import CovarianceEstimator
 from ordformula.design.point import Point
-from ordformula.errors import Note, OrdformulaError
-from ordformula.estimation.diagnosis import Diagnosis, diagnose
-from ordformula.estimation.objective import Likelihood, differentiate
-from ordformula.estimation.optimum import Optimum, maximize
-from ordformula.estimation.problem import Problem
-from ordformula.numerics.arrays import Bools, Floats
-from ordformula.numerics.bordered import Factored
-from ordformula.numerics.covariance import Covariance, TallRoot
-from ordformula.numerics.matrices import side_by_side
+from ordformula.design.source import Source
+from ordformula.errors import Note
+from ordformula.estimation.build import Method, build
+from ordformula.estimation.options import Options
+from ordformula.estimators.base import Estimator, Optimum
+from ordformula.estimators.diagnosis import diagnose
+from ordformula.fitted.capabilities import Capability
+from ordformula.fitted.model import FittedModel
+from ordformula.formula import Dataset, Observations
+from ordformula.numerics.arrays import Floats
 
-_MOST_EXPECTED_CELLS = 200_000_000
+_MOST_PREDICTED = 50  # held parameters; predicting the others' response to more costs more than it saves
 
 
 @dataclass(frozen=True, eq=False)
-class Estimate:
-    """Arrays have an entry for every parameter of the layout, hidden ones too.
-
-    Attributes:
-        working_covariance: The covariance of the solver's coordinates x.
-        residual_df: The denominator degrees of freedom of tests and intervals; inf for normal theory.
-    """
-
+class Estimate(FittedModel):
+    dataset: Dataset
+    options: Options
     optimum: Optimum
-    diagnosis: Diagnosis
-    working_covariance: Covariance
-    notes: tuple[Note, ...]
-    residual_df: float = np.inf
+    covariance_estimator: CovarianceEstimator
 
     @property
-    def problem(self) -> Problem:
-        return self.optimum.problem
+    def estimator(self) -> Estimator:
+        return self.optimum.estimator
 
     @property
-    def point(self) -> Point:
-        return self.optimum.point
+    def rows(self) -> Observations:
+        """The fitted observations, equal ones merged; only a sample, if the fit lacks `Capability.ROWS`."""
+        return self.estimator.problem.rows
 
     @property
-    def n_estimated(self) -> int:
-        return int(self.optimum.estimated.sum())
+    def source(self) -> Source:
+        return self.estimator.problem.source
 
-    @cached_property
-    @np.errstate(all="ignore")
-    def values(self) -> Floats:
-        """The natural parameters: infinite under separation, NaN where aliased or undetermined."""
-        values, limits = self.optimum.parameters.natural(self.optimum.x, self.point), self.diagnosis.limits
-        values = np.where(limits == 0, values, limits)
-        values[self.problem.aliased] = np.nan
-        return values
+    @property
+    def is_robust(self) -> bool:
+        return self.can(Capability.LIKELIHOOD) and not self.can(Capability.LIKELIHOOD_RATIO)
 
-    @cached_property
-    def has_error(self) -> Bools:
-        """The parameters whose rows of `covariance` mean something."""
-        return self.optimum.estimated & np.isfinite(self.values) & ~self.diagnosis.on_bound
+    @property
+    def is_distributed(self) -> bool:
+        return not self.can(Capability.ROWS)
 
-    @cached_property
-    @np.errstate(all="ignore")
-    def covariance(self) -> Covariance:
-        """Of the natural parameters."""
-        parameters = self.optimum.parameters
-        gain = self.point.distribution.spread * parameters.growth(self.point)
-        return self.working_covariance.mapped(
-            partial(parameters.natural_directions, self.optimum.x, self.point), gain
-        )
-
-    @cached_property
-    @np.errstate(all="ignore")
-    def errors(self) -> Floats:
-        return np.where(self.has_error, np.sqrt(self.covariance.diagonal()), np.nan)
-
-    @cached_property
-    def inner_covariance(self) -> Covariance:
-        """Of the inner parameters and the working powers and shapes: what `jacobian` multiplies."""
-        root, n_inner = self.working_covariance.root, self.problem.layout.n_inner
-        directions = np.vstack([self.optimum.parameters.inner_directions(self.point, root), root[n_inner:]])
-        return replace(self.working_covariance, given=directions, gain=self.point.distribution.spread)
-
-    def jacobian(self, quantity: Callable[[Point], Floats], inner: Any) -> Any:
-        """Complete a quantity's Jacobian in the inner parameters with its slopes in powers and shapes.
-
-        The delta method is then `inner_covariance.variances(jacobian)` or `inner_covariance.of(jacobian)`.
-        """
-        parameters = self.optimum.parameters
-        outer = np.zeros((inner.shape[0], len(parameters.outer)))
-        for column, position in enumerate(parameters.outer):
-            if self.diagnosis.regular[position]:
-                above, below = parameters.neighbours(self.optimum.x, position)
-                outer[:, column] = (quantity(above) - quantity(below)).ravel() / (2 * OUTER_STEP)
-        return side_by_side([inner, outer])
+    def require_rows(self, feature: str) -> None:
+        self.require(Capability.ROWS, feature)
 
     @np.errstate(all="ignore")
     def refit(
         self,
-        held: Mapping[int, float],
+        held: Mapping[int, float] | None = None,
+        *,
+        weights: Floats | None = None,
         near: Optimum | None = None,
+        search: bool = False,
         tolerance: float | None = None,
     ) -> Optimum:
-        """The maximum with more natural parameters held, started from `near` or from this estimate.
+        """Solve the same model again, on the design matrix that is already encoded.
 
-        No other peak is sought, and a shape at its limit stays there.
+        Args:
+            held: More natural values to hold.
+            weights: A new weight for each of `rows`.
+            near: An earlier refit to start from, in place of this fit.
+            search: Whether to seek the global maximum afresh. If not, a shape at its limit stays there.
+            tolerance: For the Newton decrement.
         """
-        optimum, origin = self.optimum, near or self.optimum
-        held = {**optimum.parameters.held, **held}
-        starts = [] if origin.separation else [(origin.point, origin.x)]
-        moved = [position for position in held if self.has_error[position]]
-        is_plain = (
-            self.working_covariance.band is None and self.diagnosis.converged and not self.problem.is_robust
+        estimator = self.estimator if weights is None else self.estimator.reweighted(weights)
+        if search:
+            return estimator.fit(held, tolerance=tolerance)
+        held = {**self.parameters.held, **(held or {})}
+        return estimator.fit(held, self._starts(held, near or self.optimum), False, tolerance)
+
+    def _starts(self, held: Mapping[int, float], origin: Optimum) -> list[tuple[Point, Floats]]:
+        """The origin; and before it the predictor of a continuation method, which saves a pass or two."""
+        if origin.separation:
+            return []
+        starts, moved = (
+            [(origin.point, origin.x)],
+            [position for position in held if self.has_error[position]],
         )
-        if starts and 0 < len(moved) <= 50 and is_plain:
-            # The other parameters' best linear reply to the change saves a pass or two.
+        is_inverse_hessian = self.working_covariance.band is None and not self.covariance_estimator.lacks
+        if 0 < len(moved) <= _MOST_PREDICTED and is_inverse_hessian and self.diagnosis.converged:
             change = np.array([held[at] for at in moved]) - origin.parameters.natural(origin.x)[moved]
-            x = (
-                origin.x
-                + self.working_covariance.root @ np.linalg.lstsq(self.covariance.root[moved], change)[0]
-            )
-            if np.abs(x - origin.x).max() < 2:
-                x = np.clip(x, *origin.parameters.bounds)
+            step = self.working_covariance.root @ np.linalg.lstsq(self.covariance.root[moved], change)[0]
+            if np.abs(step).max() < 2:
+                x = np.clip(origin.x + step, *origin.parameters.bounds)
                 starts.insert(0, (origin.parameters.point(x), x))
-        return maximize(self.problem, held, starts, search=False, tolerance=tolerance)
+        return starts
+
+    def update(self, dataset: Dataset | None = None, **options: Any) -> "Estimate":
+        """Another model: on another dataset, or with other options."""
+        return estimate(dataset or self.dataset, replace(self.options, **options))
 
 
 @np.errstate(all="ignore")
-def estimate(problem: Problem) -> Estimate:
-    result = conclude(maximize(problem))
-    finish = getattr(problem.objective, "finish", None)
-    return result if finish is None else finish(result)
+def estimate(dataset: Dataset, options: Options) -> Estimate:
+    method = build(dataset, options)
+    optimum = method.estimator.fit()
+    return conclude(dataset, options, method, optimum.estimator.refine(optimum))
 
 
-def conclude(optimum: Optimum) -> Estimate:
-    """Diagnose an optimum and give it a covariance."""
-    problem, diagnosis = optimum.problem, diagnose(optimum)
-    factored = _information(optimum, diagnosis.regular)
-    columns = partial(_root, factored, diagnosis.regular)
-    if factored.band is None:
-        working_covariance = Covariance(columns(slice(None)))
-    else:
-        root = TallRoot(columns, (problem.layout.size, len(factored.complement)))
-        working_covariance = Covariance(
-            root, factored.band, np.flatnonzero(diagnosis.regular)[: factored.n_band].astype(np.int32)
-        )
-    result = Estimate(optimum, diagnosis, working_covariance, problem.notes + diagnosis.notes)
-    if problem.is_robust:
-        from ordformula.estimation.sandwich import with_sandwich
-
-        return with_sandwich(result, factored)
-    return result
-
-
-def _root(factored: Factored, regular: Bools, columns: slice) -> Floats:
-    root = factored.root(columns)
-    if not regular.all():
-        root, rows = np.zeros((len(regular), root.shape[1])), root
-        root[regular] = rows
-    return root if factored.definite else root * np.nan
-
-
-def _information(optimum: Optimum, regular: Bools) -> Factored:
-    problem, result = optimum.problem, optimum.result
-    information = result.derivatives.information
-    if problem.options.information == "expected" and problem.likelihood is not None:
-        if problem.source.n_rows * problem.model.n_levels > _MOST_EXPECTED_CELLS:
-            raise OrdformulaError(
-                f'information="expected" sums over every level of {problem.spec.response.name!r} for every '
-                f"row, and the limit is {_MOST_EXPECTED_CELLS:,} such cells. Use the observed information."
-            )
-        expectation = Likelihood(problem.source, problem.likelihood.model, expected=True)
-        information = differentiate(expectation, optimum.parameters, regular, optimum.x).information
-    elif regular is result.moving:
-        return result.factored
-    assert information is not None
-    return Factored(information.restricted(regular))
+@np.errstate(all="ignore")
+def conclude(dataset: Dataset, options: Options, method: Method, optimum: Optimum) -> Estimate:
+    """Diagnose a solution and give it a covariance."""
+    problem, diagnosis = optimum.estimator.problem, optimum.estimator.review(optimum, diagnose(optimum))
+    variance = method.covariance.variance(optimum, diagnosis)
+    notes: tuple[Note, ...] = (*dataset.notes, *method.notes, *diagnosis.notes, *variance.notes)
+    lacks = {**method.covariance.lacks, **optimum.estimator.lacks}
+    if not problem.in_memory:
+        lacks[Capability.ROWS] = "needs the rows in memory. Fit on data.compute(), or on a sample."
+    return Estimate(
+        spec=dataset.spec, model=problem.model, scores=method.scores, parameters=optimum.parameters,
+        x=optimum.x, value=optimum.value, nobs=problem.nobs, counts=problem.counts,
+        estimated=optimum.estimated, hidden=method.hidden, diagnosis=diagnosis,
+        working_covariance=variance.covariance, residual_df=variance.df, notes=notes, lacks=lacks,
+        dataset=dataset, options=options, optimum=optimum, covariance_estimator=method.covariance,
+    )  # fmt: skip

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from ordformula.estimation.build import build
 from ordformula.estimation.estimate import Estimate, estimate
 from ordformula.estimation.options import Options
 from ordformula.formula import Request, read
@@ -15,7 +14,7 @@ from ordformula.formula import Request, read
 def run(request: Request, options: Options, data: Any) -> Estimate:
     request = replace(request, ordered=options.model not in ("multinomial", "probability"))
     if type(data).__module__.startswith("dask"):
-        from ordformula.estimation.distributed import build_distributed
+        from ordformula.estimation.distributed.reading import read_partitions
 
-        return estimate(build_distributed(request, options, data))
-    return estimate(build(read(request, data), options))
+        return estimate(read_partitions(request, data, needs_cells=options.method == "wls"), options)
+    return estimate(read(request, data), options)

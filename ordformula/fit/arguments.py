@@ -5,8 +5,8 @@ from typing import Any
 
 from ordformula import families
 from ordformula.errors import unknown
+from ordformula.estimation.estimate import Estimate
 from ordformula.estimation.options import Options
-from ordformula.estimation.problem import Problem
 from ordformula.formula import Request, parse, term_name, update_formula
 from ordformula.inference.ranges import random_positions
 
@@ -23,7 +23,7 @@ def divided(arguments: dict[str, Any], *others: str) -> tuple[dict[str, Any], di
     return of_options, {name: value for name, value in arguments.items() if name in _OF_REQUEST}
 
 
-def completed(problem: Problem, formula: str | None, changes: dict[str, Any]) -> dict[str, Any]:
+def completed(problem: Estimate, formula: str | None, changes: dict[str, Any]) -> dict[str, Any]:
     """The changes of `update`, with dots expanded, and with the settings that they leave idle cleared."""
     options, spec, changes = problem.options, problem.spec, dict(changes)
     changes["formula"] = spec.formula if formula is None else update_formula(spec.formula, formula)
@@ -46,7 +46,7 @@ def completed(problem: Problem, formula: str | None, changes: dict[str, Any]) ->
     return changes
 
 
-def _dropped_parameters(problem: Problem, changes: dict[str, Any]) -> list[int]:
+def _dropped_parameters(problem: Estimate, changes: dict[str, Any]) -> list[int]:
     """The positions of the parameters whose terms the new formulas lack."""
     spec, layout, dropped = problem.spec, problem.layout, []
     for (part, term), positions in problem.terms().items():

@@ -97,7 +97,7 @@ class Checking:
 
         def of_estimate(estimate: Estimate) -> Any:
             fit = type(self)(estimate)  # type: ignore[call-arg]
-            vars(fit).update(update=_refuse_update, _original_terms=self._estimate.problem.spec.random)
+            vars(fit).update(update=_refuse_update, _original_terms=self._estimate.spec.random)
             return statistic(fit)
 
         return bootstrap(self._estimate, n, seed, of_estimate)

@@ -50,7 +50,7 @@ class Fit(Results, Inference, Checking, Prediction, Grouped, Reporting):
         In a formula, also that of `scale=` or `nominal=`, a dot stands for what was there: `". ~ . - x"`.
         A term that is dropped takes its entries in `fix=` with it.
         """
-        problem, request = self._estimate.problem, self._estimate.problem.dataset.request
+        problem, request = self._estimate, self._estimate.dataset.request
         data = changes.pop("data", problem.dataset.data)
         of_options, of_request = divided(completed(problem, formula, changes), "data")
         context: Any = ChainMap(request.context, caller_names())  # type: ignore[arg-type]

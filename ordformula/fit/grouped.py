@@ -41,12 +41,12 @@ class Grouped:
             A row for each effect of each group, with the columns `group` (the grouping variable), `effect`
             (`Intercept` or a slope), `estimate` and `std_error`. The errors treat the parameters as known.
         """
-        from ordformula.estimation import mixed
+        from ordformula.estimators.mixed import effects as mixed
 
-        return mixed.effects_table(self._estimate)
+        return mixed.effects_table(self._estimate.optimum)
 
     def test_random(self) -> RandomTest:
         """Test the model against that without its random terms, allowing for the boundary at 0."""
-        from ordformula.estimation import mixed
+        from ordformula.inference.random_terms import variance_test
 
-        return RandomTest(*mixed.variance_test(self._estimate))
+        return RandomTest(*variance_test(self._estimate))

@@ -20,14 +20,14 @@ class Results:
     _estimate: Estimate
 
     def _series(self, values: Floats, name: str, part: slice = slice(None)) -> pd.Series:
-        problem = self._estimate.problem
+        problem = self._estimate
         index, shown = problem.index[part], ~problem.hidden[part]
         if shown.all():
             return pd.Series(values[part].copy(), index.view(), name=name, copy=False)
         return pd.Series(values[part][shown], index[shown], name=name)
 
     def _with_likelihood(self) -> Estimate:
-        if self._estimate.problem.options.method == "wls":
+        if self._estimate.options.method == "wls":
             raise OrdformulaError(
                 "Weighted least squares has no likelihood, so no loglik, AIC or BIC. Compare fits by gof() "
                 'or wald(), or use method="ml".'
@@ -48,7 +48,7 @@ class Results:
     @refusing_as_attribute()
     def vcov(self) -> pd.DataFrame:
         """The covariance matrix of `params`."""
-        estimate, problem = self._estimate, self._estimate.problem
+        estimate, problem = self._estimate, self._estimate
         shown = np.flatnonzero(~problem.hidden)
         if len(shown) > _MOST_IN_VCOV:
             raise OrdformulaError(
@@ -63,7 +63,7 @@ class Results:
     @property
     def coef(self) -> pd.Series:
         """The location effects. In a multinomial, probability or mean model, all the coefficients."""
-        layout = self._estimate.problem.layout
+        layout = self._estimate.layout
         return self._series(
             self._estimate.values, "estimate", slice(None) if layout.regression else layout.location
         )
@@ -71,7 +71,7 @@ class Results:
     @property
     def thresholds(self) -> pd.Series:
         """Every threshold, also those that an equidistant or symmetric structure implies."""
-        layout, values = self._estimate.problem.layout, self._estimate.values
+        layout, values = self._estimate.layout, self._estimate.values
         if layout.structure is None:
             return self._series(values, "estimate", slice(0) if layout.regression else layout.thresholds)
         return implied_thresholds(self._estimate, layout.structure)["estimate"]
@@ -79,7 +79,7 @@ class Results:
     @property
     def shape(self) -> Any:
         """The family's shape, estimated or given: None without one, and a Series if there are several."""
-        layout = self._estimate.problem.layout
+        layout = self._estimate.layout
         values = self._estimate.values[layout.shapes]
         if len(values) > 1:
             return pd.Series(values.copy(), list(layout.shape_names), name="shape")
@@ -89,7 +89,7 @@ class Results:
     @refusing_as_attribute()
     def loglik(self) -> float:
         """The sum of n log p, with no multinomial constant."""
-        return self._with_likelihood().optimum.value
+        return self._with_likelihood().value
 
     @property
     @refusing_as_attribute()
@@ -106,12 +106,12 @@ class Results:
     @property
     def nobs(self) -> int:
         """The number of observations used: the sum of the frequencies."""
-        return round(self._estimate.problem.nobs)
+        return round(self._estimate.nobs)
 
     @property
     def levels(self) -> list[Any]:
         """The response's levels, lowest first."""
-        return list(self._estimate.problem.spec.response.levels)
+        return list(self._estimate.spec.response.levels)
 
     @property
     def converged(self) -> bool:
@@ -121,9 +121,9 @@ class Results:
     @property
     def family(self) -> str:
         """The name of the latent distribution."""
-        return self._estimate.problem.options.family.name
+        return self._estimate.options.family.name
 
     @property
     def formula(self) -> str:
         """The formula, with any dot expanded."""
-        return self._estimate.problem.spec.formula
+        return self._estimate.spec.formula

@@ -11,10 +11,7 @@ from scipy.linalg import null_space
 
 from ordformula.document.frame import noted
 from ordformula.errors import OrdformulaError, choose, listing
-from ordformula.estimation.build import build
 from ordformula.estimation.estimate import Estimate
-from ordformula.estimation.estimate import estimate as make_estimate
-from ordformula.estimation.problem import Problem
 from ordformula.inference.ratio import (
     has_likelihood,
     ratio_p_value,
@@ -52,7 +49,7 @@ def term_tests(estimate: Estimate, type: Any, test: str | None) -> pd.DataFrame:
     if choose("test", test, ("lr", "wald")) == "lr":
         require_likelihood(estimate, "A likelihood-ratio test", 'Use test="wald".')
     dropper = _Dropper(_recoded(estimate, test) if type == 3 else estimate, test)
-    problem, rows = dropper.estimate.problem, {}
+    problem, rows = dropper.estimate, {}
     shown = [term for term, at in dropper.terms.items() if not (at and problem.hidden[at].all())]
     for term in progress(shown, "Testing terms"):
         others = _containing(problem, term) if type == 2 else []
@@ -77,7 +74,7 @@ def term_tests(estimate: Estimate, type: Any, test: str | None) -> pd.DataFrame:
     return noted(table)
 
 
-def _containing(problem: Problem, term: Term) -> list[Term]:
+def _containing(problem: Estimate, term: Term) -> list[Term]:
     """The interactions that contain a term. A nominal effect includes a location effect."""
     factors = getattr(problem.spec, term[0]).factors[term[1]]
     parts = ("scale",) if term[0] == "scale" else ("location", "nominal")
@@ -92,11 +89,11 @@ def _containing(problem: Problem, term: Term) -> list[Term]:
 
 def _recoded(estimate: Estimate, test: str) -> Estimate:
     """The same model with factors that sum to zero; itself where the coding changes no test."""
-    problem, terms = estimate.problem, estimate.problem.terms()
+    problem, terms = estimate, estimate.terms()
     marginal = [term for term in terms if _containing(problem, term)]
     parts = {other[0] for term in marginal for other in _containing(problem, term)}
     parts |= {"nominal"} & {part for part, _ in marginal}  # to match the location effects that it replaces
-    anchored = estimate.optimum.parameters.anchored
+    anchored = estimate.parameters.anchored
     if test == "wald" and problem.spec.scale and not anchored:
         parts.add("scale")  # its coding sets the unit of the other effects
     changes = sum_coded(problem.spec, parts, problem.rows.table)
@@ -113,7 +110,7 @@ def _recoded(estimate: Estimate, test: str) -> Estimate:
             "Type 3 recodes the factors, which would change what fix= or an offset means here. Use type=2, "
             "or write the factors as C(g, contr.sum)."
         )
-    return make_estimate(build(problem.dataset, problem.options, replace(problem.spec, **changes)))
+    return estimate.update(replace(estimate.dataset, spec=replace(estimate.spec, **changes)))
 
 
 class _Dropper:
@@ -124,7 +121,7 @@ class _Dropper:
     """
 
     def __init__(self, estimate: Estimate, test: str) -> None:
-        problem = estimate.problem
+        problem = estimate
         self.estimate, self.test, self.terms = estimate, test, problem.terms()
         self.losses = {frozenset[int](): _Loss(0.0, 0)}
         self.absent = {at for term in self.terms.values() if problem.aliased[term].all() for at in term}
@@ -133,7 +130,7 @@ class _Dropper:
 
     def loss(self, terms: Iterable[Term]) -> _Loss:
         dropped = frozenset(at for term in terms for at in self.terms[term])
-        dropped -= self.absent | self.estimate.problem.held.keys()
+        dropped -= self.absent | self.estimate.held.keys()
         if dropped not in self.losses:
             positions = np.array(sorted(dropped))
             order = sorted(self.moves, key=lambda at: at not in dropped)
@@ -147,19 +144,19 @@ class _Dropper:
         return self.losses[dropped]
 
     def _by_ratio(self, positions: Ints, revived: list[int]) -> _Loss:
-        estimate, problem = self.estimate, self.estimate.problem
+        estimate, problem = self.estimate, self.estimate
         aliased = problem.aliased.copy()
         aliased[revived] = False
         held = dict.fromkeys(positions[~aliased[positions]].tolist(), 0.0)
-        smaller = reduced(estimate, held, replace(problem, aliased=aliased) if revived else None)
-        lost = [
-            at for at in smaller.parameters.outer if estimate.optimum.estimated[at] > smaller.estimated[at]
-        ]
-        statistic = ratio_statistic(estimate.optimum.value, smaller.value)
+        own = estimate.estimator.problem
+        own = replace(own, parameters=replace(own.parameters, aliased=aliased))
+        smaller = reduced(estimate, held, replace(estimate.estimator, problem=own) if revived else None)
+        lost = [at for at in smaller.parameters.outer if estimate.estimated[at] > smaller.estimated[at]]
+        statistic = ratio_statistic(estimate.value, smaller.value)
         return _Loss(statistic, len(held) - len(revived) + len(lost), frozenset(problem.index[lost]))
 
     def _by_wald(self, positions: Ints, moves: Floats | None) -> _Loss:
-        estimate, problem = self.estimate, self.estimate.problem
+        estimate, problem = self.estimate, self.estimate
         kept = ~problem.aliased[positions]
         matrix = (
             None if moves is None else (null_space(moves.T).T * column_spreads(problem)[positions])[:, kept]
@@ -177,7 +174,7 @@ class _Dropper:
 
     def _powers_within(self, positions: Ints) -> list[int]:
         """The estimated powers all of whose columns are among the positions."""
-        problem, layout = self.estimate.problem, self.estimate.problem.layout
+        problem, layout = self.estimate, self.estimate.layout
         return [
             position
             for position, columns in enumerate(problem.basis.power_columns, layout.powers.start)

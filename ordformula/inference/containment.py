@@ -18,8 +18,8 @@ from ordformula.design.parameters import POWER, Parameters
 from ordformula.design.point import Point
 from ordformula.design.rows import Rows
 from ordformula.estimation.choices import MOST_UNBANDED_LEVELS
-from ordformula.estimation.problem import Problem
-from ordformula.estimation.starts import default_start
+from ordformula.estimation.estimate import Estimate
+from ordformula.estimators.optimizer import margins_start
 from ordformula.formula import Table
 from ordformula.inference.spans import solve_gram
 from ordformula.numerics.arrays import Floats, Ints
@@ -30,7 +30,7 @@ _USUAL_POWERS = (1.0, 0.0, 0.5, -1.0, -0.5, 1 / 3)
 _MOST_POWER_TRIALS = 200
 
 
-def contains(large: Problem, small: Problem, tables: tuple[Table, Table], same_link: bool) -> bool:
+def contains(large: Estimate, small: Estimate, tables: tuple[Table, Table], same_link: bool) -> bool:
     """`tables` hold the same rows, for the large and the small model.
 
     With `same_link`, equal cuts give equal probabilities. Without it the probabilities are compared, which
@@ -38,19 +38,17 @@ def contains(large: Problem, small: Problem, tables: tuple[Table, Table], same_l
     """
     if not same_link and (small.model.n_levels > MOST_UNBANDED_LEVELS or small.spec.random):
         return False
-    outer, inner = _coordinates(large), _coordinates(small)
-    point, rows = _arbitrary_point(small, inner), small.design(tables[1])
+    outer, inner = large.estimator.problem.parameters, small.estimator.problem.parameters
+    point, rows = _arbitrary_point(small, inner), small.design_rows(tables[1])
     chosen = _distinct_cuts(large, small) if same_link else np.arange(small.layout.n_cuts)
-    cuts, origin = point.cuts(rows, chosen), np.zeros(large.layout.size)
-    for position, shape in outer.outer.items():
-        origin[position] = shape.to_working(shape.start)
+    cuts, origin = point.cuts(rows, chosen), outer.origin
     z, spread = cuts.z, np.full(len(rows), inner.growth(point))
     if cuts.precision is not None:
         spread = spread / cuts.precision
     if not same_link:
         shares = small.model.probabilities(z, point.distribution)
         z = large.model.link(shares, outer.point(origin).distribution)
-    rows = large.design(tables[0])
+    rows = large.design_rows(tables[0])
     if not (np.isfinite(z).all() and _has_spread(large, outer, origin, rows, np.log(spread))):
         return False
     for powers in _powers(large, small, point):
@@ -60,18 +58,16 @@ def contains(large: Problem, small: Problem, tables: tuple[Table, Table], same_l
     return False
 
 
-def _coordinates(problem: Problem) -> Parameters:
-    return Parameters.holding(problem.layout, problem.basis, problem.options.family, problem.held)
-
-
-def _arbitrary_point(problem: Problem, parameters: Parameters) -> Point:
+def _arbitrary_point(problem: Estimate, parameters: Parameters) -> Point:
     size, rng = problem.layout.size, np.random.default_rng(0)
     n_columns = size - problem.layout.n_thresholds + 1
     jolt = rng.choice([-1, 1], size) * rng.uniform(0.2, 0.4, size) / np.sqrt(n_columns)
-    return parameters.point(default_start(problem, parameters) + jolt * ~problem.aliased)
+    return parameters.point(
+        margins_start(problem.estimator.problem, parameters.origin) + jolt * ~problem.aliased
+    )
 
 
-def _distinct_cuts(*problems: Problem) -> Ints:
+def _distinct_cuts(*problems: Estimate) -> Ints:
     """Cuts that no structure or held value sets apart are alike, so two stand for them all."""
     n_cuts = problems[0].layout.n_cuts
     if any(problem.layout.structure is not None for problem in problems):
@@ -80,7 +76,7 @@ def _distinct_cuts(*problems: Problem) -> Ints:
     return np.union1d(held, np.setdiff1d(np.arange(n_cuts), held)[:2]).astype(int)
 
 
-def _powers(large: Problem, small: Problem, point: Point) -> Iterator[tuple[float, ...]]:
+def _powers(large: Estimate, small: Estimate, point: Point) -> Iterator[tuple[float, ...]]:
     """The exponents at which power(x) might give the smaller model's terms."""
     written = [float(number) for number in re.findall(r"(?<![\w.])\d*\.?\d+", small.spec.formula)]
     guesses = dict.fromkeys([*_USUAL_POWERS, *written, *(-number for number in written)])
@@ -89,7 +85,7 @@ def _powers(large: Problem, small: Problem, point: Point) -> Iterator[tuple[floa
     return islice(product(*each), _MOST_POWER_TRIALS)
 
 
-def _has_spread(problem: Problem, parameters: Parameters, x: Floats, rows: Rows, wanted: Floats) -> bool:
+def _has_spread(problem: Estimate, parameters: Parameters, x: Floats, rows: Rows, wanted: Floats) -> bool:
     """Unless the latent scale has a unit of its own, the spreads need only be in proportion."""
     layout, cuts = problem.layout, parameters.point(x).cuts(rows, slice(1))
     free = np.append(not parameters.anchored, (parameters.free & ~problem.aliased)[layout.scale])
@@ -100,7 +96,7 @@ def _has_spread(problem: Problem, parameters: Parameters, x: Floats, rows: Rows,
 
 
 def _has_cuts(
-    problem: Problem, parameters: Parameters, point: Point, rows: Rows, chosen: Ints, wanted: Floats
+    problem: Estimate, parameters: Parameters, point: Point, rows: Rows, chosen: Ints, wanted: Floats
 ) -> bool:
     layout, n_thresholds = problem.layout, problem.layout.n_thresholds
     cuts = point.cuts(replace(rows, scale=None), chosen)

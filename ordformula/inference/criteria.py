@@ -6,8 +6,8 @@ from ordformula.estimation.estimate import Estimate
 
 
 def aic(estimate: Estimate) -> float:
-    return 2 * estimate.n_estimated - 2 * estimate.optimum.value
+    return 2 * estimate.n_estimated - 2 * estimate.value
 
 
 def bic(estimate: Estimate) -> float:
-    return math.log(estimate.problem.nobs) * estimate.n_estimated - 2 * estimate.optimum.value
+    return math.log(estimate.nobs) * estimate.n_estimated - 2 * estimate.value

@@ -9,7 +9,6 @@ import pandas as pd
 
 from ordformula.document.frame import NotedFrame
 from ordformula.errors import OrdformulaError
-from ordformula.estimation.build import build
 from ordformula.estimation.estimate import Estimate
 from ordformula.estimation.estimate import estimate as make_estimate
 from ordformula.estimation.options import LATENT, Options
@@ -33,8 +32,8 @@ def compare(request: Request, options: Options, data: Any, families: Any) -> pd.
     for family in progress(_chosen(families, options), "Fitting families"):
         own = replace(options, family=family, shape=options.shape if family.shapes else None)
         try:
-            fit = run(request, own, data) if dataset is None else make_estimate(build(dataset, own))
-            dataset, rows[family.name] = fit.problem.dataset, _row(fit)
+            fit = run(request, own, data) if dataset is None else make_estimate(dataset, own)
+            dataset, rows[family.name] = fit.dataset, _row(fit)
         except Exception as error:  # a plugin's family may raise anything
             cause = "" if isinstance(error, OrdformulaError) else f"{type(error).__name__}: "
             failures.append(
@@ -69,7 +68,7 @@ def _chosen(families: Any, options: Options) -> list[LatentFamily]:
 
 
 def _row(fit: Estimate) -> dict[str, Any]:
-    problem, layout = fit.problem, fit.problem.layout
+    problem, layout = fit, fit.layout
     shapes = fit.values[layout.shapes]
     row: dict[str, Any] = {"shape": shapes[0] if len(shapes) == 1 else math.nan}
     notes = [note.text for note in fit.notes if note.is_warning]
@@ -77,7 +76,7 @@ def _row(fit: Estimate) -> dict[str, Any]:
         values = (f"{name} = {value:.4g}" for name, value in zip(layout.shape_names, shapes, strict=True))
         notes.insert(0, f"Shapes: {', '.join(values)}.")
     if problem.options.method == "ml":
-        row |= {"loglik": fit.optimum.value, "aic": aic(fit)}
+        row |= {"loglik": fit.value, "aic": aic(fit)}
     if problem.is_robust:
         notes.append("The likelihood is a working one, so AIC is only a rough guide.")
     try:

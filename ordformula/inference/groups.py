@@ -12,7 +12,6 @@ from ordformula.document import Report, Section
 from ordformula.errors import OrdformulaError, unknown
 from ordformula.estimation.build import build
 from ordformula.estimation.estimate import Estimate
-from ordformula.estimation.problem import Problem
 from ordformula.formula import Table
 from ordformula.formula.factors import Factor
 from ordformula.inference.level_effects import LevelEffects
@@ -58,7 +57,7 @@ def merge_levels(estimate: Estimate, variable: str, alpha: float) -> Groups:
     """Join the two closest groups, by their Wald distance, until one is left."""
     if not (isinstance(alpha, Real) and 0 < alpha < 1):
         raise OrdformulaError(f"alpha= takes a significance level between 0 and 1, not {alpha!r}.")
-    problem = estimate.problem
+    problem = estimate
     factor, terms = _find_factor(problem, variable)
     variable, levels, table = factor.variables[0], factor.levels or (), problem.rows.table
     by_ratio = has_likelihood(estimate) and not problem.is_distributed
@@ -68,7 +67,9 @@ def merge_levels(estimate: Estimate, variable: str, alpha: float) -> Groups:
             f"An effect of {variable!r} has no finite estimate, so Wald tests cannot merge its levels. Merge "
             "the sparse ones yourself first."
         )
-    options = replace(problem.options, quadrature=problem.objective.points if problem.spec.random else None)
+    options = replace(
+        problem.options, quadrature=problem.estimator.marginal.points if problem.spec.random else None
+    )
     codes = factor.values(table)[0].astype(np.intp)
     examples = np.unique(codes, return_index=True)[1]
     effects = LevelEffects(estimate, _with_rows(table.take(0 * examples), variable, table, examples), terms)
@@ -76,10 +77,10 @@ def merge_levels(estimate: Estimate, variable: str, alpha: float) -> Groups:
     def refitted(leaders: Ints) -> tuple[float, int]:
         """The levels that lose their rows become aliased, which counts the degrees of freedom."""
         rows = replace(problem.rows, table=_with_rows(table, variable, table, examples[leaders[codes]]))
-        merged = build(replace(problem.dataset, rows=rows), options, problem.spec)
+        merged = build(replace(problem.dataset, rows=rows), options).estimator
         smaller = reduced(estimate, {}, merged)
         df = estimate.n_estimated - int(smaller.estimated.sum())
-        return ratio_statistic(estimate.optimum.value, smaller.value), df
+        return ratio_statistic(estimate.value, smaller.value), df
 
     def members(leaders: Ints, leader: int) -> list[Any]:
         return [levels[at] for at in np.flatnonzero(leaders == leader)]
@@ -113,10 +114,10 @@ def _with_rows(table: Table, variable: str, source: Table, positions: Ints) -> T
 
 
 def _estimated(estimate: Estimate, terms: dict[str, list[int]]) -> list[int]:
-    return [at for positions in terms.values() for at in positions if estimate.optimum.estimated[at]]
+    return [at for positions in terms.values() for at in positions if estimate.estimated[at]]
 
 
-def _find_factor(problem: Problem, variable: str) -> tuple[Factor, dict[str, list[int]]]:
+def _find_factor(problem: Estimate, variable: str) -> tuple[Factor, dict[str, list[int]]]:
     """The factor, and its parameters in each block. It may be named by its column or its term."""
     spec = problem.spec
     factors = [one for one in spec.all_factors() if one.levels is not None and len(one.variables) == 1]

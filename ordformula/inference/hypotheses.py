@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from ordformula.errors import OrdformulaError, unknown
-from ordformula.estimation.problem import Problem
+from ordformula.estimation.estimate import Estimate
 
 CONSTANT = -1
 # Coefficients by parameter position, with the constant term under CONSTANT.
@@ -16,11 +16,11 @@ _OPERAND_END = re.compile(r"(?<!\s)(?=\s*(?:[-+*/=),]|$))")
 _DEEPEST = 50
 
 
-def shown_names(problem: Problem) -> dict[str, int]:
+def shown_names(problem: Estimate) -> dict[str, int]:
     return {name: at for at, name in enumerate(problem.layout.names) if not problem.hidden[at]}
 
 
-def shown_position(problem: Problem, name: Any) -> int:
+def shown_position(problem: Estimate, name: Any) -> int:
     """The position of a parameter that users can see."""
     if isinstance(name, str) and name in problem.index:
         position = problem.index.get_loc(name)

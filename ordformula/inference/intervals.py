@@ -24,7 +24,7 @@ MOST_PROFILED_UNNAMED = 500
 @np.errstate(all="ignore")
 def wald_table(estimate: Estimate, level: float = 0.95) -> pd.DataFrame:
     """Every shown parameter. Shapes and standard deviations have no test of zero, which ends their range."""
-    problem, df = estimate.problem, estimate.residual_df
+    problem, df = estimate, estimate.residual_df
     columns = wald_columns(estimate.values, estimate.errors, critical_value(level, df), df)
     columns["conf_low"], columns["conf_high"] = _wald_limits(estimate, level).T
     for untested in (problem.layout.shapes, sd_positions(estimate)):
@@ -35,7 +35,7 @@ def wald_table(estimate: Estimate, level: float = 0.95) -> pd.DataFrame:
 @np.errstate(all="ignore")
 def implied_thresholds(estimate: Estimate, structure: Floats) -> pd.DataFrame:
     """Every threshold under an equidistant or symmetric structure, with its standard error."""
-    layout = estimate.problem.layout
+    layout = estimate.layout
     free, used = np.arange(layout.n_thresholds), structure != 0
     values = np.where(used, structure * estimate.values[free], 0).sum(axis=1)
     variances = np.einsum("ij,jk,ik->i", structure, estimate.covariance.block(free), structure)
@@ -59,11 +59,11 @@ def confint(
         for row, position in progress(enumerate(positions), "Profiling", len(positions)):
             if not (is_default and why_not_held(estimate, position)):
                 limits[row] = profile_limits(estimate, position, critical_value(level, np.inf))
-    return pd.DataFrame(limits, estimate.problem.index[positions], ["conf_low", "conf_high"])
+    return pd.DataFrame(limits, estimate.index[positions], ["conf_low", "conf_high"])
 
 
 def _positions(estimate: Estimate, names: Any, method: str) -> list[int]:
-    problem = estimate.problem
+    problem = estimate
     if names is not None:
         return [shown_position(problem, name) for name in as_list(names)]
     chosen = ~problem.hidden
@@ -80,7 +80,7 @@ def _positions(estimate: Estimate, names: Any, method: str) -> list[int]:
 
 def _wald_limits(estimate: Estimate, level: float) -> Floats:
     """A parameter with a bounded range gets its interval on the working scale, and so stays inside."""
-    layout, values, errors = estimate.problem.layout, estimate.values, estimate.errors
+    layout, values, errors = estimate.layout, estimate.values, estimate.errors
     sides = critical_value(level, estimate.residual_df) * np.array([-1, 1])
     limits = values[:, None] + errors[:, None] * sides
     for position in range(layout.random.start, layout.size):

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from ordformula.estimation.estimate import Estimate
+from ordformula.fitted.encoding import design_rows
 from ordformula.formula import Table
 from ordformula.numerics.arrays import Floats, Ints
 from ordformula.numerics.matrices import dense
@@ -17,10 +18,10 @@ class LevelEffects:
     """
 
     def __init__(self, estimate: Estimate, table: Table, terms: dict[str, list[int]]) -> None:
-        layout, basis, pieces = estimate.problem.layout, estimate.problem.basis, []
+        layout, basis, pieces = estimate.layout, estimate.basis, []
         # What location columns borrowed from nominal ones goes back to the nominal effects.
         unborrowed = replace(basis, location=replace(basis.location, borrowed=None))
-        rows = replace(estimate.problem, basis=unborrowed).design(table)
+        rows = design_rows(estimate.spec, estimate.model, unborrowed, table)
         both = np.column_stack([estimate.point.inner, estimate.inner_covariance.root[: layout.n_inner]])
         both[layout.nominal] += basis.lent(both[layout.location]).repeat(layout.n_thresholds, axis=0)
         for part in terms:

@@ -1,7 +1,6 @@
 """Likelihood-ratio tests between fits, once they are known to be nested and on the same rows."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
@@ -9,10 +8,7 @@ import pandas as pd
 
 from ordformula.document.frame import noted
 from ordformula.errors import OrdformulaError
-from ordformula.estimation.build import build
 from ordformula.estimation.estimate import Estimate
-from ordformula.estimation.estimate import estimate as make_estimate
-from ordformula.estimation.problem import Problem
 from ordformula.families import LatentFamily, get
 from ordformula.formula import Observations, RandomTerm, Table
 from ordformula.inference.containment import contains
@@ -39,7 +35,7 @@ def compare_nested(estimates: Sequence[Estimate]) -> pd.DataFrame:
         _test(small, large, f"Fits {one} and {other}") for (one, small), (other, large) in pairwise(ordered)
     ]
     rows = [
-        (_describe(fit.problem), fit.n_estimated, fit.optimum.value, aic(fit), *test)
+        (_describe(fit), fit.n_estimated, fit.value, aic(fit), *test)
         for (_, fit), test in zip(ordered, tests, strict=True)
     ]
     columns = ["model", "parameters", "loglik", "aic", "statistic", "df", "p_value", "note"]
@@ -47,7 +43,7 @@ def compare_nested(estimates: Sequence[Estimate]) -> pd.DataFrame:
     return noted(table)
 
 
-def _describe(problem: Problem) -> str:
+def _describe(problem: Estimate) -> str:
     options, request = problem.options, problem.dataset.request
     defaults = {"model": "cumulative", "thresholds": "flexible", "shape": None, "fix": None}
     parts = [problem.spec.formula, *([] if problem.model.regression else [options.family.name])]
@@ -59,20 +55,20 @@ def _describe(problem: Problem) -> str:
 
 
 def _test(small: Estimate, large: Estimate, pair: str) -> tuple[float, float, float, str]:
-    tables = _common_rows(large.problem, small.problem, pair)
+    tables = _common_rows(large, small, pair)
     limits = _family_limits(large, small)
-    same_link = limits is not None and large.problem.model == small.problem.model
+    same_link = limits is not None and large.model == small.model
     variances = _added_variances(large, small)
-    if variances is None or not contains(large.problem, small.problem, tables, same_link):
+    if variances is None or not contains(large, small, tables, same_link):
         raise OrdformulaError(
             f"{pair} are not nested: neither is the other with restrictions on its terms, thresholds, family "
             "or random effects. Compare their aic, or fit a model that contains both."
         )
-    notes, one, other = [], small.problem, large.problem
+    notes, one, other = [], small, large
     if one.spec.random and (points := _quadrature(other)) != _quadrature(one):
-        small = make_estimate(build(one.dataset, replace(one.options, quadrature=points), one.spec))
+        small = small.update(quadrature=points)
         notes.append("the smaller model was refitted with this fit's quadrature")
-    if large.optimum.value < small.optimum.value - _SHORTFALL:
+    if large.value < small.value - _SHORTFALL:
         raise OrdformulaError(
             f"{pair} are nested, but the larger has the lower likelihood, so it did not reach its maximum. "
             "See its summary(), and simplify it or hold its shape."
@@ -81,16 +77,16 @@ def _test(small: Estimate, large: Estimate, pair: str) -> tuple[float, float, fl
     on_boundary = max(variances, 0) + (limits if limits and same_link else 0)
     if on_boundary:
         notes.append("p allows for the boundary")
-    statistic = ratio_statistic(large.optimum.value, small.optimum.value)
+    statistic = ratio_statistic(large.value, small.value)
     return statistic, df, ratio_p_value(statistic, df, on_boundary), "; ".join(notes)
 
 
-def _quadrature(problem: Problem) -> int | None:
+def _quadrature(problem: Estimate) -> int | None:
     """Several random terms are fitted by Laplace's method, which is one point."""
     return 1 if len(problem.spec.random) > 1 else problem.options.quadrature
 
 
-def _common_rows(large: Problem, small: Problem, pair: str) -> tuple[Table, Table]:
+def _common_rows(large: Estimate, small: Estimate, pair: str) -> tuple[Table, Table]:
     """The same observations as a table for each model."""
     one, other, remedy = large.dataset.rows, small.dataset.rows, "Fit both to the same complete rows."
     if large.nobs != small.nobs:
@@ -138,16 +134,16 @@ def _forms(family: LatentFamily, shapes: Shapes, may_hold: bool) -> Iterator[tup
 def _family_limits(large: Estimate, small: Estimate) -> int | None:
     """How many shapes must go to a limit for the larger family to be the smaller; None if it cannot be."""
 
-    def forms(problem: Problem, may_hold: bool) -> Iterator[tuple[str, Shapes, Shapes]]:
+    def forms(problem: Estimate, may_hold: bool) -> Iterator[tuple[str, Shapes, Shapes]]:
         positions = range(problem.layout.shapes.start, problem.layout.size)
         return _forms(problem.options.family, {at: problem.held.get(at) for at in positions}, may_hold)
 
     # A limit may shift or stretch the latent scale, which only some models can take up.
-    parameters, layout = small.optimum.parameters, small.problem.layout
+    parameters, layout = small.parameters, small.layout
     adapts = parameters.free[layout.thresholds].all() and not (parameters.anchored or layout.scale_columns)
     # The last of the smaller family's forms is the plainest, and so shows a shape that is held at a limit.
-    for wanted, values, _ in reversed(list(forms(small.problem, False))):
-        for name, shapes, limits in forms(large.problem, True):
+    for wanted, values, _ in reversed(list(forms(small, False))):
+        for name, shapes, limits in forms(large, True):
             pairs = zip(shapes.values(), values.values(), strict=True)
             if name != wanted or any(given not in (None, value) for given, value in pairs):
                 continue
@@ -164,14 +160,14 @@ def _added_variances(large: Estimate, small: Estimate) -> int | None:
             (frozenset(term.variables), name) for name in [*term.slopes.names, *[""] * term.has_intercept]
         }
 
-    def held(problem: Problem) -> dict[str, float]:
+    def held(problem: Estimate) -> dict[str, float]:
         random = random_positions(problem)
         return {problem.layout.names[at]: value for at, value in problem.held.items() if at in random}
 
     def count(fit: Estimate) -> int:
-        return sum(fit.problem.held.get(at) != 0 for at in sd_positions(fit))
+        return sum(fit.held.get(at) != 0 for at in sd_positions(fit))
 
-    outer, inner = large.problem, small.problem
+    outer, inner = large, small
     if not all(any(effects(a) <= effects(b) for b in outer.spec.random) for a in inner.spec.random):
         return None
     values = {name: held(inner).get(name) for name in inner.layout.random_names}

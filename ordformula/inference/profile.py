@@ -50,9 +50,9 @@ class Profile(Report):
 @np.errstate(all="ignore")
 def profile(estimate: Estimate, name: str) -> Profile:
     require_likelihood(estimate, "A profile", 'Use confint(method="wald").')
-    position = shown_position(estimate.problem, name)
+    position = shown_position(estimate, name)
     value = float(estimate.values[position])
-    if not estimate.optimum.estimated[position] or math.isnan(value):
+    if not estimate.estimated[position] or math.isnan(value):
         raise OrdformulaError(
             f"{name!r} is held, aliased or undetermined, so it has no profile. Choose an estimated parameter."
         )
@@ -67,6 +67,6 @@ def profile(estimate: Estimate, name: str) -> Profile:
 
 def profile_limits(estimate: Estimate, position: int, root: float) -> tuple[float, float]:
     """Where the root of the deviance is `root`: NaN for a held or aliased parameter."""
-    if not estimate.optimum.estimated[position]:
+    if not estimate.estimated[position]:
         return math.nan, math.nan
     return ProfilePath(estimate, position).limits(root)

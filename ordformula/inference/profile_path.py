@@ -7,11 +7,9 @@ from functools import partial
 
 import numpy as np
 
-from ordformula.design.parameters import Parameters
 from ordformula.errors import OrdformulaError, warn
 from ordformula.estimation.estimate import Estimate
-from ordformula.estimation.multistart import is_concave
-from ordformula.estimation.optimum import Optimum, maximize
+from ordformula.estimators.base import Optimum
 from ordformula.inference.ranges import random_positions, range_of, sd_positions, working_error
 from ordformula.inference.special_cases import reaches_limit
 
@@ -26,11 +24,9 @@ _FEW_ROWS = 2_000  # with more, a second peak seldom comes within reach of the l
 
 def why_not_held(estimate: Estimate, position: int) -> OrdformulaError | None:
     """The refusal to hold this parameter too, which a correlation can meet when fix= holds others."""
-    problem = estimate.problem
+    problem = estimate
     try:
-        Parameters.holding(
-            problem.layout, problem.basis, problem.options.family, {**problem.held, position: 0.5}
-        )
+        problem.parameters.holding({position: 0.5})
     except OrdformulaError as error:
         return error
     return None
@@ -41,16 +37,18 @@ def _limits_to_keep(estimate: Estimate, position: int) -> tuple[dict[int, float]
 
     A shape stays if, short of its limit, this parameter would have another unit or origin.
     """
-    held = estimate.optimum.parameters.held
-    taken = held.keys() - {position, *estimate.problem.held}
+    held = estimate.parameters.held
+    taken = held.keys() - {position, *estimate.held}
     kept = {at: held[at] for at in taken if not reaches_limit(estimate, at, held[at], {position: 1.0})}
     return kept, len(kept) < len(taken)
 
 
 def _may_have_peaks(estimate: Estimate, held: set[int]) -> bool:
-    problem, optimum = estimate.problem, estimate.optimum
+    problem, optimum = estimate, estimate.optimum
     has_shapes = any(optimum.estimated[at] for at in optimum.parameters.outer.keys() - held)
-    return problem.source.n_rows <= _FEW_ROWS and (has_shapes or not is_concave(problem, estimate.point))
+    return problem.source.n_rows <= _FEW_ROWS and (
+        has_shapes or not estimate.estimator.objective.is_concave(estimate.point)
+    )
 
 
 class ProfilePath:
@@ -97,7 +95,7 @@ class ProfilePath:
         if place not in self.fits:
             self.fits[place] = self._best_fit(place)
         fit = self.fits[place]
-        return math.inf if fit is None else math.sqrt(max(2 * (self.estimate.optimum.value - fit.value), 0))
+        return math.inf if fit is None else math.sqrt(max(2 * (self.estimate.value - fit.value), 0))
 
     def _best_fit(self, place: float) -> Optimum | None:
         """Climb from the nearest fit, and search afresh too once another peak has been seen."""
@@ -106,14 +104,12 @@ class ProfilePath:
             fitted = [at for at in fitted if self.root(at) < _SUSPECT] or fitted
         near = self.fits[min(fitted, key=lambda at: abs(at - place))] if fitted else None
         # The solver adds the gain that it predicts, so the value is far better than this tolerance.
-        maximize = partial(
-            self.estimate.refit, near=near, tolerance=min(1e-3, 1e-8 * self.estimate.problem.nobs)
-        )
+        maximize = partial(self.estimate.refit, near=near, tolerance=min(1e-3, 1e-8 * self.estimate.nobs))
         fits = [self._attempt(maximize, place), self._attempt(self._search, place) if self.searches else None]
         return max(filter(None, fits), key=lambda fit: fit.value, default=None)
 
     def _search(self, held: dict[int, float]) -> Optimum:
-        return maximize(self.estimate.problem, held)
+        return self.estimate.refit(held, search=True)
 
     def _attempt(self, fit: Callable[[dict[int, float]], Optimum], place: float) -> Optimum | None:
         try:
@@ -137,7 +133,7 @@ class ProfilePath:
         if fit and self._stopped_by_shape(fit, place):
             return end
         if fit is None or jumps or (not fit.result.converged and fit.result.decrement > _CLOSE):
-            name = self.estimate.problem.layout.names[self.position]
+            name = self.estimate.layout.names[self.position]
             warn(
                 f"A profile limit of {name!r} is NaN: the fit with it held near {self.natural(place):.4g} "
                 'did not converge. Centre the predictors, hold the shape, or use method="wald".'
@@ -150,7 +146,7 @@ class ProfilePath:
         place, crosses = self._walk(side, target)
         if crosses and self.doubts and not self.searches:
             rival = self._attempt(self._search, place)
-            if rival and 2 * (self.estimate.optimum.value - rival.value) < (target - _CLOSE) ** 2:
+            if rival and 2 * (self.estimate.value - rival.value) < (target - _CLOSE) ** 2:
                 self.searches = True
                 self.fits = {at: fit for at, fit in self.fits.items() if at == self.origin} | {place: rival}
                 return self._walk(side, target)
@@ -195,13 +191,13 @@ class ProfilePath:
     def _can_vanish(self, target: float) -> bool:
         """Whether this is a correlation with an effect that may have no variance, so that any value fits."""
         estimate = self.estimate
-        if not (self.shape and self.position in random_positions(estimate.problem)):
+        if not (self.shape and self.position in random_positions(estimate)):
             return False
         for position in sd_positions(estimate):
-            if estimate.optimum.estimated[position]:
+            if estimate.estimated[position]:
                 fit = estimate.refit({position: 0.0})
                 is_void = math.isnan(fit.parameters.natural(fit.x)[self.position])
-                if is_void and 2 * (estimate.optimum.value - fit.value) < target**2:
+                if is_void and 2 * (estimate.value - fit.value) < target**2:
                     return True
         return False
 

@@ -3,29 +3,26 @@
 import math
 
 from ordformula.estimation.estimate import Estimate
-from ordformula.estimation.problem import Problem
 from ordformula.families.shape import Shape
 
 _SD = Shape("sd")
 _CORRELATION = Shape("correlation", start=0.0, bounds=(-0.999, 0.999), domain=(-1.0, 1.0))
 
 
-def random_positions(problem: Problem) -> range:
+def random_positions(problem: Estimate) -> range:
     """Of the standard deviations and correlations of random effects."""
     return range(problem.layout.size)[problem.layout.random]
 
 
 def sd_positions(estimate: Estimate) -> list[int]:
-    return [
-        at for at in random_positions(estimate.problem) if estimate.optimum.parameters.in_latent_units[at]
-    ]
+    return [at for at in random_positions(estimate) if estimate.parameters.in_latent_units[at]]
 
 
 def range_of(estimate: Estimate, position: int) -> Shape | None:
     """That of a standard deviation, correlation, power or shape; None for the others."""
-    if position in random_positions(estimate.problem):
+    if position in random_positions(estimate):
         return _SD if position in sd_positions(estimate) else _CORRELATION
-    return estimate.optimum.parameters.outer.get(position)
+    return estimate.parameters.outer.get(position)
 
 
 def working_error(shape: Shape, value: float, error: float) -> float:

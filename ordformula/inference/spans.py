@@ -6,7 +6,7 @@ import numpy as np
 from scipy import linalg
 
 from ordformula.design.aliasing import SHARED_SPANS, generic_powers, gram_of
-from ordformula.estimation.problem import Problem
+from ordformula.estimation.estimate import Estimate
 from ordformula.numerics.arrays import Floats
 
 
@@ -16,7 +16,7 @@ def solve_gram(matrix: Floats, right: Floats) -> Floats:
     return linalg.cho_solve(linalg.cho_factor(matrix + ridge, check_finite=False), right, check_finite=False)
 
 
-def column_spreads(problem: Problem) -> Floats:
+def column_spreads(problem: Estimate) -> Floats:
     """For each parameter, the size of its column, by which its units can be removed."""
     layout, basis, spreads = problem.layout, problem.basis, np.ones(problem.layout.size)
     spreads[layout.nominal] = np.repeat(basis.nominal.spread, layout.n_thresholds)
@@ -24,7 +24,7 @@ def column_spreads(problem: Problem) -> Floats:
     return spreads
 
 
-def idle_moves(problem: Problem) -> dict[int, Floats]:
+def idle_moves(problem: Estimate) -> dict[int, Floats]:
     """For each aliased parameter, a move of the effects, times `column_spreads`, that changes no fit."""
     layout, moves, spreads = problem.layout, {}, column_spreads(problem)
     powers = generic_powers(layout, problem.held)

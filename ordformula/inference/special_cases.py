@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from ordformula.estimation.estimate import Estimate
-from ordformula.estimation.shape_search import same_model
+from ordformula.estimators.shape_search import same_model
 from ordformula.families.shape import Shape
 from ordformula.inference.ratio import has_likelihood, ratio_p_value, ratio_statistic, reduced
 from ordformula.progress import progress
@@ -23,8 +23,8 @@ def reaches_limit(
     estimate: Estimate, position: int, end: float, also_held: Mapping[int, float] | None = None
 ) -> bool:
     """Whether the model tends to the limiting family's. Scale terms, offsets and fix= can prevent it."""
-    near = replace(estimate.optimum.parameters, held={**estimate.problem.held, **(also_held or {})})
-    side, x = near.outer[position].domain.index(end), estimate.optimum.x.copy()
+    near = replace(estimate.parameters, held={**estimate.held, **(also_held or {})})
+    side, x = near.outer[position].domain.index(end), estimate.x.copy()
     x[position] = near.outer[position].to_working(near.outer[position].bounds[side])
     return same_model(near, replace(near, held={**near.held, position: end}), x)
 
@@ -32,7 +32,7 @@ def reaches_limit(
 @np.errstate(all="ignore")
 def special_cases(estimate: Estimate) -> pd.DataFrame | None:
     """A likelihood-ratio test of each case, by name; None without an estimated shape or a likelihood."""
-    optimum, layout = estimate.optimum, estimate.problem.layout
+    optimum, layout = estimate.optimum, estimate.layout
     if not has_likelihood(estimate):
         return None
     cases = [

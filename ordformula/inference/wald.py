@@ -93,7 +93,7 @@ def chi_square(difference: Floats, root: Floats, residual_df: float) -> float:
 
 
 def _from_text(estimate: Estimate, texts: Any) -> tuple[Ints, Floats, Floats]:
-    names = shown_names(estimate.problem)
+    names = shown_names(estimate)
     forms = [form for text in texts for form in parse_hypothesis(text, names)]
     positions = sorted(set().union(*forms) - {CONSTANT})
     matrix = np.array([[form.get(at, 0.0) for at in (*positions, CONSTANT)] for form in forms])
@@ -101,7 +101,7 @@ def _from_text(estimate: Estimate, texts: Any) -> tuple[Ints, Floats, Floats]:
 
 
 def _from_matrix(estimate: Estimate, hypothesis: Any, value: Any) -> tuple[Ints, Floats, Floats]:
-    problem = estimate.problem
+    problem = estimate
     positions = np.flatnonzero(~problem.hidden)
     if isinstance(hypothesis, pd.Series):
         hypothesis = hypothesis.to_frame().T
@@ -127,7 +127,7 @@ def _on_estimated(
     estimate: Estimate, positions: Ints, matrix: Floats, target: Floats
 ) -> tuple[Ints, Floats, Floats]:
     """Move held parameters to the right side, and refuse others that have no standard error."""
-    problem, used = estimate.problem, matrix.any(axis=0)
+    problem, used = estimate, matrix.any(axis=0)
     held = used & np.isin(positions, list(problem.held))
     kept = used & ~held
     if (lacking := positions[kept & ~np.isfinite(estimate.errors[positions])]).size:

@@ -15,6 +15,7 @@ from ordformula.numerics.arrays import Floats, Ints
 class Adjacent(LikelihoodModel):
     name = "adjacent"
     equation = "P(Y = j | Y is j or j+1) = F({z})"
+    keeps_concavity = False
 
     def odds(self, shares: Floats) -> tuple[Floats, Floats]:
         return shares[:-1], shares[1:]

@@ -64,6 +64,9 @@ class Model(ABC):
 class LikelihoodModel(Model):
     """A model in which F(cut) = u / (u + v), for sums u and v of probabilities."""
 
+    # Whether a log-concave density makes the likelihood concave (Pratt 1981). The logistic always does.
+    keeps_concavity: ClassVar[bool] = True
+
     @abstractmethod
     def odds(self, shares: Floats) -> tuple[Floats, Floats]:
         """u and v for each cut."""

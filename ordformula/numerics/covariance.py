@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ordformula.numerics.arrays import Floats, Ints
-from ordformula.numerics.bordered import BandInverse, column_blocks
+from ordformula.numerics.arrays import Bools, Floats, Ints
+from ordformula.numerics.bordered import BandInverse, Factored, column_blocks
 
 
 class TallRoot(NamedTuple):
@@ -22,6 +22,14 @@ def _composed(function: Callable[[Floats], Floats], root: TallRoot, columns: sli
     return function(root.columns(columns))
 
 
+def _padded_root(factored: Factored, kept: Bools, columns: slice) -> Floats:
+    root = factored.root(columns)
+    if not kept.all():
+        root, rows = np.zeros((len(kept), root.shape[1])), root
+        root[kept] = rows
+    return root if factored.definite else root * np.nan
+
+
 @dataclass(frozen=True)
 class Covariance:
     """root root', plus gain^2 times the inverse of a band on the rows `band_rows`."""
@@ -30,6 +38,15 @@ class Covariance:
     band: BandInverse | None = None
     band_rows: Ints = field(default_factory=lambda: np.empty(0, int))
     gain: float = 1.0
+
+    @classmethod
+    def inverse_of(cls, factored: Factored, kept: Bools) -> "Covariance":
+        """Of a matrix of the `kept` rows; the others get zeros. NaN unless it is positive definite."""
+        columns = partial(_padded_root, factored, kept)
+        if factored.band is None:
+            return cls(columns(slice(None)))
+        band_rows = np.flatnonzero(kept)[: factored.n_band].astype(np.int32)
+        return cls(TallRoot(columns, (len(kept), len(factored.complement))), factored.band, band_rows)
 
     @cached_property
     def root(self) -> Floats:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ordformula.design.parameters import OUTER_STEP
+from ordformula.design.differences import OUTER_STEP
 from ordformula.errors import OrdformulaError
 from ordformula.estimation.estimate import Estimate
 from ordformula.formula import Table

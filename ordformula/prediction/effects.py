@@ -28,7 +28,7 @@ def effects(
     estimate: Estimate, variables: Any, by: Any, type: str | None, level: float, at: Any
 ) -> pd.DataFrame:
     """See `Fit.effects`."""
-    problem = estimate.problem
+    problem = estimate
     default = "mean" if problem.model.name == "mean" else "prob"
     kind = choose("type of effect", default if type is None else type, (*BY_LEVEL, "mean"))
     critical = critical_value(level, estimate.residual_df)

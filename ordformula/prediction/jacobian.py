@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ordformula.design.chain import row_gradients
-from ordformula.design.parameters import OUTER_STEP
+from ordformula.design.differences import OUTER_STEP
 from ordformula.design.point import Cuts, Point
 from ordformula.formula import Table
 from ordformula.numerics.arrays import Bools, Floats

@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from ordformula.design.basis import ColumnBasis
-from ordformula.design.parameters import OUTER_STEP
+from ordformula.design.differences import OUTER_STEP
 from ordformula.design.point import Point
 from ordformula.errors import OrdformulaError
 from ordformula.estimation.estimate import Estimate
@@ -45,14 +45,14 @@ class Latent:
                 f'model="{predictor.model.name}" has no latent scale. Ask for type="mean", or fit a '
                 "cumulative, adjacent or continuation model."
             )
-        point, parameters = estimate.point, estimate.optimum.parameters
+        point, parameters = estimate.point, estimate.parameters
         layout = point.layout
         location, nominal = (
             ColumnBasis(np.zeros(len(own.centre)), np.ones(len(own.centre)), own.dense)
             for own in (point.basis.location, point.basis.nominal)
         )
         plain = replace(point.basis, location=location, nominal=nominal, offset=0.0)
-        natural = parameters.natural(estimate.optimum.x, point)[: layout.n_inner]
+        natural = parameters.natural(estimate.x, point)[: layout.n_inner]
         root = estimate.covariance.root
         roots = [root[layout.location], root[layout.powers]]
         if predictor.mixing and predictor.mixing.mode_slopes:

@@ -95,7 +95,7 @@ class Means(Report):
 @np.errstate(all="ignore")
 def means(estimate: Estimate, variables: Any, type: str | None, weights: str, level: float, at: Any) -> Means:
     """See `Fit.means`."""
-    problem = estimate.problem
+    problem = estimate
     default = "mean" if problem.model.name == "mean" else "prob"
     kind = choose("type of mean", default if type is None else type, (*BY_LEVEL, "mean", "latent"))
     choose("value of weights=", weights, ("equal", "observed"))

@@ -51,14 +51,18 @@ class Mixing:
     def of(cls, estimate: Estimate, random: Any, with_errors: bool) -> "Mixing | None":
         """None where there is nothing to add to the fixed effects."""
         kind = choose("value of random=", random, KINDS)
-        if not estimate.problem.spec.random or kind == "typical":
+        if not estimate.spec.random or kind == "typical":
             return None
-        from ordformula.estimation import mixed
+        from ordformula.estimators.mixed import effects as mixed
 
         if kind == "population":
             return cls(estimate.point, None, None)
-        slopes = mixed.mode_slopes(estimate) if with_errors else None
-        return cls(estimate.point, mixed.conditional(estimate), slopes)
+        slopes = (
+            mixed.mode_slopes(estimate.optimum, np.abs(estimate.inner_covariance.root).sum(axis=1) != 0)
+            if with_errors
+            else None
+        )
+        return cls(estimate.point, mixed.conditional(estimate.optimum), slopes)
 
     def shifts(self, table: Table) -> Shifts:
         sd = self._sd(self.point, table)
@@ -82,14 +86,14 @@ class Mixing:
 
     def _sd(self, point: Point, table: Table) -> Floats:
         """Of the terms whose group is new."""
-        from ordformula.estimation import mixed
+        from ordformula.estimators.mixed import effects as mixed
 
         return mixed.shift_sd(point, table, new_groups_only=self.conditional is not None)
 
 
 def choose_random(estimate: Estimate, random: Any, columns: Any) -> str:
     """`random=` with its default, checked against the model and the names of the data's columns."""
-    terms = estimate.problem.spec.random
+    terms = estimate.spec.random
     has_groups = any(term.variables.keys() <= set(columns) for term in terms)
     if random is None:
         return "group" if has_groups else "population"

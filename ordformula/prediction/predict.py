@@ -43,7 +43,7 @@ def predict(
 ) -> Any:
     """See `Fit.predict`. A bootstrap's refit gives the random terms of the fit itself, if only as ()."""
     _check_arguments(type, interval, level, q, at)
-    problem = estimate.problem
+    problem = estimate
     data = problem.dataset.data if newdata is None else newdata
     is_lazy = library_of(data) in ("dask", "dask_expr")
     if is_lazy and newdata is None and original_terms is not None:

@@ -7,7 +7,7 @@ import numpy as np
 from ordformula.design.point import Cuts, Point
 from ordformula.design.rows import Rows
 from ordformula.estimation.estimate import Estimate
-from ordformula.estimation.problem import encode
+from ordformula.fitted.encoding import encode
 from ordformula.formula import Spec, Table
 from ordformula.models.base import Model
 from ordformula.numerics.arrays import Bools, Floats, Ints
@@ -43,7 +43,7 @@ class Predictor:
 
     @classmethod
     def of(cls, estimate: Estimate, random: str = "population", with_errors: bool = False) -> "Predictor":
-        problem, optimum = estimate.problem, estimate.optimum
+        problem, optimum = estimate, estimate.optimum
         neighbours = tuple(
             optimum.parameters.neighbours(optimum.x, position)
             if estimate.diagnosis.regular[position]

@@ -10,7 +10,6 @@ import pandas as pd
 
 from ordformula.errors import OrdformulaError, listing, unknown
 from ordformula.estimation.estimate import Estimate
-from ordformula.estimation.problem import Problem
 from ordformula.formula import Coded, Observations, Spec, Table
 from ordformula.formula.table import Column, recode
 from ordformula.numerics.arrays import Floats
@@ -31,7 +30,7 @@ def weights_of(rows: Observations) -> Floats:
 
 @dataclass(frozen=True, eq=False)
 class Sample:
-    problem: Problem
+    problem: Estimate
 
     @cached_property
     def table(self) -> Table:
@@ -150,7 +149,7 @@ def _partition_sums(spec: Spec, partition: Any, names: list[str]) -> Floats:
 
 def typical_rows(estimate: Estimate, varying: Mapping[str, Any]) -> pd.DataFrame:
     """All combinations of some predictors' values; the others are at their commonest level or mean."""
-    sample = Sample(estimate.problem)
+    sample = Sample(estimate)
     columns = {name: sample.given(name, varying[name]) for name in sample.check(list(varying))}
     for name in sample.table:
         if name not in columns:

@@ -37,9 +37,9 @@ class Support:
         unexplained, move = estimate.diagnosis.limits != 0, None
         if separation is not None:
             unexplained &= separation.limits == 0
-            moves = estimate.optimum.parameters.inner_directions(point, separation.directions)
+            moves = estimate.parameters.inner_directions(point, separation.directions)
             move = replace(point, inner=_general(moves / np.abs(moves).max(axis=0)))
-        powers = generic_powers(point.layout, estimate.problem.held)
+        powers = generic_powers(point.layout, estimate.held)
         is_flat = bool(unexplained[: point.layout.random.start].any())
         return cls(_relations(estimate, powers), point.basis, powers, move, is_flat)
 
@@ -58,9 +58,9 @@ def _general(columns: Floats) -> Floats:
 
 
 def _relations(estimate: Estimate, powers: tuple[float, ...]) -> dict[tuple[str, ...], Floats]:
-    problem = estimate.problem
+    problem = estimate
     relations: dict[tuple[str, ...], Floats] = {}
-    layout, estimated = problem.layout, estimate.optimum.estimated
+    layout, estimated = problem.layout, estimate.estimated
 
     def by_column(mask: Bools, parts: tuple[str, ...], intercept: bool) -> Bools:
         each = (mask[getattr(layout, p)][:: layout.n_thresholds if p == "nominal" else 1] for p in parts)
@@ -71,8 +71,6 @@ def _relations(estimate: Estimate, powers: tuple[float, ...]) -> dict[tuple[str,
         if aliased.any():
             kept = by_column(estimated, parts, "scale" in parts or bool(estimated[layout.thresholds].all()))
             gram = problem.source.total(partial(gram_of, parts, problem.basis, powers))
-            aliased |= kept & (gram.diagonal() == 0)  # a column of zeros
-            kept &= ~aliased
             relation = np.zeros(len(kept))
             relation[aliased] = _general(np.eye(aliased.sum()))
             relation[kept] = -np.linalg.solve(gram[np.ix_(kept, kept)], gram[kept] @ relation)

@@ -15,7 +15,7 @@ _MOST_EFFECTS = 10
 
 def brief(estimate: Estimate) -> Summary:
     """It holds only what is already computed."""
-    problem = estimate.problem
+    problem = estimate
     facts = description.formulas(problem)
     if not problem.layout.regression:
         facts["Family"] = description.family(estimate)

@@ -6,7 +6,6 @@ import numpy as np
 
 from ordformula.document import Section
 from ordformula.estimation.estimate import Estimate
-from ordformula.estimation.problem import Problem
 from ordformula.inference.criteria import aic, bic
 
 MOST_LEVELS_SHOWN = 20
@@ -26,23 +25,23 @@ def counted(number: float, noun: str) -> str:
     return f"{number:,.0f} {noun}{'' if number == 1 else 's'}"
 
 
-def title(problem: Problem) -> str:
+def title(problem: Estimate) -> str:
     return f"{_MODELS[problem.options.model]}, fitted by {_METHODS[problem.options.method]}"
 
 
-def formulas(problem: Problem) -> dict[str, str]:
+def formulas(problem: Estimate) -> dict[str, str]:
     spec = problem.spec
     parts = {"Nominal": spec.nominal, "Scale": spec.scale}
     return {"Formula": spec.formula} | {label: part.formula for label, part in parts.items() if part}
 
 
-def reference_level(problem: Problem) -> str | None:
+def reference_level(problem: Estimate) -> str | None:
     """The level that a multinomial model compares the others with."""
     at = getattr(problem.model, "reference", None)
     return None if at is None else problem.spec.response.labels[at]
 
 
-def equation(problem: Problem) -> str:
+def equation(problem: Estimate) -> str:
     layout, spec, model = problem.layout, problem.spec, problem.model
     if layout.regression:
         z = "x'beta" if model.name == "mean" else "x'beta_j"
@@ -60,7 +59,7 @@ def equation(problem: Problem) -> str:
 
 def family(estimate: Estimate) -> str:
     """The family's name, with its shapes."""
-    problem = estimate.problem
+    problem = estimate
     chosen, shapes = problem.options.family, problem.layout.shapes
     words = [chosen.name]
     for position, shape in enumerate(chosen.shapes, shapes.start):
@@ -69,7 +68,7 @@ def family(estimate: Estimate) -> str:
     return ", ".join(words)
 
 
-def levels(problem: Problem) -> str:
+def levels(problem: Estimate) -> str:
     response = problem.spec.response
     labels, joint = response.labels, " < " if problem.dataset.request.ordered else ", "
     if len(labels) > MOST_LEVELS_SHOWN:
@@ -81,7 +80,7 @@ def levels(problem: Problem) -> str:
     return joint.join(f"{label} ({size})" for label, size in zip(labels, sizes, strict=True))
 
 
-def rows_used(problem: Problem) -> str:
+def rows_used(problem: Estimate) -> str:
     dataset = problem.dataset
     dropped = f"{counted(dataset.n_dropped, 'row')} dropped for missing values"
     source = "" if round(problem.nobs) == dataset.n_input else f", from {counted(dataset.n_input, 'row')}"
@@ -89,7 +88,7 @@ def rows_used(problem: Problem) -> str:
 
 
 def covariance(estimate: Estimate) -> str:
-    problem = estimate.problem
+    problem = estimate
     request, options = problem.dataset.request, problem.options
     clusters = f"clusters of {request.cluster}" if isinstance(request.cluster, str) else "clusters"
     if options.method == "wls":
@@ -118,7 +117,7 @@ def notes(estimate: Estimate) -> Section:
 
 def statistics(estimate: Estimate) -> dict[str, float]:
     """The measures of fit that this kind of fit has."""
-    problem, value = estimate.problem, estimate.optimum.value
+    problem, value = estimate, estimate.value
     if problem.options.method == "wls":
         return {"Residual chi-square": float(np.maximum(-2 * value, 0))}
     if problem.is_robust:

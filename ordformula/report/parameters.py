@@ -8,7 +8,6 @@ import pandas as pd
 from ordformula import families
 from ordformula.errors import OrdformulaError, require_flag
 from ordformula.estimation.estimate import Estimate
-from ordformula.estimation.problem import Problem
 from ordformula.inference.intervals import wald_table
 from ordformula.report.description import reference_level
 
@@ -35,7 +34,7 @@ _RATIOS = {
 }
 
 
-def parameter_kinds(problem: Problem) -> np.ndarray:
+def parameter_kinds(problem: Estimate) -> np.ndarray:
     """What each shown parameter is."""
     layout = problem.layout
     kinds = np.empty(layout.size, object)
@@ -51,12 +50,12 @@ def parameter_kinds(problem: Problem) -> np.ndarray:
 
 def tidy(estimate: Estimate, exponentiate: bool = False, level: float = 0.95) -> pd.DataFrame:
     require_flag("exponentiate", exponentiate)
-    table = wald_table(estimate, level).assign(kind=parameter_kinds(estimate.problem))
-    if (reference := reference_level(estimate.problem)) is not None:
+    table = wald_table(estimate, level).assign(kind=parameter_kinds(estimate))
+    if (reference := reference_level(estimate)) is not None:
         table["reference"] = reference
     if not exponentiate:
         return table
-    kinds, is_basis = table["kind"].to_numpy(copy=True), _in_basis(estimate.problem)
+    kinds, is_basis = table["kind"].to_numpy(copy=True), _in_basis(estimate)
     if (is_effect := np.isin(kinds, ("effect", "nominal effect"))).any() or "scale effect" not in kinds:
         _exponentiate(table, is_effect & ~is_basis, _effect_ratio(estimate))
     _exponentiate(table, (kinds == "scale effect") & ~is_basis, Ratio("spread ratio"))
@@ -64,7 +63,7 @@ def tidy(estimate: Estimate, exponentiate: bool = False, level: float = 0.95) ->
     return table
 
 
-def _in_basis(problem: Problem) -> np.ndarray:
+def _in_basis(problem: Estimate) -> np.ndarray:
     """The shown parameters of splines and polynomials. No change in a predictor moves one column alone."""
     found = np.zeros(problem.layout.size, bool)
     for (name, term), positions in problem.terms().items():
@@ -74,7 +73,7 @@ def _in_basis(problem: Problem) -> np.ndarray:
 
 
 def _effect_ratio(estimate: Estimate) -> Ratio:
-    problem, fitted = estimate.problem, estimate.point.distribution
+    problem, fitted = estimate, estimate.point.distribution
     model, points = problem.options.model, np.array([-2.0, -0.5, 0.3, 1.5])
     for (family, of_model), ratio in _RATIOS.items():
         # Compared by value: a held shape, a limit or a reversal can be one of these under another name.

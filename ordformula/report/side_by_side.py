@@ -62,7 +62,7 @@ def compare(estimates: Sequence[Estimate], names: Sequence[str], exponentiate: b
         remarks.append("The coefficients of splines and polynomials are no ratios, and are left out.")
     if len({description.family(estimate) for estimate in estimates}) > 1 and not exponentiate:
         remarks.append("Effects are in the units of each family's own latent scale.")
-    if len({estimate.problem.nobs for estimate in estimates}) > 1:
+    if len({estimate.nobs for estimate in estimates}) > 1:
         remarks.append("The numbers of observations differ, so the measures of fit do not compare.")
     for name, estimate in zip(names, estimates, strict=True):
         remarks += [f"{name}: {note.text}" for note in estimate.notes if note.is_warning]
@@ -75,7 +75,7 @@ _DESCRIPTIONS = (*_ONLY_IF_THEY_DIFFER, "Family", "Reference level", "Effects as
 
 def _shown(estimate: Estimate, exponentiate: bool) -> pd.DataFrame:
     """With ratios, or with a continuous response, the thresholds are left out."""
-    problem = estimate.problem
+    problem = estimate
     kinds, table = parameter_kinds(problem), tidy(estimate, exponentiate)
     table["rank"] = pd.Index(_ORDER).get_indexer(kinds)
     table["is_held"] = table.index.isin(problem.index[list(problem.held)])
@@ -100,7 +100,7 @@ def _cells(table: pd.DataFrame, exponentiate: bool) -> list[str]:
 
 
 def _measures(estimate: Estimate, table: pd.DataFrame, exponentiate: bool) -> dict[str, str]:
-    problem, options = estimate.problem, estimate.problem.options
+    problem, options = estimate, estimate.options
     measures = {
         "Response": problem.spec.response.name,
         "Model": options.model,

@@ -9,7 +9,6 @@ import pandas as pd
 from ordformula.document import Report, Section, format_number, format_p_value
 from ordformula.errors import OrdformulaError, collected_warnings, listing
 from ordformula.estimation.estimate import Estimate
-from ordformula.estimation.problem import Problem
 from ordformula.inference.anova import term_tests
 from ordformula.inference.checks.gof import goodness_of_fit
 from ordformula.inference.intervals import confint, implied_thresholds
@@ -54,7 +53,7 @@ class Summary(Report):
 
 
 def summarise(estimate: Estimate, level: float = 0.95) -> Summary:
-    problem, table = estimate.problem, tidy(estimate, level=level)
+    problem, table = estimate, tidy(estimate, level=level)
     writer = _Writer(estimate, table, level)
     sections = [writer.heading(), description.notes(estimate), *writer.effects()]
     is_wls = problem.options.method == "wls"
@@ -104,7 +103,7 @@ def _tests(table: pd.DataFrame, *remarks: str) -> Section:
     return Section(table=table, remarks=[*remarks, *notes], headings=_HEADINGS)
 
 
-def _can_refit_often(problem: Problem) -> bool:
+def _can_refit_often(problem: Estimate) -> bool:
     layout = problem.layout
     width = layout.size - layout.n_thresholds + 20 if layout.banded else layout.size
     n_random = len(layout.random_names)
@@ -119,8 +118,8 @@ class _Writer:
     level: float
 
     @property
-    def problem(self) -> Problem:
-        return self.estimate.problem
+    def problem(self) -> Estimate:
+        return self.estimate
 
     @property
     def kinds(self) -> set[str]:
@@ -189,7 +188,7 @@ class _Writer:
         """Parameters for which Wald's interval can mislead, with the profile's where that is quick."""
         problem, table = self.problem, self.rows(kind)[["estimate", "std_error", *_INTERVAL]]
         positions = {name: problem.layout.position(name) for name in table.index}
-        names = [name for name, at in positions.items() if self.estimate.optimum.estimated[at]]
+        names = [name for name, at in positions.items() if self.estimate.estimated[at]]
         can_profile = bool(names) and has_likelihood(self.estimate)
         if not (can_profile and _can_refit_often(problem)):
             remark = "The interval is Wald's, which can mislead here"
@@ -214,10 +213,10 @@ class _Writer:
             yield replace(_tests(cases, *remarks), title="Special cases, by likelihood ratio")
 
     def random_effects(self) -> Iterator[Section]:
-        from ordformula.estimation import mixed
+        from ordformula.inference.random_terms import variance_test
 
-        yield replace(self._profiled("random effect"), facts=mixed.describe(self.estimate))
-        test = _chi_square(*mixed.variance_test(self.estimate))
+        yield replace(self._profiled("random effect"), facts=self.estimate.estimator.describe())
+        test = _chi_square(*variance_test(self.estimate))
         remark = f"Likelihood ratio against no random effects, allowing for the boundary at 0: {test}."
         yield Section(remarks=[remark])
 

@@ -7,11 +7,10 @@ from ordformula import datasets, families, ordfit
 from ordformula.design import layout as layout_module
 from ordformula.design import source
 from ordformula.design.chain import row_gradients
-from ordformula.design.parameters import Parameters
 from ordformula.estimation.build import build
-from ordformula.estimation.objective import differentiate
 from ordformula.estimation.options import Options
-from ordformula.estimation.starts import default_start
+from ordformula.estimators.likelihood import Likelihood
+from ordformula.estimators.optimizer import margins_start
 from ordformula.formula import Request, read, response
 from ordformula.numerics import bordered
 
@@ -27,20 +26,25 @@ FAMILIES = [
 def somewhere(data, formula, family="logistic", scale=None, nominal=None, **options):
     """A problem, and a valid point that is not its maximum."""
     dataset = read(Request(formula, scale, nominal), data)
-    problem = build(dataset, Options(families.get(family), **options))
-    parameters = Parameters(problem.layout, problem.basis, problem.options.family, problem.held)
-    x = default_start(problem, parameters)
+    estimator = build(dataset, Options(families.get(family), **options)).estimator
+    problem, parameters = estimator.problem, estimator.problem.parameters
+    x = margins_start(problem, parameters.origin)
     return problem, parameters, x + np.random.default_rng(0).normal(0, 0.02, len(x))
+
+
+def derivatives(problem, x):
+    parameters = problem.parameters
+    return parameters.derivatives(Likelihood(problem.source, problem.model).evaluate, parameters.free, x)
 
 
 @np.errstate(all="ignore")
 def check_against_differences(problem, parameters, x):
     free = parameters.free
-    here = differentiate(problem.objective, parameters, free, x)
+    here = derivatives(problem, x)
     information = here.information @ np.eye(len(x))
     for position in np.flatnonzero(free):
         step = 1e-4 * (np.arange(len(x)) == position)
-        up, down = (differentiate(problem.objective, parameters, free, x + sign * step) for sign in (1, -1))
+        up, down = (derivatives(problem, x + sign * step) for sign in (1, -1))
         assert here.gradient[position] == pytest.approx((up.value - down.value) / 2e-4, rel=1e-5, abs=1e-4)
         expected = (down.gradient - up.gradient) / 2e-4
         assert information[position, free] == pytest.approx(expected[free], rel=1e-4, abs=1e-3)
@@ -82,7 +86,7 @@ def test_the_band_gives_the_dense_answer(many_levels, options, monkeypatch):
     banded = ordfit("y ~ x + g + C(dose // 1.5)", many_levels, **options)
     monkeypatch.setattr(layout_module, "_BAND_FROM", 1000)
     dense = ordfit("y ~ x + g + C(dose // 1.5)", many_levels, **options)
-    assert banded._estimate.problem.layout.banded and not dense._estimate.problem.layout.banded
+    assert banded._estimate.layout.banded and not dense._estimate.layout.banded
     pd.testing.assert_series_equal(banded.params, dense.params, rtol=1e-6)
     pd.testing.assert_series_equal(banded.se, dense.se, rtol=1e-5)
     pd.testing.assert_frame_equal(banded.vcov, dense.vcov, rtol=1e-4, atol=1e-7)
@@ -93,13 +97,11 @@ def test_the_band_gives_the_dense_answer(many_levels, options, monkeypatch):
     "options", [{"scale": "~ w", "nominal": "~ g"}, {"model": "adjacent"}, {"model": "multinomial"}]
 )
 def test_chunk_size_changes_nothing(ratings, rows, options, monkeypatch):
-    problem, parameters, x = somewhere(ratings, "y ~ x + w", **options)
+    problem, _, x = somewhere(ratings, "y ~ x + w", **options)
     monkeypatch.setattr(source, "CHUNK_ROWS", rows)
     chunked = somewhere(ratings, "y ~ x + w", **options)[0]
     assert len(chunked.source.chunks) > len(problem.source.chunks)
-    whole, pieces = (
-        differentiate(one.objective, parameters, parameters.free, x) for one in (problem, chunked)
-    )
+    whole, pieces = (derivatives(one, x) for one in (problem, chunked))
     assert_allclose([pieces.value, *pieces.gradient], [whole.value, *whole.gradient], rtol=1e-10)
     assert_allclose(pieces.information.corner, whole.information.corner, rtol=1e-10, atol=1e-10)
 
@@ -112,7 +114,9 @@ def test_row_gradients_sum_to_the_gradient(ratings, model):
     cuts = problem.model.cuts(point, chunk)
     terms = problem.model.terms(cuts.z, chunk.y, point.distribution, False)
     rows = row_gradients(problem.layout, cuts, terms.gradient)
-    assert rows.sum(axis=0) == pytest.approx(problem.objective.evaluate([point])[0].gradient)
+    assert rows.sum(axis=0) == pytest.approx(
+        Likelihood(problem.source, problem.model).evaluate([point])[0].gradient
+    )
 
 
 def test_a_very_long_band_is_worked_in_blocks_to_the_same_answer(ratings, monkeypatch):
@@ -126,7 +130,7 @@ def test_a_very_long_band_is_worked_in_blocks_to_the_same_answer(ratings, monkey
     blocks = ordfit("y ~ x + g", data)
     pd.testing.assert_series_equal(blocks.se, expected[0])
     pd.testing.assert_frame_equal(blocks.vcov, expected[1])
-    assert list(blocks.se.index) == blocks._estimate.problem.layout.names
+    assert list(blocks.se.index) == blocks._estimate.layout.names
 
 
 @pytest.mark.parametrize("method", ["ml", "wls"])

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import pickle
+from dataclasses import replace
 from functools import partial
 
 import dask
@@ -14,9 +15,7 @@ from distributed import Client, LocalCluster
 from numpy.testing import assert_allclose
 
 from ordformula import OrdformulaError, OrdformulaWarning, families, ordfit
-from ordformula.estimation.build import build
 from ordformula.estimation.distributed import digests, partitions, reading, survey
-from ordformula.estimation.estimate import estimate
 from ordformula.formula import Request, read
 
 
@@ -92,7 +91,7 @@ def assert_same(fit, expected):
 )
 def test_every_model_equals_the_fit_in_memory(data, formula, options):
     fit = ordfit(formula, lazy(data, 3), **options)
-    assert fit._estimate.problem.is_distributed
+    assert fit._estimate.is_distributed
     assert_same(fit, ordfit(formula, data, **options))
 
 
@@ -168,7 +167,7 @@ def test_missing_rows_empty_partitions_and_unknown_categories(data):
     for formula in ("y ~ x + u + g", "y ~ x + scale(as.numeric(g))"):
         fit, expected = ordfit(formula, frame), ordfit(formula, frame.compute())
         assert_same(fit, expected)
-        assert fit._estimate.problem.dataset.n_dropped == expected._estimate.problem.dataset.n_dropped > 100
+        assert fit._estimate.dataset.n_dropped == expected._estimate.dataset.n_dropped > 100
 
 
 def test_aliasing_and_separation_are_judged_on_all_the_rows(data):
@@ -299,8 +298,8 @@ def test_update_pickle_and_rebuilding_use_all_the_rows(data):
     fit, expected = ordfit("y ~ x + g", frame), ordfit("y ~ x + g", data)
     assert_same(fit.update(". ~ . + u"), expected.update(". ~ . + u"))
     assert_same(pickle.loads(pickle.dumps(fit)).update(". ~ . - g"), expected.update(". ~ . - g"))
-    problem = fit._estimate.problem
-    recoded = estimate(build(problem.dataset, problem.options, problem.spec.with_sum_contrasts()))
+    problem = fit._estimate
+    recoded = problem.update(replace(problem.dataset, spec=problem.spec.with_sum_contrasts()))
     assert_allclose(recoded.optimum.value, expected.loglik, rtol=1e-12)
 
 

@@ -9,8 +9,8 @@ import pytest
 from scipy import special, stats
 
 from ordformula import OrdformulaError, OrdformulaWarning, ordfit
-from ordformula.estimation import mixed
-from ordformula.estimation.mixed import limits
+from ordformula.estimators.mixed import effects as mixed
+from ordformula.estimators.mixed import limits
 
 FOLDER = Path(__file__).parent / "mixed_data"
 RATINGS = pd.read_csv(FOLDER / "ratings.csv")
@@ -147,7 +147,7 @@ def test_few_points_maximise_their_own_approximation(terms, points):
     parameters, x = estimate.optimum.parameters, estimate.optimum.x
 
     def value(at):
-        return estimate.problem.objective.evaluate([parameters.point(at)], information=False)[0].value
+        return estimate.estimator.objective.evaluate([parameters.point(at)], information=False)[0].value
 
     assert np.abs(gradient(value, x)).max() < 1e-4
     # Each column of the covariance's root is a move of one standard error, independent of the others.
@@ -197,14 +197,14 @@ def test_weights_are_repeated_rows(terms):
 
 @pytest.mark.parametrize("points", [1, 7])
 def test_batches_and_sparse_columns_change_nothing(monkeypatch, points):
-    monkeypatch.setattr("ordformula.estimation.mixed.boundary._CHEAP_TO_DIFFERENCE", 0)
+    monkeypatch.setattr("ordformula.estimators.mixed.estimator._CHEAP_TO_DIFFERENCE", 0)
     data = RATINGS.assign(level=np.arange(600) * 7 % 75)
     dummies = pd.get_dummies(data.level, prefix="d", drop_first=True, dtype=float)
     formula = f"y ~ x + {' + '.join(dummies)} + (1 | subject)"
     whole = ordfit(formula, data.join(dummies), quadrature=points, model="adjacent")
     monkeypatch.setattr(limits, "cells_at_once", lambda problem: 30 if points > 1 else 900)
     parted = ordfit("y ~ x + C(level) + (1 | subject)", data, quadrature=points, model="adjacent")
-    assert parted._estimate.problem.source.chunks[0].location.sparse is not None
+    assert parted._estimate.source.chunks[0].location.sparse is not None
     np.testing.assert_allclose(parted.params, whole.params, atol=1e-5)
     np.testing.assert_allclose(parted.se, whole.se, rtol=5e-4)
     np.testing.assert_allclose(parted.ranef().iloc[:, 2:], whole.ranef().iloc[:, 2:], atol=1e-5)
@@ -281,16 +281,16 @@ def test_shifts_for_known_and_new_groups():
     fit = fitted("y ~ x + t + (1 | item) + (1 + t | subject)", scale="~ x")
     estimate, effects = fit._estimate, fit.ranef().set_index(["group", "effect"], append=True).sort_index()
     new = pd.DataFrame({"x": 0.0, "t": 2.0, "subject": [3, 3, 999], "item": [5, 999, 999]})
-    table = estimate.problem.spec.new_rows(new).table
+    table = estimate.spec.new_rows(new).table
     growth = estimate.optimum.parameters.growth(estimate.point)
-    modes, variances = mixed.conditional(estimate)(table)
+    modes, variances = mixed.conditional(estimate.optimum)(table)
     own = effects.estimate[3, "subject", "Intercept"] + 2 * effects.estimate[3, "subject", "t"]
     assert list(growth * modes) == pytest.approx([own + effects.estimate[5, "item", "Intercept"], own, 0])
     item, sd, slope, cor = fit.params[-4:]
     total = np.sqrt(item**2 + sd**2 + 4 * slope**2 + 4 * cor * sd * slope)
     assert growth * mixed.shift_sd(estimate.point, table) == pytest.approx(total)
     assert growth * np.sqrt(variances[2]) == pytest.approx(total)
-    draws = [mixed.draw_shifts(estimate, table, np.random.default_rng(seed)) for seed in range(600)]
+    draws = [mixed.draw_shifts(estimate.optimum, table, np.random.default_rng(seed)) for seed in range(600)]
     shared = 1 - (item / total) ** 2
     expected = [[1, shared, 0], [shared, 1, 0], [0, 0, 1]]
     np.testing.assert_allclose(np.cov(np.transpose(draws)) * (growth / total) ** 2, expected, atol=0.15)

@@ -26,7 +26,7 @@ def test_a_huge_variance_of_small_groups_is_integrated_accurately():
     exact = np.log(special.expit(z).reshape(100, 3, -1).prod(axis=1) @ weights).sum()
     assert sd > 8
     assert fit.loglik == pytest.approx(exact, abs=3e-3)
-    assert fit._estimate.problem.objective.points <= 111
+    assert fit._estimate.estimator.marginal.points <= 111
 
 
 def test_a_huge_variance_that_leaves_the_responses_uncertain_is_an_estimate():

@@ -4,7 +4,7 @@ import pytest
 from scipy import special
 
 from ordformula import OrdformulaError, OrdformulaWarning, datasets, ordfit
-from ordformula.estimation import sandwich
+from ordformula.covariance import sandwich
 
 
 def survey(n_clusters=60, size=8, seed=0):
@@ -74,7 +74,7 @@ def test_a_continuous_response_against_numerical_scores(cluster, n_clusters):
     data = survey(n_clusters, 6)
     data["y"] = pd.qcut(data["latent"], 45, labels=False)
     fit = ordfit("y ~ x", data, cluster=cluster, sampling_weights="w")
-    assert fit._estimate.problem.layout.banded
+    assert fit._estimate.layout.banded
     x, y = data["x"].to_numpy(), data["y"].to_numpy()
 
     def row_loglik(values):
@@ -114,7 +114,7 @@ def test_clusters_add_up_across_chunks():
     data = survey(100)
     copies = pd.concat([data] * 90).assign(x=lambda table: table["x"] + 1e-14 * np.arange(len(table)))
     large, small = ordfit("y ~ x + g", copies, cluster="id"), ordfit("y ~ x + g", data, cluster="id")
-    assert len(large._estimate.problem.source.chunks) > 1
+    assert len(large._estimate.source.chunks) > 1
     pd.testing.assert_frame_equal(large.vcov, small.vcov, rtol=1e-4)
 
 

@@ -10,7 +10,7 @@ import pytest
 from scipy import linalg, optimize, special, stats
 
 from ordformula import OrdformulaError, OrdformulaWarning, datasets, ordfit
-from ordformula.estimation.wls import lack_of_fit, response_functions
+from ordformula.inference.checks.response_functions import lack_of_fit, response_functions
 
 REFERENCE = Path(__file__).parents[1] / "reference"
 CASES = [

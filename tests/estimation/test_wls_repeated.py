@@ -6,7 +6,7 @@ import pytest
 from scipy import linalg, special
 
 from ordformula import OrdformulaError, OrdformulaWarning, datasets, ordfit
-from ordformula.estimation.wls import lack_of_fit, response_functions
+from ordformula.inference.checks.response_functions import lack_of_fit, response_functions
 
 
 def marginal(formula, data, **options):

@@ -5,7 +5,7 @@ from scipy import stats
 
 from ordformula import OrdformulaError, OrdformulaWarning, datasets, ordfit
 from ordformula.estimation.estimate import Estimate
-from ordformula.estimation.objective import Likelihood
+from ordformula.estimators.likelihood import Likelihood
 from ordformula.inference.intervals import wald_table
 
 ROOT = stats.norm.ppf(0.975)

@@ -3,8 +3,8 @@ import pytest
 from pytest import approx
 
 from ordformula.numerics.bordered import Bordered
-from ordformula.numerics.bundle import bundle_method
-from ordformula.numerics.newton import Derivatives, newton
+from ordformula.optimize.bundle import bundle_method
+from ordformula.optimize.newton import Derivatives, newton
 
 
 @pytest.mark.parametrize("seed", range(5))

@@ -4,9 +4,7 @@ import numpy as np
 import pandas as pd
 from scipy.optimize import linprog
 
-from ordformula.estimation import crossing
-from ordformula.estimation.objective import Optimizer
-from ordformula.estimation.optimum import default_start, maximize
+from ordformula.estimators.optimizer import ModelOptimizer
 from tests.validation import reported
 from tests.validation.outcomes import attempt
 from tests.validation.problems import random_problem
@@ -38,19 +36,15 @@ def examine(seed):
 @np.errstate(all="ignore")
 def best_of_many_starts(estimate, seed):
     """Random starts in every parameter, shapes included, each climbed to its own valid peak."""
-    problem, rng, best = estimate.problem, np.random.default_rng([seed, 1]), -np.inf
-    layout, parameters = problem.layout, maximize(problem, search=False).parameters
-    optimizer = Optimizer(problem.objective, parameters, 1e-7)
+    problem, rng, best = estimate.estimator.problem, np.random.default_rng([seed, 1]), -np.inf
+    layout, optimizer = problem.layout, ModelOptimizer(estimate.estimator.objective, problem, tolerance=1e-7)
     for _ in range(STARTS):
-        x = default_start(problem, parameters, rng.uniform(*np.clip(parameters.bounds, -7, 7)))
+        x = optimizer.default_start(rng.uniform(*np.clip(optimizer.bounds, -7, 7)))
         x[layout.thresholds] = x[layout.thresholds] * np.exp(rng.normal(0, 0.5)) + rng.normal()
         x[layout.location] = rng.normal(0, rng.choice([0.5, 2]), len(layout.location_columns))
         x[layout.scale] = rng.normal(0, 0.3, len(layout.scale_columns))
         result = optimizer.maximize([x], estimate.optimum.estimated, iterations=60)
-        if result is None or result.value <= best:
-            continue
-        point = parameters.point(result.x)
-        if not (crossing.can_cross(problem) and crossing.touching(problem.source, point, 0).any()):
+        if result and result.value > best and not optimizer.crosses(result.x):
             best = result.value
     return best
 

@@ -4,10 +4,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import logsumexp
 
-from ordformula.estimation import crossing
-from ordformula.estimation.objective import Optimizer
-from ordformula.estimation.optimum import maximize
-from ordformula.estimation.starts import default_start
+from ordformula.estimators.optimizer import ModelOptimizer
 from tests.validation.outcomes import attempt
 from tests.validation.problems import PLAIN, SHAPED, Problem, add_latent_options, random_table
 
@@ -41,7 +38,7 @@ def examine(seed):
 def is_explained(fit):
     """Whether only held values, and deviations that a note calls 0 and their correlations, lack errors."""
     notes = " ".join(note.text for note in fit._estimate.notes)
-    lacking = fit.se.index[~np.isfinite(fit.se)].difference(list(fit._estimate.problem.options.fix or []))
+    lacking = fit.se.index[~np.isfinite(fit.se)].difference(list(fit._estimate.options.fix or []))
     return all(
         "is 0, on the boundary" in notes and (name.startswith("cor: ") or fit.params[name] == 0)
         for name in lacking
@@ -88,25 +85,19 @@ def random_groups(rng, n_rows):
 @np.errstate(all="ignore")
 def best_of_many_starts(estimate, seed):
     """Random starts in every parameter, each climbed to its own valid peak under the fit's rule."""
-    problem, rng, best = estimate.problem, np.random.default_rng([seed, 1]), -np.inf
-    layout, parameters = problem.layout, estimate.optimum.parameters
-    if parameters.held.keys() != problem.held.keys():  # a shape is at its limit
-        parameters = maximize(problem, search=False).parameters
-    optimizer = Optimizer(problem.objective, parameters, 1e-6)
+    problem, rng, best = estimate.estimator.problem, np.random.default_rng([seed, 1]), -np.inf
+    layout, optimizer = problem.layout, ModelOptimizer(estimate.estimator.objective, problem, tolerance=1e-6)
     width = sum(name.startswith("sd: a") for name in layout.random_names)
-    cells = problem.source.n_rows * layout.n_cuts * problem.objective.points**width
+    cells = problem.source.n_rows * layout.n_cuts * estimate.estimator.marginal.points**width
     for _ in range(int(np.clip(MOST_CLIMBED // cells, cells < 5 * MOST_CLIMBED, STARTS))):
-        x = default_start(problem, parameters, rng.uniform(*np.clip(parameters.bounds, -4, 4)))
+        x = optimizer.default_start(rng.uniform(*np.clip(optimizer.bounds, -4, 4)))
         x[layout.thresholds] = x[layout.thresholds] * np.exp(rng.normal(0, 0.5)) + rng.normal()
         x[layout.location] = rng.normal(0, rng.choice([0.5, 2]), len(layout.location_columns))
         x[layout.scale] = rng.normal(0, 0.3, len(layout.scale_columns))
         x[layout.random] *= np.exp(rng.normal(size=len(layout.random_names)))
         x[layout.random] += rng.normal(0, 0.5, len(layout.random_names))
         result = optimizer.maximize([x], estimate.optimum.estimated, iterations=25)
-        if result is None or not result.converged or result.value <= best:
-            continue
-        point = parameters.point(result.x)
-        if not (crossing.can_cross(problem) and crossing.touching(problem.source, point, 0).any()):
+        if result and result.converged and result.value > best and not optimizer.crosses(result.x):
             best = result.value
     return best
 
@@ -130,12 +121,12 @@ def brute_force(problem, fit):
         loads = loads @ [[1, 0], [cor, np.sqrt(1 - cor**2)]]
     places = np.indices([NODES[width]] * width).reshape(width, -1)
     nodes = np.linspace(-7, 7, NODES[width])[places]
-    cuts = estimate.point.cuts(estimate.problem.design(estimate.problem.spec.new_rows(data).table))
+    cuts = estimate.point.cuts(estimate.design(estimate.spec.new_rows(data).table))
     loads = loads if cuts.precision is None else loads * cuts.precision[:, None]
     logs = np.zeros((data.a.max() + 1, nodes.shape[1]))
     for row, (group, level) in enumerate(zip(data.a, pd.factorize(data.y, sort=True)[0], strict=True)):
         z = cuts.z[:, [row]] - loads[row] @ nodes
-        logs[group] += np.log(estimate.problem.model.probabilities(z, estimate.point.distribution)[level])
+        logs[group] += np.log(estimate.model.probabilities(z, estimate.point.distribution)[level])
     prior = -np.square(nodes).sum(axis=0) / 2
     fine, coarse = (
         (logsumexp((logs + prior)[:, kept], axis=1) - logsumexp(prior[kept])).sum()

@@ -35,7 +35,7 @@ def outcome(estimate):
     optimum, verdict = estimate.optimum, estimate.diagnosis
     if verdict.converged:
         return "converged, at a limit or bound" if verdict.on_bound.any() else "converged"
-    if optimum.maxima.is_multimodal and optimum.result.converged and not verdict.limits.any():
+    if optimum.maxima.are_too_many and optimum.result.converged and not verdict.limits.any():
         return "too many peaks, and said so"
     if optimum.separation:
         return "separated, and named"

@@ -12,6 +12,7 @@ from ordformula.errors import OrdformulaError
 from ordformula.estimation.distributed.digests import Bucketed, TooCoarse, buckets, gauss_rule
 from ordformula.formula.bases import LEARNERS, MAX_DEGREE, Memory, basis_numbers, pop_bounds
 from ordformula.formula.expressions import Evaluation, Expression, Value
+from ordformula.formula.formulaic_private import is_stateful
 from ordformula.formula.functions import NAMES, QUARTILES, compact_factor, to_series
 from ordformula.formula.table import Table, is_finite
 from ordformula.numerics.arrays import Floats
@@ -152,7 +153,7 @@ class _Asking(Evaluation):
 
     def call(self, site: int | None, function: Any, /, *values: Any, **options: Any) -> Any:
         owner = getattr(function, "__self__", None)
-        if getattr(function, "__is_stateful_transform__", False):
+        if is_stateful(function):
             raise Pending(None)
         is_method = isinstance(owner, pd.Series | np.ndarray) and function.__name__ in _SUMMARIES
         kind = function.__name__ if is_method else _KINDS.get(id(function))

@@ -15,7 +15,7 @@ from ordformula.design.source import InMemory, Source, chunk_rows
 from ordformula.errors import OrdformulaError
 from ordformula.estimation.distributed.partitions import Partitions
 from ordformula.estimation.distributed.survey import cluster_index
-from ordformula.estimation.problem import encode
+from ordformula.fitted.encoding import encode
 from ordformula.formula import Dataset, Observations, Spec
 from ordformula.models.base import Model
 from ordformula.numerics.arrays import Floats

@@ -12,7 +12,7 @@ from ordformula.errors import OrdformulaError
 from ordformula.estimation.distributed.cells import Cells
 from ordformula.estimation.distributed.partitions import stack
 from ordformula.estimation.distributed.questions import AskingExpression, Question
-from ordformula.estimation.subject_counts import frequency_spans, joined_spans
+from ordformula.estimators.subject_counts import frequency_spans, joined_spans
 from ordformula.formula.batch import Batch
 from ordformula.formula.expressions import Value
 from ordformula.formula.factors import check_defined, check_finite, check_level_count

@@ -11,9 +11,8 @@ import pandas as pd
 
 from ordformula.document import Report, Section
 from ordformula.errors import OrdformulaError, collected_warnings, listing, warn
-from ordformula.estimation.build import build
-from ordformula.estimation.estimate import Estimate, estimate
-from ordformula.estimation.problem import Problem, encode
+from ordformula.estimation.estimate import Estimate
+from ordformula.fitted.encoding import encode
 from ordformula.formula import Dataset
 from ordformula.inference.checks.refusals import generator, require_count, require_size
 from ordformula.inference.checks.resampling import resampler
@@ -108,7 +107,7 @@ class Bootstrap(Report):
 def bootstrap(
     original: Estimate, n: int, seed: Any, statistic: Callable[[Estimate], Any] | None
 ) -> Bootstrap:
-    problem = original.problem
+    problem = original
     n, rng = require_count(n, 2), generator(seed)
     problem.require_rows("bootstrap()")
     shown, source = ~problem.hidden, resampler(problem, with_table=statistic is not None)
@@ -178,14 +177,11 @@ def _like(centre: pd.Series, value: Any) -> Floats:
 
 
 @np.errstate(all="ignore")
-def _refit(original: Problem, dataset: Dataset) -> tuple[Estimate, Floats]:
+def _refit(original: Estimate, dataset: Dataset) -> tuple[Estimate, Floats]:
     """A resample's estimate, and its values in the original's layout."""
     present = np.bincount(dataset.rows.y, minlength=original.model.n_levels) > 0
-    problem = build(
-        dataset if present.all() else _without_absent_levels(original, dataset, present), original.options
-    )
-    _require_same_meaning(original, problem)
-    result = estimate(problem)
+    result = original.update(dataset if present.all() else _without_absent_levels(original, dataset, present))
+    _require_same_meaning(original, result)
     if not (
         result.optimum.result.converged
         or result.diagnosis.limits.any()
@@ -195,12 +191,12 @@ def _refit(original: Problem, dataset: Dataset) -> tuple[Estimate, Floats]:
     if present.all():
         return result, result.values
     # The thresholds around an absent level meet, and one beyond an absent end level is infinite.
-    thresholds, others = np.split(result.values, [problem.layout.n_cuts])
+    thresholds, others = np.split(result.values, [result.layout.n_cuts])
     padded = np.concatenate([[-np.inf], thresholds, [np.inf]])
     return result, np.append(padded[np.cumsum(present)[:-1]], others)
 
 
-def _without_absent_levels(original: Problem, dataset: Dataset, present: Bools) -> Dataset:
+def _without_absent_levels(original: Estimate, dataset: Dataset, present: Bools) -> Dataset:
     layout, response = original.layout, dataset.spec.response
     free_cuts = layout.structure is None and not layout.nominal_columns
     free_cuts &= min(original.held, default=layout.size) >= layout.n_cuts
@@ -217,7 +213,7 @@ def _without_absent_levels(original: Problem, dataset: Dataset, present: Bools) 
     return replace(dataset, spec=replace(dataset.spec, response=replace(response, occurs=occurs)), rows=rows)
 
 
-def _require_same_meaning(original: Problem, problem: Problem) -> None:
+def _require_same_meaning(original: Estimate, problem: Estimate) -> None:
     """A column of zeros loses only its own effect. Any other new aliasing changes what other effects mean."""
     n_cuts = problem.layout.n_thresholds
     lost = problem.aliased.copy()

@@ -10,13 +10,15 @@ from scipy import linalg
 from ordformula.design.basis import NO_COLUMNS, Basis
 from ordformula.design.block import Block
 from ordformula.design.layout import Layout
+from ordformula.design.parameters import Parameters
 from ordformula.design.point import Point
 from ordformula.design.rows import Chunk
 from ordformula.design.source import InMemory
 from ordformula.errors import OrdformulaError
 from ordformula.estimation.estimate import Estimate
-from ordformula.estimation.optimum import maximize
-from ordformula.inference.checks.enlargement import chunks_of, outer_products
+from ordformula.estimators.likelihood import MaximumLikelihood
+from ordformula.estimators.problem import Problem
+from ordformula.inference.checks.augmented import chunks_of
 from ordformula.models.base import Hazards, hazards
 from ordformula.models.cumulative import Cumulative
 from ordformula.numerics.arrays import Floats
@@ -28,7 +30,7 @@ _INSTEAD = 'Use method="score" or "lr".'
 def binary_effects(estimate: Estimate, columns: Callable[[Chunk], Floats]) -> tuple[Floats, Floats]:
     """How far each binary fit moves the columns' effects, a row for each fit, and the joint covariance."""
     _require_plain_cumulative(estimate)
-    problem = estimate.problem
+    problem = estimate
     chunks = [_binary_rows(estimate, chunk, columns(chunk)) for chunk in chunks_of(problem)]
     cuts = range(problem.layout.n_cuts)
     fits = _BinaryFits([_fit(estimate, chunks, cut) for cut in progress(cuts, "Binary fits")])
@@ -38,15 +40,15 @@ def binary_effects(estimate: Estimate, columns: Callable[[Chunk], Floats]) -> tu
     joint = sum(map(fits.score_covariance, chunks))
     own = [slice(cut * size, (cut + 1) * size) for cut in cuts]
     bread = linalg.block_diag(*(np.linalg.pinv(joint[at, at], hermitian=True) for at in own))  # type: ignore[index]
-    if problem.is_robust:
-        joint = outer_products(replace(problem, source=InMemory(chunks, problem.source.n_rows)), fits.scores)
+    binary = replace(estimate.estimator.problem, source=InMemory(chunks, problem.source.n_rows))
+    joint = estimate.covariance_estimator.of_scores(binary, fits.scores, np.asarray(joint))
     first = size - len(columns(chunks_of(problem)[0].take(slice(1))))
     tested = np.tile(np.arange(size) >= first, len(cuts))
     return inner[:, first:], bread[tested] @ joint @ bread[tested].T
 
 
 def _require_plain_cumulative(estimate: Estimate) -> None:
-    problem = estimate.problem
+    problem = estimate
     for applies, cause in (
         (
             problem.options.model != "cumulative",
@@ -61,9 +63,9 @@ def _require_plain_cumulative(estimate: Estimate) -> None:
 
 def _binary_rows(estimate: Estimate, chunk: Chunk, tested: Floats) -> Chunk:
     """The nominal columns, then the tested ones. The fitted location is an offset, so held effects stay."""
-    layout = estimate.problem.layout
+    layout = estimate.layout
     if chunk.nominal is not None:
-        aliased = estimate.problem.aliased[layout.nominal].reshape(-1, layout.n_thresholds).all(axis=1)
+        aliased = estimate.aliased[layout.nominal].reshape(-1, layout.n_thresholds).all(axis=1)
         tested = np.vstack([chunk.nominal.times(np.eye(len(aliased))[~aliased]), tested])
     return replace(
         chunk, location=Block(tested), nominal=None, offset=estimate.point.shift(chunk), log_bases=()
@@ -71,28 +73,20 @@ def _binary_rows(estimate: Estimate, chunk: Chunk, tested: Floats) -> Chunk:
 
 
 def _fit(estimate: Estimate, chunks: list[Chunk], cut: int) -> Point:
-    whole, point = estimate.problem, estimate.point
+    whole, point = estimate, estimate.point
     width, label = chunks[0].location.width, whole.layout.cut_labels()[cut]
     names = tuple(map(str, range(width)))
     layout = Layout(
         1, lambda: [label], None, (), names, shape_names=whole.layout.shape_names, tridiagonal=True
     )
-    shapes = estimate.optimum.parameters.outer_values(estimate.optimum.x)[len(point.powers) :]
+    shapes = estimate.parameters.outer_values(estimate.x)[len(point.powers) :]
     split = [replace(chunk, y=(chunk.y > cut).astype(np.int8)) for chunk in chunks]
-    problem = replace(
-        whole,
-        model=Cumulative(2),
-        layout=layout,
-        basis=Basis(NO_COLUMNS.widened(width), offset=0.0),
-        source=InMemory(split, whole.source.n_rows),
-        pilot=None,
-        counts=np.add.reduceat(whole.counts, [0, cut + 1]),
-        held=dict(enumerate(shapes, layout.n_inner)),
-        aliased=np.zeros(layout.size, bool),
-        hidden=np.zeros(layout.size, bool),
-    )
+    basis, held = Basis(NO_COLUMNS.widened(width), offset=0.0), dict(enumerate(shapes, layout.n_inner))
+    parameters = Parameters(layout, basis, estimate.parameters.family, held, np.zeros(layout.size, bool))
+    source, counts = InMemory(split, whole.source.n_rows), np.add.reduceat(whole.counts, [0, cut + 1])
+    binary = MaximumLikelihood(Problem(Cumulative(2), parameters, source, whole.rows, counts, whole.nobs))
     start = replace(point, layout=layout, inner=np.append(point.by_cut[cut + 1, 0], np.zeros(width)))
-    optimum = maximize(problem, near=[(start, np.zeros(layout.size))], search=False)
+    optimum = binary.fit(starts=[(start, np.zeros(layout.size))], search=False)
     if optimum.separation is not None or not optimum.result.converged:
         cause = "is separated, so it has no finite effects" if optimum.separation else "did not converge"
         raise OrdformulaError(f"Brant's test cannot run: the binary fit at {label!r} {cause}. {_INSTEAD}")

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from ordformula.estimation.estimate import Estimate
-from ordformula.estimation.problem import encode
+from ordformula.fitted.encoding import encode
 from ordformula.formula import Response, Table
 from ordformula.models.base import below_and_above
 from ordformula.numerics.arrays import Floats, Ints
@@ -25,7 +25,7 @@ def level_columns(response: Response) -> pd.Index:
 
 def probability_blocks(estimate: Estimate, table: Table) -> Iterator[tuple[slice, Floats]]:
     """Stretches of rows with their levels' probabilities: NaN for a row that has a negative one."""
-    step = max(16, _BLOCK_CELLS // estimate.problem.model.n_levels)
+    step = max(16, _BLOCK_CELLS // estimate.model.n_levels)
     levels = each_level(Predictor.of(estimate), Faults())
     for start in range(0, table.n_rows, step):
         block = slice(start, start + step)
@@ -40,7 +40,7 @@ def valid(shares: Floats) -> Floats:
 
 def around_response(estimate: Estimate, table: Table, y: Ints) -> Floats:
     """For each row, the probabilities below, at and above its own level."""
-    problem, point = estimate.problem, estimate.point
+    problem, point = estimate, estimate.point
     result = np.empty((3, len(y)))
     if problem.layout.tridiagonal:  # two cuts are enough, however many levels there are
         order = np.argsort(y, kind="stable")

@@ -12,7 +12,6 @@ from scipy import special
 from ordformula.document import Report, Section, format_p_value
 from ordformula.errors import OrdformulaError, refusing_as_attribute
 from ordformula.estimation.estimate import Estimate
-from ordformula.estimation.problem import Problem
 from ordformula.inference.checks.fitted import around_response
 from ordformula.inference.checks.grouped import grouped_tests
 from ordformula.inference.checks.populations import MOST_TABLE_CELLS, Populations
@@ -88,7 +87,7 @@ class GoodnessOfFit(Report):
     @refusing_as_attribute()
     def fitted(self) -> pd.DataFrame:
         """The counts that the model expects, laid out as `observed`."""
-        require_probabilities(self._estimate.problem, "gof().fitted")
+        require_probabilities(self._estimate, "gof().fitted")
         with np.errstate(all="ignore"):
             return self._table.labelled(self._table.expected())
 
@@ -98,7 +97,7 @@ class GoodnessOfFit(Report):
         """For WLS, the observed response functions beside the fitted ones."""
         if not self._is_wls:
             raise OrdformulaError('Only method="wls" has response functions. See gof().observed and .fitted.')
-        from ordformula.estimation import wls
+        from ordformula.inference.checks import response_functions as wls
 
         return wls.response_functions(self._estimate)
 
@@ -114,7 +113,7 @@ class GoodnessOfFit(Report):
 
     @property
     def _is_wls(self) -> bool:
-        return self._estimate.problem.options.method == "wls"
+        return self._estimate.options.method == "wls"
 
     @cached_property
     def _grouped(self) -> pd.DataFrame:
@@ -122,7 +121,7 @@ class GoodnessOfFit(Report):
 
     @cached_property
     def _table(self) -> Populations:
-        self._estimate.problem.require_rows("The table of counts")
+        self._estimate.require_rows("The table of counts")
         return self._populations or Populations.of(self._estimate)
 
     def sections(self) -> Sequence[Section]:
@@ -139,9 +138,9 @@ class GoodnessOfFit(Report):
 
 @np.errstate(all="ignore")
 def goodness_of_fit(estimate: Estimate) -> GoodnessOfFit:
-    problem = estimate.problem
+    problem = estimate
     if problem.options.method == "wls":
-        from ordformula.estimation import wls
+        from ordformula.inference.checks import response_functions as wls
 
         statistic, df, parts = wls.lack_of_fit(estimate)
         remarks = () if df else (_SATURATED,)
@@ -167,7 +166,7 @@ def _is_separated(estimate: Estimate) -> bool:
     return separation is not None and separation.is_real
 
 
-def _require_independent_counts(problem: Problem) -> None:
+def _require_independent_counts(problem: Estimate) -> None:
     request, remedy = problem.dataset.request, "Test added terms with wald() or anova(), or see residuals()."
     for applies, cause in (
         (problem.spec.random, "rows that share a random effect are not"),
@@ -181,7 +180,7 @@ def _require_independent_counts(problem: Problem) -> None:
 
 def _test_of_g(table: Populations, statistic: float) -> tuple[int, float, list[str]]:
     """G's degrees of freedom, its p-value unless the table is too thin for one, and what to say of it."""
-    estimate, problem = table.estimate, table.estimate.problem
+    estimate, problem = table.estimate, table.estimate
     df = max(len(table) * problem.model.n_cuts - estimate.n_estimated, 0)
     if not df:
         return df, math.nan, [_SATURATED]

@@ -5,7 +5,7 @@ import pandas as pd
 
 from ordformula.estimation.estimate import Estimate
 from ordformula.formula import Table
-from ordformula.inference.checks.enlargement import Enlargement
+from ordformula.inference.checks.augmented import AugmentedModel
 from ordformula.inference.checks.fitted import probability_blocks
 from ordformula.numerics.arrays import Floats, Ints
 from ordformula.numerics.rank import pivot_rows
@@ -20,7 +20,7 @@ _COUNT_IN_A_CELL = 5
 @np.errstate(all="ignore")
 def grouped_tests(estimate: Estimate, table_df: int) -> pd.DataFrame:
     """Lipsitz's test and the Hosmer-Lemeshow test; only the second for a multinomial."""
-    problem = estimate.problem
+    problem = estimate
     rows, layout, weight = problem.rows, problem.layout, frequencies(problem.rows)
     band = np.arange(problem.model.n_levels)
     if len(band) > _MOST_BANDS and not layout.regression:
@@ -57,10 +57,10 @@ def _equal_groups(weights: Floats, count: int) -> Ints:
 
 
 def _band_probabilities(estimate: Estimate, table: Table, band: Ints) -> Floats:
-    problem, point = estimate.problem, estimate.point
+    problem, point = estimate, estimate.point
     starts = np.flatnonzero(np.diff(band, prepend=-1))
     if problem.model.windowed:  # merging levels only leaves out cuts
-        z = point.cuts(problem.design(table), starts[1:] - 1).z
+        z = point.cuts(problem.design_rows(table), starts[1:] - 1).z
         return np.maximum(problem.model.probabilities(z, point.distribution), 0)
     return np.hstack([np.add.reduceat(shares, starts) for _, shares in probability_blocks(estimate, table)])
 
@@ -70,7 +70,7 @@ def _lipsitz(estimate: Estimate, group: Ints, n_groups: int) -> tuple[float, int
     if n_groups == 1:
         return 0.0, 0
     others = np.arange(1, n_groups)[:, None]
-    larger = Enlargement.of(
+    larger = AugmentedModel.of(
         estimate, "location", lambda chunk: (group[chunk.positions] == others).astype(float), len(others)
     )
     new, redundant = larger.score(expected=False).split(np.eye(len(others)))

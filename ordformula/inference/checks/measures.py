@@ -25,12 +25,12 @@ _MOST_CLASSES = 1_000
 
 @np.errstate(all="ignore")
 def pseudo_r2(estimate: Estimate) -> pd.Series:
-    problem = estimate.problem
+    problem = estimate
     if problem.options.method == "wls":
         raise OrdformulaError('Pseudo R-squared needs a likelihood. Fit with method="ml", or see gof().')
     total = problem.counts.sum()
     null = special.xlogy(problem.counts, problem.counts / total).sum()
-    gain = estimate.optimum.value - null
+    gain = estimate.value - null
     cox_snell = -np.expm1(-2 * gain / total)
     values = {
         "McFadden": -gain / null,
@@ -43,7 +43,7 @@ def pseudo_r2(estimate: Estimate) -> pd.Series:
 
 def _latent_share(estimate: Estimate) -> float:
     """The share of the latent response's variance that the fixed effects explain."""
-    problem, point, layout = estimate.problem, estimate.point, estimate.problem.layout
+    problem, point, layout = estimate, estimate.point, estimate.layout
     one_latent = problem.options.model == "cumulative" and not (
         layout.nominal_columns or layout.scale_columns
     )
@@ -52,7 +52,7 @@ def _latent_share(estimate: Estimate) -> float:
     total, first, second = problem.source.total(partial(_shift_moments, point))
     explained, rest = max(second / total - (first / total) ** 2, 0), _variance(point.distribution)
     if problem.spec.random:
-        from ordformula.estimation import mixed
+        from ordformula.estimators.mixed import effects as mixed
 
         spreads = mixed.shift_sd(point, problem.rows.table)
         rest += np.average(np.square(spreads), weights=frequencies(problem.rows))
@@ -96,7 +96,7 @@ class Classification(Report):
 
 @np.errstate(all="ignore")
 def classification(estimate: Estimate) -> Classification:
-    problem = estimate.problem
+    problem = estimate
     rows, response = problem.rows, problem.spec.response
     require_probabilities(problem, "classification()")
     size, declared = len(response.occurs), np.flatnonzero(response.occurs)

@@ -11,8 +11,8 @@ from ordformula.design.rows import Chunk
 from ordformula.errors import OrdformulaError, choose, listing, warn
 from ordformula.estimation.choices import MOST_UNBANDED_LEVELS
 from ordformula.estimation.estimate import Estimate
+from ordformula.inference.checks.augmented import AugmentedModel, Score
 from ordformula.inference.checks.brant import binary_effects
-from ordformula.inference.checks.enlargement import Enlargement, Score
 from ordformula.inference.checks.refusals import require_size
 from ordformula.numerics.arrays import Floats
 from ordformula.prediction.critical import p_value
@@ -43,8 +43,8 @@ class _Tested:
     @classmethod
     def of(cls, estimate: Estimate, with_margins: bool) -> "_Tested":
         """`with_margins` gives an interaction the terms within it, without which its coding would matter."""
-        problem = estimate.problem
-        free = estimate.optimum.estimated[problem.layout.location]
+        problem = estimate
+        free = estimate.estimated[problem.layout.location]
         natural = problem.basis.location.natural(np.eye(len(free)))
         mixtures = np.linalg.qr(np.linalg.solve(natural, np.eye(len(free))[:, free]))[0]
         place = np.cumsum(free) - 1
@@ -65,16 +65,18 @@ class _Tested:
         """Orthonormal columns: the mixtures that change only these effects."""
         return np.linalg.qr(np.linalg.inv(self.effects)[:, own])[0]
 
-    def enlarged(self, moves: Floats) -> Enlargement:
+    def enlarged(self, moves: Floats) -> AugmentedModel:
         """The model in which these mixtures' effects differ at each threshold after the first."""
-        count, n_thresholds = moves.shape[1], self.estimate.problem.layout.n_thresholds
-        larger = Enlargement.of(self.estimate, "nominal", lambda chunk: moves.T @ self.columns(chunk), count)
+        count, n_thresholds = moves.shape[1], self.estimate.layout.n_thresholds
+        larger = AugmentedModel.of(
+            self.estimate, "nominal", lambda chunk: moves.T @ self.columns(chunk), count
+        )
         return larger.without(np.arange(count) * n_thresholds)
 
     def scores(self) -> tuple[Score, list[Floats]]:
         """The score of all the departures, and for each term the moves among them that change the model."""
         score = self.enlarged(np.eye(len(self.effects))).score(expected=True)
-        later = np.eye(self.estimate.problem.layout.n_thresholds - 1)
+        later = np.eye(self.estimate.layout.n_thresholds - 1)
         return score, [score.split(np.kron(self.moves(own), later))[0] for _, own in self.terms]
 
 
@@ -101,19 +103,19 @@ def parallel_tests(estimate: Estimate, method: str) -> pd.DataFrame:
 
 def _doubt_brant_in_a_small_sample(estimate: Estimate, n_effects: int) -> None:
     """In simulation its 5% test rejects about 5% + 30% * parameters / observations of true models."""
-    layout = estimate.problem.layout
+    layout = estimate.layout
     n_parameters = layout.n_cuts * (1 + len(layout.nominal_columns) + n_effects)
-    if estimate.problem.nobs < _BRANT_OBSERVATIONS_A_PARAMETER * n_parameters:
+    if estimate.nobs < _BRANT_OBSERVATIONS_A_PARAMETER * n_parameters:
         warn(
             f"Brant's test rejects too often in a small sample, and its binary fits have {n_parameters:,} "
-            f'parameters for {estimate.problem.nobs:,.0f} observations. Confirm it with method="score".'
+            f'parameters for {estimate.nobs:,.0f} observations. Confirm it with method="score".'
         )
 
 
 def _require_parallel_effects(estimate: Estimate, method: str) -> None:
-    problem = estimate.problem
+    problem = estimate
     layout, options = problem.layout, problem.options
-    count = int(estimate.optimum.estimated[layout.location].sum())
+    count = int(estimate.estimated[layout.location].sum())
     refit = 'Fit the term as nominal, with update(nominal="~ x"), and'
     refusals = [
         (layout.regression, f'model="{options.model}" assumes no parallel effects. Fit an ordinal model.'),
@@ -190,7 +192,7 @@ def _quadratic_form(value: Floats, variance: Floats, name: str, tested: _Tested)
     if values[0] < 1e-10:
         cause = (
             "the sandwich covariance has too few clusters or rows. Test fewer terms, or merge levels"
-            if tested.estimate.problem.is_robust
+            if tested.estimate.is_robust
             else 'the binary fits cross so far that their covariance is not valid. Use method="score" or "lr"'
         )
         raise OrdformulaError(

@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 
 from ordformula.estimation.estimate import Estimate
-from ordformula.estimation.problem import Problem
 from ordformula.formula import Observations, Table
 from ordformula.formula.table import group_rows
 from ordformula.inference.checks.fitted import level_columns, probability_blocks
@@ -18,7 +17,7 @@ from ordformula.prediction.sample import frequencies
 MOST_TABLE_CELLS = 20_000_000
 
 
-def rows_with_origins(problem: Problem) -> Observations:
+def rows_with_origins(problem: Estimate) -> Observations:
     """Equal rows merged, unless that would forget which row of a wide table they came from."""
     return problem.dataset.rows if problem.spec.outcome.is_counts else problem.rows
 
@@ -39,7 +38,7 @@ class Populations:
 
     @classmethod
     def of(cls, estimate: Estimate) -> "Populations":
-        problem = estimate.problem
+        problem = estimate
         rows = rows_with_origins(problem)
         codes, labels = replace(problem.dataset, rows=rows).populations()
         if len(labels) < len(codes):
@@ -85,13 +84,13 @@ class Populations:
 
     def labelled(self, counts: Floats) -> pd.DataFrame:
         """With a column of zeros for a level that never occurs."""
-        response = self.estimate.problem.spec.response
+        response = self.estimate.spec.response
         full = np.zeros((len(self), len(response.occurs)), counts.dtype)
         full[:, response.occurs] = counts
         return pd.DataFrame(full, self.index.copy(), level_columns(response))
 
     def _empty_table(self) -> Floats:
-        problem = self.estimate.problem
+        problem = self.estimate
         remedy = "Use gof().grouped or residuals()."
         require_size(len(self), len(problem.spec.response.occurs), "This table", remedy, MOST_TABLE_CELLS)
         return np.zeros((len(self), problem.model.n_levels))

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from ordformula.errors import OrdformulaError
-from ordformula.estimation.problem import Problem
+from ordformula.estimation.estimate import Estimate
 from ordformula.formula.frames import Frame
 from ordformula.numerics.arrays import Floats
 
@@ -15,7 +15,7 @@ _MOST_CELLS = 200_000_000
 _MOST_DRAWS = 1_000_000
 
 
-def require_probabilities(problem: Problem, feature: str) -> None:
+def require_probabilities(problem: Estimate, feature: str) -> None:
     problem.require_rows(feature)
     if problem.options.model == "mean":
         raise OrdformulaError(
@@ -32,7 +32,7 @@ def require_valid(shares: Floats, feature: str) -> None:
         )
 
 
-def input_index(problem: Problem, feature: str) -> pd.Index:
+def input_index(problem: Estimate, feature: str) -> pd.Index:
     if problem.dataset.is_lazy:
         raise OrdformulaError(
             f"{feature} gives a value for each input row, so it needs them in memory. Fit on data.compute()."

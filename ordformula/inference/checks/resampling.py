@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from ordformula.errors import OrdformulaError, listing
-from ordformula.estimation.problem import Problem
+from ordformula.estimation.estimate import Estimate
 from ordformula.formula import Coded, Dataset, Observations, RandomTerm, Table
 from ordformula.formula.frames import Frame
 from ordformula.formula.labels import as_text
@@ -26,7 +26,7 @@ class Resampler:
     draw: Callable[[np.random.Generator], Dataset]
 
 
-def resampler(problem: Problem, with_table: bool) -> Resampler:
+def resampler(problem: Estimate, with_table: bool) -> Resampler:
     """`with_table` gives each resample an input table of its own, for methods that speak of single rows."""
     if not with_table or problem.dataset.is_lazy:  # Dask's rows are known only as cells
         return _by_unit(problem, rows_with_origins(problem))
@@ -35,7 +35,7 @@ def resampler(problem: Problem, with_table: bool) -> Resampler:
     return Resampler(plain.unit, lambda rng: _with_own_table(plain.draw(rng), original))
 
 
-def _by_unit(problem: Problem, rows: Observations) -> Resampler:
+def _by_unit(problem: Estimate, rows: Observations) -> Resampler:
     dataset = replace(problem.dataset, spec=problem.spec, rows=rows, notes=())
     if problem.spec.random:
         term = _outermost(problem, rows.table)
@@ -123,7 +123,7 @@ def _regrouped(term: RandomTerm, table: Table) -> RandomTerm:
     )
 
 
-def _outermost(problem: Problem, table: Table) -> RandomTerm:
+def _outermost(problem: Estimate, table: Table) -> RandomTerm:
     """The random term whose groups are independent: each group of every other lies inside one of them."""
     terms = problem.spec.random
     outer = min(terms, key=lambda term: len(term.cells))

@@ -7,7 +7,6 @@ import pandas as pd
 
 from ordformula.errors import OrdformulaError, choose
 from ordformula.estimation.estimate import Estimate
-from ordformula.estimation.problem import Problem
 from ordformula.inference.checks.fitted import around_response, level_columns, probability_blocks
 from ordformula.inference.checks.refusals import generator, input_index, require_probabilities, require_size
 from ordformula.numerics.arrays import Floats
@@ -15,7 +14,7 @@ from ordformula.numerics.arrays import Floats
 _SMALLEST_TAIL = 1e-300
 
 
-def choose_type(problem: Problem, type: str | None) -> str:
+def choose_type(problem: Estimate, type: str | None) -> str:
     if type is None:
         return "probability" if problem.dataset.request.ordered else "pearson"
     return choose("type of residual", type, ("probability", "pearson", "surrogate"))
@@ -24,7 +23,7 @@ def choose_type(problem: Problem, type: str | None) -> str:
 @np.errstate(all="ignore")
 def residuals(estimate: Estimate, type: str | None, seed: Any) -> pd.Series | pd.DataFrame:
     """A value for each input row; of a wide table, for each non-empty cell."""
-    problem = estimate.problem
+    problem = estimate
     dataset, rows, is_ordered = problem.dataset, problem.dataset.rows, problem.dataset.request.ordered
     type = choose_type(problem, type)
     rng, index = generator(seed), input_index(problem, "residuals()")
@@ -58,7 +57,7 @@ def residuals(estimate: Estimate, type: str | None, seed: Any) -> pd.Series | pd
 
 
 def _standardised_scores(estimate: Estimate) -> Floats:
-    problem, rows = estimate.problem, estimate.problem.dataset.rows
+    problem, rows = estimate, estimate.dataset.rows
     require_size(
         len(rows.y), problem.model.n_levels, "A Pearson residual for each row", 'Use type="probability".'
     )

@@ -9,7 +9,6 @@ import pandas as pd
 
 from ordformula.design.rows import Rows
 from ordformula.estimation.estimate import Estimate
-from ordformula.estimation.problem import Problem
 from ordformula.formula import Coded, Table
 from ordformula.formula.frames import Frame
 from ordformula.inference.checks.fitted import level_columns, valid
@@ -30,7 +29,7 @@ from ordformula.progress import progress
 
 @np.errstate(all="ignore")
 def simulate(estimate: Estimate, n: int, seed: Any) -> pd.DataFrame:
-    problem = estimate.problem
+    problem = estimate
     dataset, rows, response = problem.dataset, problem.dataset.rows, problem.spec.response
     n, rng = require_count(n, 1), generator(seed)
     require_probabilities(problem, "simulate()")
@@ -65,7 +64,7 @@ def simulate(estimate: Estimate, n: int, seed: Any) -> pd.DataFrame:
     return pd.DataFrame(dict(enumerate(simulations))).set_axis(index).set_axis(names, axis=1)
 
 
-def _typed_levels(problem: Problem) -> Any:
+def _typed_levels(problem: Estimate) -> Any:
     """The levels that occur: plain if the response was numbers, else a Categorical, to keep the order."""
     levels = level_index(problem.spec.response)
     (source,) = problem.spec.outcome.sources.values()
@@ -80,12 +79,12 @@ def _typed_levels(problem: Problem) -> Any:
 
 def _designs(estimate: Estimate, table: Table, n: int, rng: np.random.Generator) -> Iterator[Rows]:
     """The rows for each simulation, with new random effects added to their offset."""
-    rows = estimate.problem.design(table)
+    rows = estimate.design_rows(table)
     for _ in progress(range(n), "Simulating"):
-        if estimate.problem.spec.random:
-            from ordformula.estimation import mixed
+        if estimate.spec.random:
+            from ordformula.estimators.mixed import effects as mixed
 
-            shifts = mixed.draw_shifts(estimate, table, rng)
+            shifts = mixed.draw_shifts(estimate.optimum, table, rng)
             yield replace(rows, offset=shifts if rows.offset is None else rows.offset + shifts)
         else:
             yield rows
@@ -95,7 +94,7 @@ def _probabilities(estimate: Estimate, table: Table, n: int, rng: np.random.Gene
     point, previous = estimate.point, None
     for rows in _designs(estimate, table, n, rng):
         if rows is not previous:
-            shares = valid(estimate.problem.model.probabilities(point.cuts(rows).z, point.distribution))
+            shares = valid(estimate.model.probabilities(point.cuts(rows).z, point.distribution))
             require_valid(shares, "simulate()")
             previous = rows
         yield shares
@@ -104,7 +103,7 @@ def _probabilities(estimate: Estimate, table: Table, n: int, rng: np.random.Gene
 def _draws(estimate: Estimate, table: Table, owner: Ints, n: int, rng: np.random.Generator) -> Iterator[Ints]:
     """For each simulation, a level for each observation. `owner` gives the observations' rows."""
     point = estimate.point
-    if estimate.problem.layout.banded:  # too many levels to visit: cut a latent response
+    if estimate.layout.banded:  # too many levels to visit: cut a latent response
         for rows in _designs(estimate, table, n, rng):
             errors = point.distribution.quantile(rng.random(len(owner)))
             precision = point.cuts(rows, slice(1)).precision

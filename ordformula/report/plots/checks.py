@@ -21,7 +21,7 @@ _BINS = 10
 
 
 def plot_observed(estimate: Estimate, ax: Any) -> Any:
-    problem, response = estimate.problem, estimate.problem.spec.response
+    problem, response = estimate, estimate.spec.response
     style.require_few_levels(problem, "observed")
     problem.require_rows("plot('observed')")
     require_probabilities(problem, "plot('observed')")
@@ -51,7 +51,7 @@ def plot_observed(estimate: Estimate, ax: Any) -> Any:
 def plot_residuals(
     estimate: Estimate, ax: Any, variable: Any = None, type: Any = None, seed: Any = None
 ) -> Any:
-    problem, rows = estimate.problem, estimate.problem.dataset.rows
+    problem, rows = estimate, estimate.dataset.rows
     name, is_factor = choose_variable(estimate, variable)
     values, is_ordered = _of_observations(estimate, type, seed), problem.dataset.request.ordered
     weight = frequencies(rows)
@@ -85,7 +85,7 @@ def plot_residuals(
 
 
 def plot_quantiles(estimate: Estimate, ax: Any, seed: Any = None) -> Any:
-    rows = estimate.problem.dataset.rows
+    rows = estimate.dataset.rows
     if rows.frequency is not None or rows.sampling is not None:
         raise OrdformulaError(
             "plot('qq') needs a row for each observation, with no weights. Use plot('observed') for a table."
@@ -103,7 +103,7 @@ def plot_quantiles(estimate: Estimate, ax: Any, seed: Any = None) -> Any:
 
 def _of_observations(estimate: Estimate, type: Any, seed: Any) -> Floats:
     """The residuals, in the order of the fitted rows. Without a seed the picture is the same each time."""
-    rows, occurs = estimate.problem.dataset.rows, estimate.problem.spec.response.occurs
+    rows, occurs = estimate.dataset.rows, estimate.spec.response.occurs
     values = residuals(estimate, type, 0 if seed is None and type == "surrogate" else seed).to_numpy()
     return values[rows.source] if values.ndim == 1 else values[:, occurs][rows.source, rows.y]
 

@@ -16,7 +16,7 @@ _RATIO_FOR_LOG_AXIS = 10
 
 
 def plot_parameter_profile(estimate: Estimate, ax: Any, name: Any = None) -> Any:
-    problem = estimate.problem
+    problem = estimate
     shapes = problem.index[problem.layout.shapes][~problem.hidden[problem.layout.shapes]]
     if name is None and shapes.empty:
         raise OrdformulaError("This fit has no estimated shape. Name a parameter: plot('profile', name=...).")
@@ -54,7 +54,7 @@ def plot_profile(profile: Profile, ax: Any = None) -> Any:
 
 
 def plot_families(estimate: Estimate, ax: Any, families: Any = None) -> Any:
-    problem, dataset = estimate.problem, estimate.problem.dataset
+    problem, dataset = estimate, estimate.dataset
     table = compare(dataset.request, replace(problem.options, shape=None), dataset.data, families)
     is_wls = problem.options.method == "wls"
     measure = table["deviance"] if is_wls else table["aic"] - table["aic"].min()

@@ -7,7 +7,6 @@ import pandas as pd
 
 from ordformula.errors import OrdformulaError, unknown
 from ordformula.estimation.estimate import Estimate
-from ordformula.estimation.problem import Problem
 from ordformula.prediction.outputs import as_list
 from ordformula.prediction.predict import predict
 from ordformula.prediction.sample import Sample, typical_rows
@@ -20,17 +19,17 @@ _RIDGE_HEIGHT = 0.85
 
 def choose_variable(estimate: Estimate, variable: Any) -> tuple[str, bool]:
     """The predictor, by default the first, and whether it acts by its levels."""
-    spec = estimate.problem.spec
+    spec = estimate.spec
     if not spec.variables:
         raise OrdformulaError("The model has no predictor to plot against. Add one, or use plot('observed').")
     name = spec.variables[0] if variable is None else variable
     if not isinstance(name, str) or name not in spec.variables:
         raise unknown("predictor", name, spec.variables)
-    return name, Sample(estimate.problem).levels(name) is not None
+    return name, Sample(estimate).levels(name) is not None
 
 
 def _values(estimate: Estimate, name: str, at: Any, most: int) -> list[Any]:
-    sample = Sample(estimate.problem)
+    sample = Sample(estimate)
     values = as_list(sample.labels(name, sample.values(name)) if at is None else at)
     if not 0 < len(values) <= most:
         raise OrdformulaError(
@@ -47,7 +46,7 @@ def _grid(estimate: Estimate, name: str, values: Any, given: Any) -> pd.DataFram
 
 
 def _caption(ax: Any, estimate: Estimate, grid: pd.DataFrame, name: str, *more: str) -> None:
-    others = [other for other in estimate.problem.spec.variables if other != name]
+    others = [other for other in estimate.spec.variables if other != name]
     held = [f"{style.text(other)} = {style.text(grid[other].iloc[0])}" for other in others]
     held = held if len(held) <= 4 else ["typical values of the other predictors"]
     style.caption(ax, *more, *([f"at {', '.join(held)}"] if held else []))
@@ -56,7 +55,7 @@ def _caption(ax: Any, estimate: Estimate, grid: pd.DataFrame, name: str, *more: 
 def plot_probabilities(
     estimate: Estimate, ax: Any, variable: Any = None, at: Any = None, given: Any = None, level: float = 0.95
 ) -> Any:
-    problem, response = estimate.problem, estimate.problem.spec.response
+    problem, response = estimate, estimate.spec.response
     kind, cuts, labels = "prob", None, list(response.labels)
     if problem.options.model == "mean":
         kind, labels = "mean", ["mean"]
@@ -105,7 +104,7 @@ def plot_probabilities(
     return ax
 
 
-def _quartiles(problem: Problem) -> list[Any]:
+def _quartiles(problem: Estimate) -> list[Any]:
     """The response's levels at its quartiles, each with some level above it."""
     response = problem.spec.response
     places = np.searchsorted(np.cumsum(problem.counts) / problem.counts.sum(), [0.25, 0.5, 0.75])
@@ -114,7 +113,7 @@ def _quartiles(problem: Problem) -> list[Any]:
 
 
 def plot_latent(estimate: Estimate, ax: Any, variable: Any = None, at: Any = None, given: Any = None) -> Any:
-    problem, point, response = estimate.problem, estimate.point, estimate.problem.spec.response
+    problem, point, response = estimate, estimate.point, estimate.spec.response
     if problem.options.model != "cumulative":
         raise OrdformulaError(
             f'Only model="cumulative" cuts one latent response at thresholds, not {problem.options.model!r}. '
@@ -125,14 +124,14 @@ def plot_latent(estimate: Estimate, ax: Any, variable: Any = None, at: Any = Non
     if not is_factor and at is None:
         at = _low_middle_high(estimate, name)
     grid = _grid(estimate, name, _values(estimate, name, at, _MOST_DENSITIES), given)
-    cuts, latent = point.cuts(problem.design(problem.spec.new_rows(grid).table)), point.distribution
+    cuts, latent = point.cuts(problem.design_rows(problem.spec.new_rows(grid).table)), point.distribution
     centres = predict(estimate, grid, "latent").to_numpy(float)
     if estimate.diagnosis.limits.any() or not (np.diff(cuts.z, axis=0) >= 0).all():
         raise OrdformulaError(
             "The latent scale cannot be drawn: an estimate is not finite, or the thresholds cross at these "
             "values. See summary(), and use plot('probabilities')."
         )
-    spreads = np.full(len(grid), estimate.optimum.parameters.growth(point))
+    spreads = np.full(len(grid), estimate.parameters.growth(point))
     spreads = spreads if cuts.precision is None else spreads / cuts.precision
     thresholds = centres + spreads * cuts.z
     # A heavy tail is cut off at a few interquartile ranges.
@@ -164,7 +163,7 @@ def plot_latent(estimate: Estimate, ax: Any, variable: Any = None, at: Any = Non
 
 
 def _low_middle_high(estimate: Estimate, name: str) -> Any:
-    rows = estimate.problem.rows
+    rows = estimate.rows
     column = np.asarray(rows.table[name], float)
     deciles = np.quantile(column, [0.1, 0.5, 0.9], weights=rows.frequency, method="inverted_cdf")
     return np.unique(deciles if np.ptp(deciles) else [column.min(), column.max()])

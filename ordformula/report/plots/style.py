@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from ordformula.document.cells import one_line
 from ordformula.errors import OrdformulaError, import_extra
-from ordformula.estimation.problem import Problem
+from ordformula.estimation.estimate import Estimate
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -108,7 +108,7 @@ def use_plain_log_axis(ax: Any) -> None:
     ax.xaxis.set_minor_formatter(ticker.NullFormatter())
 
 
-def require_few_levels(problem: Problem, kind: str) -> None:
+def require_few_levels(problem: Estimate, kind: str) -> None:
     response = problem.spec.response
     if len(response.levels) > MOST_LEVELS:
         raise OrdformulaError(

@@ -1,0 +1,1 @@
+"""The estimators: what each maximizes, its starting values, and its stages."""

@@ -1,0 +1,1 @@
+"""Normal random effects in the location, integrated out by adaptive quadrature or Laplace's method."""

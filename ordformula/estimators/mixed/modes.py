@@ -1,0 +1,83 @@
+"""The most likely random effects given the responses, and the curvature there."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from ordformula.estimators.mixed.batches import Conditional
+from ordformula.estimators.mixed.hessian import Hessian, factorise
+from ordformula.numerics.arrays import Floats
+
+_MOST_STEPS, _MOST_HALVINGS = 60, 20
+_LONGEST_STEP = 4.0
+_LAST_STEP = 3e-7  # Newton's method leaves an error of about its square
+_SURE_STEP = 1e-5  # so short that rounding could hide its gain
+_FAR_OUT, _IMPOSSIBLE = -1e4, -1e50  # log probabilities of a row; models floor log(0) at -1e100
+
+
+@dataclass(frozen=True, eq=False)
+class Mode:
+    """`value` is the joint log density; `slope` and `bend` are the rows' derivatives in the location."""
+
+    effects: Floats
+    value: float
+    slope: Floats
+    curvature: Floats
+    hessian: Hessian
+
+
+def find_mode(conditional: Conditional, start: Floats | None = None) -> Mode | None:
+    """None if some row has no probability."""
+    zeros = np.zeros(conditional.batch.pattern.size)
+    mode = _newton(conditional, conditional.in_location, zeros if start is None else start, _FAR_OUT)
+    if mode is None:  # a thin or bounded tail shows no way back, but the logistic's does
+        gentle = _newton(conditional, conditional.in_logistic_location, zeros, _IMPOSSIBLE)
+        mode = gentle and _newton(conditional, conditional.in_location, gentle.effects, _IMPOSSIBLE)
+    return mode
+
+
+def _newton(
+    conditional: Conditional,
+    rows_at: Callable[[Floats], tuple[Floats, Floats, Floats]],
+    effects: Floats,
+    lowest_start: float,
+) -> Mode | None:
+    """Newton's method, damped separately for independent groups."""
+    pattern, loads = conditional.batch.pattern, conditional.loads
+    n_parts = pattern.n_blocks if pattern.is_block_diagonal else 1
+
+    def by_part(value: Floats, effects: Floats) -> Floats:
+        total = np.bincount(pattern.blocks, value) if n_parts > 1 else value.sum()
+        return total - 0.5 * np.square(effects).reshape(n_parts, -1).sum(axis=1)
+
+    value, slope, curvature = rows_at(effects)
+    if not (value / conditional.weight).min() > lowest_start:
+        return None
+    values, length, at_kink = by_part(value, effects), np.inf, np.zeros(n_parts, bool)
+    for count in range(_MOST_STEPS + 1):
+        if not np.isfinite(values.sum() + slope.sum() + curvature.sum()):
+            return None
+        if (curved := factorise(pattern, loads, curvature)) is None:
+            return None
+        curvature, hessian = curved
+        if length < _LAST_STEP or count == _MOST_STEPS:
+            break
+        step = hessian.solve(pattern.scatter(loads, slope) - effects).reshape(n_parts, -1)
+        step[at_kink] = 0
+        lengths = np.abs(step).max(axis=1)
+        if (length := lengths.max()) < _LAST_STEP**2:
+            break
+        fractions = _LONGEST_STEP / np.maximum(lengths, _LONGEST_STEP)
+        lowest = values - 1e-13 * np.abs(values)
+        for _ in range(_MOST_HALVINGS):
+            trial = effects + (fractions[:, None] * step).ravel()
+            value, slope, curvature = rows_at(trial)
+            values = by_part(value, trial)
+            fell = ~(values >= lowest) & (fractions * lengths > _SURE_STEP)
+            if not fell.any():
+                break
+            fractions[fell] /= 2
+            at_kink |= fell & (fractions * lengths <= _SURE_STEP)
+        effects = trial
+    return Mode(effects, float(values.sum()), slope, curvature, hessian)

@@ -1,0 +1,46 @@
+"""Starting values for a multistart with random effects.
+
+With few groups, one random effect can take the place of another, or of none. A likelihood that is not concave
+has further local maxima of its own.
+"""
+
+from collections.abc import Iterator
+from itertools import islice
+
+import numpy as np
+
+from ordformula.estimators.base import Optimum
+from ordformula.estimators.mixed.structure import structure_of
+from ordformula.estimators.optimizer import ModelOptimizer
+from ordformula.estimators.starts import random_starts, without_outliers
+from ordformula.numerics.arrays import Floats
+from ordformula.optimize.settings import SETTINGS
+
+
+def other_variances(optimum: Optimum) -> Iterator[Floats]:
+    """Each standard deviation large in turn, where groups are few, one has vanished, or a value is held."""
+    structure, random = structure_of(optimum.point), optimum.parameters.layout.random
+    deviations = np.flatnonzero(structure.in_latent_units)
+    is_few = any(factor.n_groups < SETTINGS.few_groups * factor.width for factor in structure.factors)
+    has_vanished = np.abs(optimum.x[random][deviations]).min() < SETTINGS.vanished_deviation
+    is_held = not optimum.estimated[random].all()
+    if not (has_vanished or ((is_few or is_held) and len(deviations) > 1)):
+        return
+    for deviation in deviations:
+        x = optimum.x.copy()
+        x[random] = structure.start / np.where(structure.in_latent_units, 4, 1)
+        x[random.start + deviation] = 3
+        yield x
+
+
+def other_effects(optimum: Optimum, independent: ModelOptimizer, is_cheap: bool) -> Iterator[Floats]:
+    """The starts of a fit without random effects, whose optimizer is `independent`."""
+    if independent.objective.is_concave(optimum.point):
+        return
+    default, free = optimum.optimizer.default_start(optimum.x), optimum.free
+    yield default
+    yield from without_outliers(
+        independent, free & (np.arange(len(free)) < optimum.point.layout.random.start), default
+    )
+    starts = random_starts(optimum.optimizer, free, lambda: optimum.result, SETTINGS.deepest_valley)
+    yield from islice(starts, SETTINGS.starts_if_cheap if is_cheap else SETTINGS.fewest_starts)

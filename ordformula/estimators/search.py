@@ -1,0 +1,51 @@
+"""The search for the global maximum of an objective that is not concave."""
+
+import numpy as np
+
+from ordformula.estimators.optimizer import ModelOptimizer
+from ordformula.estimators.starts import random_starts, without_outliers
+from ordformula.estimators.subsample import subsample
+from ordformula.numerics.arrays import Bools
+from ordformula.optimize.multistart import LocalMaxima, Multistart
+from ordformula.optimize.newton import Result
+from ordformula.optimize.settings import SETTINGS
+
+
+def global_maximum(
+    optimizer: ModelOptimizer, best: Result, free: Bools, effort: float
+) -> tuple[Result, LocalMaxima]:
+    """A multistart from the local maximum `best`. `effort` is the share of the usual number of starts.
+
+    A large problem is searched on a subsample first. Each maximum found there is a start on all the rows,
+    which are searched themselves only if the subsample has several.
+    """
+    search, inner = Multistart(optimizer, free, best), free & optimizer.is_inner
+    is_sum = optimizer.objective.over(optimizer.problem.source) is not None
+    rows = subsample(optimizer.problem, optimizer.parameters.point(best.x)) if is_sum else None
+    small = rows and optimizer.over(rows)
+    if small and (own := small.maximize([best.x], inner, 1e-2, iterations=20)):
+        trial = Multistart(small, inner, own, (1 + SETTINGS.lowest_start_in_subsample) * own.value)
+        _explore(trial, small, effort, SETTINGS.deepest_valley_in_subsample)
+        for x in trial.distinct:
+            if np.abs(x - own.x).max() > 0.5:
+                search.run(x)
+        if trial.n_maxima() == 1 or not optimizer.problem.in_memory:
+            return search.best, search.summary()._replace(are_too_many=trial.summary().are_too_many)
+    _explore(search, optimizer, effort, SETTINGS.deepest_valley)
+    return search.best, search.summary()
+
+
+def _explore(search: Multistart, optimizer: ModelOptimizer, effort: float, deepest: float) -> None:
+    """The less the data determine the fit, the more starts it gets; the more each costs, the fewer."""
+    for start in without_outliers(optimizer, search.free, optimizer.default_start(search.best.x)):
+        search.run(start)
+    n_rows, own = optimizer.problem.source.n_rows, search.run(search.best.x) or search.best
+    mean_weight = max(-own.value / (2 * n_rows), 1)  # weights sharpen the maxima, but merge none
+    largest_variance = mean_weight / max(own.factored.smallest_pivot, 1e-9)
+    vagueness = min(largest_variance / SETTINGS.vague_variance, 1) if optimizer.objective.is_likelihood else 1
+    fewest = max(effort * vagueness * SETTINGS.starts_if_vague, SETTINGS.fewest_starts)
+    most = np.clip(
+        SETTINGS.most_work / (n_rows * search.free.sum()), SETTINGS.fewest_starts, SETTINGS.most_starts
+    )
+    starts = random_starts(optimizer, search.free, lambda: search.best, deepest)
+    search.explore(starts, fewest, int(most), effort)

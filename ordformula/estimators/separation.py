@@ -1,0 +1,156 @@
+"""Separation: directions in which the likelihood rises without end (Albert and Anderson 1984).
+
+Only a fit that was still diverging comes here. Rows that it fits imperfectly cannot be separated, and they
+usually leave no direction free. Where they do, a linear programme on the other rows decides exactly.
+"""
+
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from ordformula.design.chain import Terms, accumulate, row_gradients
+from ordformula.design.parameters import Parameters
+from ordformula.design.point import Cuts, Point
+from ordformula.design.rows import Chunk
+from ordformula.design.sums import Sums
+from ordformula.estimators.crossing import order_inequalities
+from ordformula.estimators.optimizer import ModelOptimizer
+from ordformula.models.base import Inequality, LikelihoodModel
+from ordformula.numerics.arrays import Bools, Floats
+from ordformula.numerics.cone import Cone
+from ordformula.numerics.rank import null_space, pivot_rows, upper_factor
+
+_NEARLY_PERFECT = 1e-3
+_MOST_ENTRIES = 100_000_000
+_MOST_SIGN_CHECKS = 200
+
+
+@dataclass(frozen=True)
+class Separation:
+    """`x` stands so far along a separating direction that the likelihood has reached its limit.
+
+    Attributes:
+        step: That direction, long enough for every separated row to gain at least one unit.
+        directions: Columns that span the moves of x which leave that limit unchanged.
+        pinned: Coordinates that, held, rule out those moves.
+        limits: For each natural parameter: inf or -inf, NaN if it is undetermined, and 0 if it is finite.
+    """
+
+    x: Floats
+    step: Floats
+    directions: Floats
+    pinned: Bools
+    limits: Floats
+
+    @property
+    def is_real(self) -> bool:
+        """False if the directions are merely flat: no row gains along them."""
+        return bool(self.step.any())
+
+
+@dataclass(frozen=True)
+class _Inequalities:
+    """A chunk's rivals, with cuts through which the chain rule ignores the scale."""
+
+    model: LikelihoodModel
+    point: Point
+    in_order: bool
+
+    @np.errstate(all="ignore")
+    def of(self, chunk: Chunk) -> list[tuple[Cuts, list[Inequality]]]:
+        cuts = self.model.cuts(self.point, chunk)
+        groups = [(cuts, self.model.inequalities(cuts.z, chunk.y, self.point.distribution))]
+        if self.in_order:
+            groups.append((cuts := self.point.cuts(chunk), order_inequalities(cuts.z)))
+        ones = np.ones(len(chunk))
+        return [(replace(cuts, z=0 * cuts.z, precision=ones), inequalities) for cuts, inequalities in groups]
+
+    def gram(self, chunk: Chunk) -> Sums:
+        """Of the rivals that keep some probability."""
+        cuts, inequalities = self.of(chunk)[0]
+        matrix = np.zeros((len(cuts.z), *cuts.z.shape))
+        for direction, probability in inequalities:
+            matrix += direction[:, None] * (direction * ~(probability < _NEARLY_PERFECT))
+        return accumulate(self.point.layout, cuts, Terms(cuts.z[0], 0 * cuts.z, matrix), None)
+
+    def gains(self, directions: Floats, chunk: Chunk) -> list[Floats]:
+        """How each of the other rivals fares under each move; rows that no move affects are left out."""
+        found = [np.empty((0, directions.shape[1]))]
+        for cuts, inequalities in self.of(chunk):
+            for direction, probability in inequalities:
+                if (rows := (probability < _NEARLY_PERFECT) & direction.any(axis=0)).any():
+                    gains = row_gradients(self.point.layout, cuts, direction)[rows] @ directions
+                    found.append(gains[np.abs(gains).max(axis=1) > 1e-9])
+        return [np.unique(np.vstack(found), axis=0)]
+
+
+def find_separation(
+    optimizer: ModelOptimizer, model: LikelihoodModel, x: Floats, free: Bools
+) -> Separation | None:
+    parameters, source = optimizer.parameters, optimizer.problem.source
+    layout, point = parameters.layout, parameters.point(x)
+    inequalities = _Inequalities(model, point, in_order=bool(optimizer.barrier))
+    linear = free & parameters.in_linear_part
+    gram = source.total(inequalities.gram).derivatives(layout).information
+    assert gram is not None
+    gram = parameters.chain_rule_matrix(point, gram).restricted(linear[: layout.n_inner])
+    if np.count_nonzero(gram.diagonal == 0) * max(layout.size, source.n_rows) > _MOST_ENTRIES / 20:
+        return None
+    spanning = null_space(gram)
+    if not spanning.size:
+        return None
+    directions = np.zeros((layout.size, spanning.shape[1]))
+    directions[linear] = spanning
+    inner = parameters.inner_directions(point, directions) / point.distribution.spread
+    gains = np.vstack(source.total(partial(inequalities.gains, inner)))
+    lengths = np.linalg.norm(gains, axis=1)
+    rows = gains / lengths[:, None]
+    direction, separated = Cone(rows).interior()
+
+    # Rows that cannot be separated hold their own directions, however well they are fitted.
+    _, singular, right = np.linalg.svd(upper_factor(rows[~separated]))
+    open_directions = right[np.count_nonzero(singular > 1e-7) :].T
+    if not open_directions.size:
+        return None
+    direction = open_directions.T @ direction
+    directions, rows = directions @ open_directions, rows[separated] @ open_directions
+    pinned = np.zeros(layout.size, bool)
+    pinned[pivot_rows(directions)] = True
+    limits = _limits(parameters, x, directions, direction, Cone(rows))
+    step = (
+        directions @ direction / (rows @ direction * lengths[separated]).min() if separated.any() else 0 * x
+    )
+    return Separation(
+        along_separation(replace(optimizer, barrier=0), x, step), step, directions, pinned, limits
+    )
+
+
+def _limits(parameters: Parameters, x: Floats, directions: Floats, direction: Floats, cone: Cone) -> Floats:
+    point = parameters.point(x)
+    natural = parameters.natural_directions(x, point, directions)
+    # What counts as no move at all depends on each parameter's units: probe them with an arbitrary move.
+    probe = np.random.default_rng(0).normal(size=(len(x), 4)) * parameters.in_linear_part[:, None]
+    size = np.abs(parameters.natural_directions(x, point, probe)).max(axis=1)
+    limits = np.zeros(len(x))
+    for count, position in enumerate(np.flatnonzero(np.abs(natural).max(axis=1) > 1e-9 * size)):
+        aim = natural[position] / np.abs(natural[position]).max()
+        sign = np.sign(aim @ direction) * (abs(aim @ direction) > 1e-9)
+        either_way = sign == 0 or (count < _MOST_SIGN_CHECKS and cone.reaches(-sign * aim))
+        limits[position] = np.nan if either_way else sign * np.inf
+    return limits
+
+
+def along_separation(optimizer: ModelOptimizer, x: Floats, step: Floats) -> Floats:
+    """Go on until nothing is left to gain, but not so far that the other rows lose their digits."""
+    best, value = x, optimizer.value(x)
+    distance = 50.0
+    while distance == 50 or distance * np.abs(step).max() < 1e9:
+        trial = x + distance * step
+        gain = optimizer.value(trial) - value
+        if not gain > -1e-9 * (1 + abs(value)):
+            break
+        best, value, distance = trial, value + gain, distance * 10
+        if gain < 1e-12 * (1 + abs(value)):
+            break
+    return best

@@ -1,0 +1,1 @@
+"""Weighted least squares on response functions (Grizzle, Starmer and Koch 1969)."""

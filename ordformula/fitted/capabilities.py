@@ -1,0 +1,12 @@
+"""What a fit may or may not be able to do. Code asks for these, not for the kind of fit."""
+
+from enum import StrEnum
+
+
+class Capability(StrEnum):
+    """A fit lists those that it lacks. Each comes with a reason that ends the sentence "<Feature> ..."."""
+
+    LIKELIHOOD = "likelihood"  # its objective is a log-likelihood, so it has loglik, AIC and BIC
+    LIKELIHOOD_RATIO = "likelihood ratio"  # twice a difference in that follows the chi-square law
+    INDEPENDENT_ROWS = "independent rows"  # the objective is a sum over rows, each with a score and a weight
+    ROWS = "rows"  # all the fitted rows are in memory

@@ -1,0 +1,164 @@
+"""The fitted model: all that estimation leaves, without the rows."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ordformula.design.basis import Basis
+from ordformula.design.differences import Differences
+from ordformula.design.layout import Layout
+from ordformula.design.parameters import Parameters
+from ordformula.design.point import Point
+from ordformula.design.rows import Rows
+from ordformula.errors import Note, OrdformulaError
+from ordformula.fitted.capabilities import Capability
+from ordformula.fitted.diagnosis import Diagnosis
+from ordformula.fitted.encoding import design_rows
+from ordformula.formula import Spec, Table
+from ordformula.models.base import Model
+from ordformula.numerics.arrays import Bools, Floats
+from ordformula.numerics.covariance import Covariance
+from ordformula.numerics.matrices import side_by_side
+
+_TEXT = pd.Index([""]).dtype  # pandas takes longer to infer it than to store a few names
+
+
+@dataclass(frozen=True, eq=False)
+class FittedModel:
+    """Arrays have an entry for every parameter of the layout, hidden ones too.
+
+    Attributes:
+        scores: A number for each declared level of the response.
+        x: The solution, in the working coordinates of `parameters`.
+        value: The objective there: the log-likelihood, or for WLS minus half the residual chi-square.
+        counts: The total weight of each response level that occurs.
+        estimated: The parameters that count as degrees of freedom, even if they ended at a limit.
+        hidden: The parameters that users do not see: a given shape, and effects that nominal ones replace.
+        working_covariance: The covariance of x.
+        residual_df: The denominator degrees of freedom of tests and intervals; inf for normal theory.
+        lacks: What this fit cannot do, each with the reason.
+    """
+
+    spec: Spec
+    model: Model
+    scores: Floats
+    parameters: Parameters
+    x: Floats
+    value: float
+    nobs: float
+    counts: Floats
+    estimated: Bools
+    hidden: Bools
+    diagnosis: Diagnosis
+    working_covariance: Covariance
+    residual_df: float
+    notes: tuple[Note, ...]
+    lacks: Mapping[Capability, str]
+
+    def can(self, capability: Capability) -> bool:
+        return capability not in self.lacks
+
+    def require(self, capability: Capability, feature: str, remedy: str = "") -> None:
+        """Refuse a feature by name, with the reason that this fit lacks what it needs."""
+        if capability in self.lacks:
+            raise OrdformulaError(f"{feature} {self.lacks[capability]} {remedy}".rstrip())
+
+    @property
+    def layout(self) -> Layout:
+        return self.parameters.layout
+
+    @property
+    def basis(self) -> Basis:
+        return self.parameters.basis
+
+    @property
+    def aliased(self) -> Bools:
+        return self.parameters.aliased
+
+    @cached_property
+    def held(self) -> dict[int, float]:
+        """Natural values from `fix=` and `shape=`, by position."""
+        return {at: value for at, value in self.parameters.held.items() if not self.estimated[at]}
+
+    @property
+    def n_estimated(self) -> int:
+        return int(self.estimated.sum())
+
+    @cached_property
+    def point(self) -> Point:
+        return self.parameters.point(self.x)
+
+    @cached_property
+    def differences(self) -> Differences[Point]:
+        """For derivatives in the powers and shapes that have a variance."""
+        return self.parameters.differences(self.x, self.diagnosis.regular)
+
+    @cached_property
+    def index(self) -> pd.Index:
+        """The parameters' names."""
+        layout = self.layout
+        if not layout.banded or any("|" in name for name in layout.location_columns):
+            return pd.Index(pd.array(layout.names, _TEXT), _TEXT, copy=False)
+        cuts = [pd.Index(self.model.cut_labels(block)) for block in self.spec.response.label_blocks()]
+        others = replace(layout, cut_labels=list).names
+        return cuts[0].append([*cuts[1:], pd.Index(others, dtype=cuts[0].dtype)])
+
+    @cached_property
+    @np.errstate(all="ignore")
+    def values(self) -> Floats:
+        """The natural parameters: infinite under separation, NaN where aliased or undetermined."""
+        limits = self.diagnosis.limits
+        values = np.where(limits == 0, self.parameters.natural(self.x, self.point), limits)
+        values[self.aliased] = np.nan
+        return values
+
+    @cached_property
+    def has_error(self) -> Bools:
+        """The parameters whose rows of `covariance` mean something."""
+        return self.estimated & np.isfinite(self.values) & ~self.diagnosis.on_bound
+
+    @cached_property
+    @np.errstate(all="ignore")
+    def covariance(self) -> Covariance:
+        """Of the natural parameters."""
+        gain = self.point.distribution.spread * self.parameters.growth(self.point)
+        jacobian = partial(self.parameters.natural_directions, self.x, self.point)
+        return self.working_covariance.mapped(jacobian, gain)
+
+    @cached_property
+    @np.errstate(all="ignore")
+    def errors(self) -> Floats:
+        return np.where(self.has_error, np.sqrt(self.covariance.diagonal()), np.nan)
+
+    @cached_property
+    def inner_covariance(self) -> Covariance:
+        """Of the inner parameters and the working powers and shapes: what `jacobian` multiplies."""
+        root = self.working_covariance.root
+        root = np.vstack([self.parameters.inner_directions(self.point, root), root[self.layout.n_inner :]])
+        return replace(self.working_covariance, given=root, gain=self.point.distribution.spread)
+
+    def jacobian(self, quantity: Callable[[Point], Floats], inner: Any) -> Any:
+        """Complete a quantity's Jacobian in the inner parameters with its derivatives in powers and shapes.
+
+        The delta method is then `inner_covariance.variances(jacobian)` or `inner_covariance.of(jacobian)`.
+        """
+        outer = np.zeros((inner.shape[0], len(self.parameters.outer)))
+        for position, derivative in self.differences.derivatives(quantity).items():
+            outer[:, position - self.layout.n_inner] = derivative.ravel()
+        return side_by_side([inner, outer])
+
+    def design_rows(self, table: Table) -> Rows:
+        return design_rows(self.spec, self.model, self.basis, table)
+
+    def terms(self) -> dict[tuple[str, str], list[int]]:
+        """The parameters of each term, by part ("location", "nominal", "scale") and name."""
+        found: dict[tuple[str, str], list[int]] = {}
+        for name in ("location", "nominal", "scale"):
+            block = "nominal" if self.model.regression else name
+            if (part := getattr(self.spec, name)) is not None:
+                found |= {(name, term): self.layout.positions(block, at) for term, at in part.terms.items()}
+        return found

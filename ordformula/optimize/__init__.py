@@ -1,0 +1,1 @@
+"""Maximization of a function of a vector. It knows no statistics."""

@@ -1,0 +1,109 @@
+"""Multistart: local maximization from many starts, for longer the more local maxima it meets."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from itertools import islice
+from typing import NamedTuple
+
+import numpy as np
+
+from ordformula.numerics.arrays import Bools, Floats
+from ordformula.optimize.newton import Result
+from ordformula.optimize.optimizer import Optimizer
+from ordformula.optimize.profile import maximize_jointly
+from ordformula.optimize.settings import SETTINGS
+
+
+class LocalMaxima(NamedTuple):
+    """What a multistart found.
+
+    Attributes:
+        lead: By how much the best maximum exceeds the second best.
+        are_too_many: Whether there were too many to be confident that none is higher.
+    """
+
+    lead: float = np.inf
+    are_too_many: bool = False
+
+
+@dataclass
+class Multistart:
+    """Each run keeps its start's outer coordinates. They are freed from a new maximum that is promising.
+
+    Attributes:
+        lowest_start: A start at which the function is lower is moved towards the default start.
+        distinct: The converged runs that found a new maximum.
+    """
+
+    optimizer: Optimizer
+    free: Bools
+    best: Result
+    lowest_start: float = -np.inf
+    iterations: int = SETTINGS.iterations_per_start
+    distinct: list[Floats] = field(default_factory=list, init=False)
+    # For each value of the outer coordinates, where each run ended, or NaN if it did not converge.
+    _ends: dict[bytes, list[float]] = field(default_factory=lambda: defaultdict(list), init=False)
+    _runners_up: list[float] = field(default_factory=list, init=False)
+
+    def run(self, start: Floats) -> Result | None:
+        """Maximize from one start. None if the run is not acceptable."""
+        optimizer, inner = self.optimizer, self.free & self.optimizer.is_inner
+        starts = optimizer.with_fallbacks(start)
+        if self.lowest_start > -np.inf:
+            starts = (x for x in starts if optimizer.derivatives(inner, x).value > self.lowest_start)
+        found = optimizer.maximize(starts, inner, SETTINGS.rough_tolerance, self.iterations)
+        if found and not found.converged and self._gap(found.value) < SETTINGS.promising:
+            found = optimizer.maximize([found.x], inner, SETTINGS.rough_tolerance, 2 * self.iterations)
+        if found is None or not optimizer.accepts(found):
+            return None
+        ends, gap = self._ends[start[~optimizer.is_inner].tobytes()], self._gap(found.value)
+        is_new = not any(abs(self._gap(end) - gap) < SETTINGS.same_maximum for end in ends)
+        ends.append(found.value if found.converged or gap > SETTINGS.irrelevant else np.nan)
+        if is_new and found.converged:
+            self.distinct.append(found.x)
+        is_promising = gap < (SETTINGS.promising if found.converged else 0)
+        if is_new and is_promising and (abs(gap) > SETTINGS.same_maximum / 4 or self._is_better(found)):
+            self._record(maximize_jointly(optimizer, [found.x], self.free) or found)
+        return found
+
+    def explore(self, starts: Iterable[Floats], fewest: float, most: int, effort: float = 1.0) -> None:
+        """Run starts until a higher maximum is unlikely. `effort` scales the number for each maximum seen."""
+        for count, start in enumerate(islice(starts, most), 1):
+            self.run(start)
+            n_maxima = self.n_maxima()
+            if count >= fewest and (
+                n_maxima == 1 or count >= effort * SETTINGS.starts_per_maximum * n_maxima
+            ):
+                break
+            if count >= SETTINGS.starts_if_unconverged and not self.best.converged:
+                break
+
+    def n_maxima(self) -> int:
+        """The most at any one value of the outer coordinates. Unconverged runs count as one more."""
+        counts = [1]
+        for ends in self._ends.values():
+            gaps = np.sort(list(map(self._gap, ends)))
+            steps = np.diff(gaps[gaps < SETTINGS.irrelevant], prepend=-np.inf)
+            counts.append(np.count_nonzero(steps > SETTINGS.same_maximum) + np.isnan(gaps[-1]))
+        return int(max(counts))
+
+    def summary(self) -> LocalMaxima:
+        others = [value for value in self._runners_up if self._gap(value) > 10 * SETTINGS.same_maximum]
+        are_too_many = self.n_maxima() > SETTINGS.most_starts / SETTINGS.starts_per_maximum
+        return LocalMaxima(self.best.value - max(others, default=-np.inf), are_too_many)
+
+    def _gap(self, value: float) -> float:
+        """The distance below the best, in units that grow with the function, as its valleys do."""
+        return (self.best.value - value) / max(abs(self.best.value) / SETTINGS.gap_unit, 1)
+
+    def _is_better(self, result: Result) -> bool:
+        return self.optimizer.merit(result) > self.optimizer.merit(self.best) + SETTINGS.same_maximum / 2
+
+    def _record(self, result: Result) -> None:
+        if not self.optimizer.accepts(result):
+            return
+        if self._is_better(result):
+            self.best, result = result, self.best
+        if result.is_regular:
+            self._runners_up.append(result.value)

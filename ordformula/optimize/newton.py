@@ -1,0 +1,161 @@
+"""Newton's method for a maximum, with a backtracking line search and simple bounds.
+
+See Nocedal and Wright, Numerical Optimization, chapter 3.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from ordformula.numerics.arrays import Bools, Floats
+from ordformula.numerics.bordered import Bordered, Factored
+from ordformula.optimize.settings import SETTINGS
+
+
+@dataclass(frozen=True)
+class Derivatives:
+    """A value, its gradient, and its information (minus the Hessian) where that was asked for."""
+
+    value: float
+    gradient: Floats
+    information: Bordered | None = None
+
+    def __add__(self, other: "Derivatives") -> "Derivatives":
+        both = self.information and other.information and self.information + other.information
+        return Derivatives(self.value + other.value, self.gradient + other.gradient, both)
+
+    def is_finite(self) -> bool:
+        finite = bool(np.isfinite(self.value + self.gradient.sum()))
+        return finite and (self.information is None or self.information.is_finite())
+
+
+INFEASIBLE = Derivatives(-np.inf, np.empty(0))
+Evaluate = Callable[[Floats], Derivatives]
+
+
+@dataclass(frozen=True)
+class Result:
+    """Where the method stopped.
+
+    Attributes:
+        moving: The free coordinates that no bound holds.
+        factored: Their information.
+        decrement: The Newton decrement g' H^-1 g, which is twice the predicted gain.
+        diverging: Whether the steps were still long or shrinking slowly, or no curvature was left. These are
+            the signs of a supremum at infinity.
+    """
+
+    x: Floats
+    value: float
+    derivatives: Derivatives
+    moving: Bools
+    factored: Factored
+    decrement: float
+    converged: bool
+    diverging: bool
+
+    @property
+    def is_regular(self) -> bool:
+        """Whether this is an ordinary local maximum."""
+        return self.converged and not self.diverging
+
+
+def newton(
+    evaluate: Evaluate,
+    x: Floats,
+    free: Bools,
+    bounds: tuple[Floats, Floats],
+    tolerance: float,
+    most_iterations: int,
+) -> Result | None:
+    """Maximize from x in the free coordinates, until the decrement is under the tolerance.
+
+    Coordinates should be of order one. Returns None if the function is not finite at x.
+    """
+    here, negligible = evaluate(x), SETTINGS.negligible_gain
+    if not here.is_finite():
+        return None
+    previous, iterations, radius = np.inf, 0, SETTINGS.first_radius
+    while True:
+        step, moving, factored = _newton_step(here, x, free, bounds)
+        decrement, length = float(step @ here.gradient), float(np.abs(step).max(initial=0))
+        stalled = decrement < min(negligible, 1e6 * tolerance) and decrement > 0.9 * previous
+        is_flat = not factored.definite and decrement < min(1e-9, 1e6 * tolerance)
+        stationary = decrement <= tolerance or (stalled and length < 1e-3) or is_flat
+        if stationary and (away := factored.negative_curvature) is not None:  # a saddle point
+            step[moving], stationary = away / np.abs(away).max(), False
+        if stationary or iterations >= most_iterations:
+            break
+        del factored  # the line search forms another Hessian, so free this one's memory
+        here = Derivatives(here.value, here.gradient)
+        if (moved := _line_search(evaluate, x, here, step, bounds, radius)) is None:
+            here = evaluate(x)
+            factored = _newton_step(here, x, free, bounds)[2]
+            break
+        taken = float(np.abs(moved[0] - x).max())
+        radius = max(radius, 2 * taken)
+        if taken < SETTINGS.shortest_useful_step * min(length, 1):
+            iterations += most_iterations // 4
+        x, here = moved
+        previous, iterations = decrement, iterations + 1
+
+    converged = factored.definite and (stationary or decrement < negligible)
+    diverging = length > 1e-3 or decrement > max(0.05 * previous, 1e-18) or factored.smallest_pivot < 1e-9
+    value = here.value
+    if converged and stationary and length < 0.02:
+        # The last step is so short that the quadratic model is exact: take it without another evaluation.
+        x, value = np.clip(x + step, *bounds), value + decrement / 2
+    return Result(x, value, here, moving, factored, decrement, converged, diverging)
+
+
+def _newton_step(
+    here: Derivatives, x: Floats, free: Bools, bounds: tuple[Floats, Floats]
+) -> tuple[Floats, Bools, Factored]:
+    """By the active-set method: a coordinate whose step would cross its bound stays there."""
+    assert here.information is not None
+    at_bound = (x >= bounds[1]).astype(float) - (x <= bounds[0])
+    moving = free & ~(at_bound * here.gradient > 0)
+    while True:
+        factored = Factored(here.information.restricted(moving))
+        step = np.zeros(len(x))
+        step[moving] = factored.solve(here.gradient[moving])
+        blocked = at_bound * step > 0
+        if not blocked.any():
+            return step, moving, factored
+        moving = moving & ~blocked
+
+
+def _line_search(
+    evaluate: Evaluate,
+    x: Floats,
+    here: Derivatives,
+    step: Floats,
+    bounds: tuple[Floats, Floats],
+    radius: float,
+) -> tuple[Floats, Derivatives] | None:
+    """Backtrack, by quadratic interpolation, until Armijo's condition holds."""
+    ends = np.flatnonzero(np.isfinite(bounds[0]) & (step != 0))
+    room = np.where(step[ends] > 0, bounds[1][ends], bounds[0][ends]) - x[ends]
+    # Slightly past the bound, so that clipping lands exactly on it.
+    to_bound = (1 + 1e-9) / max(float((step[ends] / room).max(initial=0)), 1e-300)
+    length = min(1.0, radius / float(np.abs(step).max()), to_bound)
+    slope, rounding = float(step @ here.gradient), 2e-14 * (1 + abs(here.value))
+    for attempt in range(40):
+        trial = np.minimum(np.maximum(x + length * step, bounds[0]), bounds[1])
+        there = evaluate(trial)
+        gain = there.value - here.value
+        if there.is_finite() and gain >= 1e-4 * length * slope - rounding:
+            # Far down an exponential tail a Newton step covers only one unit of the way, so extrapolate.
+            while slope > -0.9 * here.value > 1e4 and length < to_bound / 2:
+                length *= 2
+                further = evaluate(x + length * step)
+                if not (further.is_finite() and further.value > there.value):
+                    break
+                trial, there = x + length * step, further
+            return trial, there
+        if length * slope < rounding or (attempt >= 3 and 0 < slope < SETTINGS.negligible_gain**1.5):
+            break
+        parabola = 0.5 * length * slope / (length * slope - gain) if gain < 0 < slope else 0.5
+        length *= max(parabola, 0.2) if np.isfinite(gain) else 0.4
+    return None
