@@ -11,7 +11,7 @@ from ordformula.formula import Request, parse, term_name, update_formula
 from ordformula.inference.ranges import random_positions
 
 _OF_OPTIONS = {field.name for field in fields(Options)}
-_OF_REQUEST = {field.name for field in fields(Request)} - {"context", "ordered"}
+_OF_REQUEST = {field.name for field in fields(Request)} - {"context", "ordered", "accepted"}
 
 
 def divided(arguments: dict[str, Any], *others: str) -> tuple[dict[str, Any], dict[str, Any]]:

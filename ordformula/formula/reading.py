@@ -69,23 +69,32 @@ def learn(
         notes += label_warnings(
             plan.request.cluster if isinstance(plan.request.cluster, str) else "cluster", rows.cluster_labels
         )
-    return Dataset(spec, rows, tuple(dict.fromkeys(notes)), n_input, n_dropped, data, plan.request)
+    request = plan.request
+    if request.ordered and request.levels is None:
+        request = replace(request, accepted=response)
+    return Dataset(spec, rows, tuple(dict.fromkeys(notes)), n_input, n_dropped, data, request)
 
 
 def _read_response(plan: Plan, batch: Batch, notes: list[Note]) -> tuple[Outcome, Response, Batch, Ints]:
     """The response, with the rows of positive weight and their codes."""
     outcome, values = plan.outcome.learn(batch.table, batch.frequency)
     levels = plan.levels
+    earlier = plan.request.accepted
+    accepted = earlier.levels if earlier is not None and earlier.name == outcome.name else ()
     if outcome.is_counts:
         levels = count_levels(outcome, levels)
         rows, codes, counts = outcome.cells(values, levels)
         batch = batch.lengthened(rows, counts)
+        if plan.request.ordered and plan.request.levels is None:
+            outcome.check_cells(codes, counts, accepted)
     elif levels is not None:
         codes = code_against(outcome.name, values[0], levels, batch.counted(), batch.frequency)
     else:
         if plan.request.ordered:
             refuse_bounds(outcome.name, values[0], is_response=True)
-        codes, levels, warnings = find_levels(outcome.name, values[0], plan.request.ordered)
+        codes, levels, warnings = find_levels(
+            outcome.name, values[0], plan.request.ordered, batch.frequency, accepted
+        )
         notes += warnings
     batch, codes = batch.positive(codes)
     if len(codes) == 0:

@@ -17,7 +17,7 @@ from ordformula.formula.libraries import for_pandas, own_copy
 from ordformula.formula.missing import NaValues, levels_without
 from ordformula.formula.numerals import refuse_labelled_numbers
 from ordformula.formula.outcome import Outcome, bind_response, make_outcome
-from ordformula.formula.response import declared_levels
+from ordformula.formula.response import Response, declared_levels
 from ordformula.formula.scope import Scope, capture
 from ordformula.formula.syntax import parse
 from ordformula.formula.table import Coded
@@ -33,6 +33,7 @@ class Request:
 
     Attributes:
         ordered: Whether the model needs the response's order.
+        accepted: The response of the fit that is being updated. Its scale is not refused again.
         context: The caller's names, of which only those that the formulas use are kept.
     """
 
@@ -47,6 +48,7 @@ class Request:
     missing: str = "drop"
     na_values: Any = None
     ordered: bool = True
+    accepted: Response | None = None
     context: Mapping[str, Any] = field(default_factory=dict)
 
 

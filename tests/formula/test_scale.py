@@ -228,3 +228,33 @@ def test_large_counts_are_not_taken_for_survey_weights():
     cells = pd.DataFrame({"g": np.arange(200) // 4, "y": np.arange(200) % 4, "w": 100 + np.arange(200)})
     assert not read(Request("y ~ g", weights="w"), cells).notes
     assert not read(Request("y ~ g", weights="Freq"), survey("Freq")).notes
+
+
+@pytest.mark.parametrize("library", LIBRARIES)
+def test_a_table_of_counts_is_judged_as_its_rows_are(library):
+    long = LIBRARIES[library](pd.DataFrame({"y": [1, 2, 3, 4, 9], "count": [30, 50, 40, 30, 8]}))
+    with pytest.raises(OrdformulaError, match=r"na_values=\[9\]"):
+        ordfit("y ~ 1", long, weights="count")
+    wide = LIBRARIES[library](pd.DataFrame({"low": [5, 9], "high": [7, 4], "dont_know": [2, 3]}))
+    formula = "cbind(low, high, dont_know) ~ 1"
+    with pytest.raises(OrdformulaError, match=r"'dont_know'.*out of cbind"):
+        ordfit(formula, wide)
+    assert len(ordfit(formula, wide, levels=["low", "dont_know", "high"]).levels) == 3
+    assert len(ordfit(formula, wide, model="multinomial").levels) == 3
+
+
+def test_an_update_keeps_a_scale_that_was_accepted():
+    data = table([*range(1, 10)] * 30)
+    fit = ordfit("y ~ x", data)
+    assert list(fit.update(data=data[~data.y.isin([6, 7])]).update(". ~ 1").levels) == [1, 2, 3, 4, 5, 8, 9]
+    coded = data.assign(y=data.y.replace(9, 99))
+    with pytest.raises(OrdformulaError, match="99"):
+        fit.update(data=coded)
+    with pytest.raises(OrdformulaError, match="99"):
+        ordfit("y ~ x", coded, model="multinomial").update(model="cumulative")
+
+
+@pytest.mark.parametrize("formula", ["y ~ x", "y ~ g"])
+def test_whole_survey_weights_in_a_dask_frame_are_warned_of(formula):
+    with pytest.warns(OrdformulaWarning, match="300 rows.*sampling_weights="):
+        ordfit(formula, LIBRARIES["dask"](survey("perwt")), weights="perwt")

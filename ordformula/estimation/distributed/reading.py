@@ -14,6 +14,7 @@ from ordformula.estimation.distributed.questions import AskingExpression
 from ordformula.estimation.distributed.supply import LazyDataset, StreamedDataset, Totals, with_clusters
 from ordformula.estimation.distributed.survey import Key, Survey, Surveyor, categories_of
 from ordformula.formula import Dataset, Request
+from ordformula.formula.counts import survey_weight_notes
 from ordformula.formula.frames import Frame
 from ordformula.formula.labels import label_warnings
 from ordformula.formula.reading import learn
@@ -115,7 +116,11 @@ def _learn(plan: Plan, surveyor: Surveyor, survey: Survey, rows: pd.DataFrame, d
         _level_codes(plan.outcome.name, tally, plan.levels)  # refuses with the counts of all rows
     batch = replace(surveyor.plan.gather(Frame(rows)), gaps=survey.gaps)
     total = None if tally is None else tally["frequency"].sum()
-    return learn(plan, batch, data, survey.n_input, survey.n_input - survey.n_complete, total)
+    dataset = learn(plan, batch, data, survey.n_input, survey.n_input - survey.n_complete, total)
+    if total is None:
+        total = 0 if dataset.rows.frequency is None else dataset.rows.frequency.sum()
+    notes = survey_weight_notes(dataset.spec, dataset.rows, (), survey.n_complete, total)
+    return replace(dataset, notes=(*dataset.notes, *notes))
 
 
 def _level_codes(name: str, tally: pd.DataFrame, levels: Levels) -> Ints:
