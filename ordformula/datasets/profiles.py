@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ordformula.data.frames import Frame
+from ordformula.data.weights import check_weights
 from ordformula.errors import OrdformulaError, listing, unknown
-from ordformula.formula.frames import Frame
-from ordformula.formula.weights import check_weights
 
 _MOST_ROWS = 100_000_000
 

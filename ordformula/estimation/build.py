@@ -6,6 +6,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from ordformula.covariance.base import CovarianceEstimator, ModelBased
+from ordformula.data import Observations
 from ordformula.design import aliasing
 from ordformula.design.basis import NO_COLUMNS, Basis, ColumnBasis, RandomCovariance
 from ordformula.design.layout import Layout
@@ -20,7 +21,7 @@ from ordformula.estimators.base import Estimator
 from ordformula.estimators.likelihood import MaximumLikelihood
 from ordformula.estimators.problem import Problem
 from ordformula.fitted.encoding import encode
-from ordformula.formula import Dataset, Observations, Spec
+from ordformula.formula import Dataset, Spec
 from ordformula.models.base import Model
 from ordformula.numerics.arrays import Bools, Floats
 from ordformula.optimize.settings import SETTINGS

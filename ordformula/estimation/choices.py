@@ -9,12 +9,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ordformula.data import Response
 from ordformula.design.basis import RandomCovariance
 from ordformula.design.layout import Layout, threshold_structure
 from ordformula.errors import OrdformulaError, listing, unknown
 from ordformula.estimation.options import Options
 from ordformula.families.base import LatentFamily
-from ordformula.formula import Response, Spec
+from ordformula.formula import Spec
 from ordformula.models.adjacent import Adjacent
 from ordformula.models.base import Model
 from ordformula.models.continuation import Continuation

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from ordformula.covariance.base import CovarianceEstimator
+from ordformula.data import Observations
 from ordformula.design.point import Point
 from ordformula.design.source import Source
 from ordformula.errors import Note
@@ -16,7 +17,7 @@ from ordformula.estimators.base import Estimator, Optimum
 from ordformula.estimators.diagnosis import diagnose
 from ordformula.fitted.capabilities import Capability
 from ordformula.fitted.model import FittedModel
-from ordformula.formula import Dataset, Observations
+from ordformula.formula import Dataset
 from ordformula.numerics.arrays import Floats
 
 _MOST_PREDICTED = 50  # held parameters; predicting the others' response to more costs more than it saves

@@ -14,7 +14,7 @@ from ordformula.formula import Request, read
 def run(request: Request, options: Options, data: Any) -> Estimate:
     request = replace(request, ordered=options.model not in ("multinomial", "probability"))
     if type(data).__module__.startswith("dask"):
-        from ordformula.estimation.distributed.reading import read_partitions
+        from ordformula.backends.dask.reading import read_partitions
 
         return estimate(read_partitions(request, data, needs_cells=options.method == "wls"), options)
     return estimate(read(request, data), options)

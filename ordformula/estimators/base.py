@@ -26,7 +26,7 @@ from ordformula.numerics.bordered import Factored
 from ordformula.numerics.covariance import Covariance
 from ordformula.optimize.multistart import LocalMaxima
 from ordformula.optimize.newton import Result
-from ordformula.optimize.profile import maximize_jointly
+from ordformula.optimize.outer import maximize_jointly
 from ordformula.optimize.settings import SETTINGS
 
 E = TypeVar("E", bound="Estimator", covariant=True)

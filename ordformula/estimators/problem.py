@@ -5,11 +5,11 @@ from typing import Self
 
 import numpy as np
 
+from ordformula.data import Observations
 from ordformula.design.basis import Basis
 from ordformula.design.layout import Layout
 from ordformula.design.parameters import Parameters
 from ordformula.design.source import InMemory, Source, collect
-from ordformula.formula import Observations
 from ordformula.models.base import Model
 from ordformula.numerics.arrays import Floats
 

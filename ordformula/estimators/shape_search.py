@@ -7,7 +7,7 @@ from ordformula.errors import OrdformulaError
 from ordformula.estimators.optimizer import ModelOptimizer
 from ordformula.numerics.arrays import Bools, Floats
 from ordformula.optimize.newton import Result
-from ordformula.optimize.profile import ProfilePoint, maximize_jointly, outer_profile
+from ordformula.optimize.outer import ProfilePoint, maximize_jointly, outer_profile
 from ordformula.optimize.settings import SETTINGS
 
 

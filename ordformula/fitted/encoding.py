@@ -2,9 +2,10 @@
 
 import numpy as np
 
+from ordformula.data import Table
 from ordformula.design.basis import Basis
 from ordformula.design.rows import Encoded, Rows
-from ordformula.formula import Spec, Table
+from ordformula.formula import Spec
 from ordformula.models.base import Model
 
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ordformula.data import Table
 from ordformula.design.basis import Basis
 from ordformula.design.differences import Differences
 from ordformula.design.layout import Layout
@@ -18,7 +19,7 @@ from ordformula.errors import Note, OrdformulaError
 from ordformula.fitted.capabilities import Capability
 from ordformula.fitted.diagnosis import Diagnosis
 from ordformula.fitted.encoding import design_rows
-from ordformula.formula import Spec, Table
+from ordformula.formula import Spec
 from ordformula.models.base import Model
 from ordformula.numerics.arrays import Bools, Floats
 from ordformula.numerics.covariance import Covariance

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ordformula.formula.limits import MAX_COLUMNS, check_memory
+from ordformula.data.limits import MAX_COLUMNS, check_memory
 from ordformula.numerics.arrays import Floats
 
 MAX_DEGREE = 25

@@ -5,11 +5,11 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from ordformula.data.frames import Frame
+from ordformula.data.observations import Observations
+from ordformula.data.table import Coded
 from ordformula.errors import Note, OrdformulaError, listing
-from ordformula.formula.frames import Frame
-from ordformula.formula.observations import Observations
 from ordformula.formula.spec import Spec
-from ordformula.formula.table import Coded
 from ordformula.numerics.arrays import Ints
 
 _MAY_COUNT = re.compile(r"(?i)(^|[\W_])(counts?|freq\w*|n|len|num|number|weights?|wt|w|total)($|[\W_])")

@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ordformula.data.batch import gather
+from ordformula.data.frames import Frame, library_of
+from ordformula.data.observations import Observations
+from ordformula.data.table import Coded, Table, code_numbers
 from ordformula.errors import Note, OrdformulaError
-from ordformula.formula.batch import gather
 from ordformula.formula.expressions import Expression
-from ordformula.formula.frames import Frame, library_of
-from ordformula.formula.observations import Observations
 from ordformula.formula.request import Request
 from ordformula.formula.spec import NewRows, Spec
-from ordformula.formula.table import Coded, Table, code_numbers
 from ordformula.numerics.arrays import Ints
 
 _ROWS_CHECKED = 1000

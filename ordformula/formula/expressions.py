@@ -8,12 +8,15 @@ import numpy as np
 import pandas as pd
 from formulaic.transforms.contrasts import Contrasts
 
+from ordformula.data.frames import read_column
+from ordformula.data.labels import refuse_numbers_as_text
+from ordformula.data.limits import MAX_REPEATED_ROWS
+from ordformula.data.table import Coded, Column, Table, as_coded, recode
 from ordformula.errors import OrdformulaError, listing
 from ordformula.formula import vectors
 from ordformula.formula.bases import LEARNERS, Memory
 from ordformula.formula.compiler import RUNNER, Program, compile_expression
 from ordformula.formula.formulaic_private import is_stateful, unwrapped, with_state
-from ordformula.formula.frames import read_column
 from ordformula.formula.functions import (
     FACTOR_MAKERS,
     NAMES,
@@ -31,10 +34,7 @@ from ordformula.formula.functions import (
     to_series,
     with_levels,
 )
-from ordformula.formula.labels import refuse_numbers_as_text
-from ordformula.formula.limits import MAX_REPEATED_ROWS
 from ordformula.formula.scope import Scope
-from ordformula.formula.table import Coded, Column, Table, as_coded, recode
 from ordformula.numerics.arrays import Floats, Ints
 
 _LEARNERS = {id(function) for function in LEARNERS.values()}

@@ -1,6 +1,5 @@
 """The factors of terms, in formulaic's sense: a column or an expression, numeric or categorical."""
 
-import datetime
 import re
 from collections.abc import Collection
 from dataclasses import dataclass, replace
@@ -8,19 +7,19 @@ from typing import Any
 
 import numpy as np
 
-from ordformula.errors import Note, OrdformulaError, listing, suggestion
+from ordformula.data.frames import unknown_column
+from ordformula.data.labels import label_warnings, refuse_numbers_as_text
+from ordformula.data.limits import MAX_COLUMNS, too_many_columns
+from ordformula.data.schema import TIMES, check_finite, unseen_levels
+from ordformula.data.table import Coded, Column, Stored, Table, as_coded, is_finite, labels_at, recode
+from ordformula.errors import Note, OrdformulaError, listing
 from ordformula.formula.compiler import Program, arguments, columns_in, compile_expression
 from ordformula.formula.expressions import Expression, Value
-from ordformula.formula.frames import unknown_column
 from ordformula.formula.functions import HINTS, Marked
-from ordformula.formula.labels import label_warnings, refuse_numbers_as_text
-from ordformula.formula.limits import MAX_COLUMNS, too_many_columns
 from ordformula.formula.scope import Scope
-from ordformula.formula.table import Coded, Column, Stored, Table, as_coded, is_finite, labels_at, recode
 from ordformula.formula.terms import Atom
 from ordformula.numerics.arrays import Bools, Floats
 
-TIMES = (datetime.date, datetime.time, datetime.timedelta)
 _MANY_LEVELS = 100
 
 
@@ -146,23 +145,6 @@ class Factor:
                 )
             check_finite(self.atom.name, column)
         return numbers
-
-
-def check_finite(term: str, values: Floats) -> None:
-    """Refuse a term with infinite or undefined values."""
-    if not is_finite(values):
-        bad = values[~np.isfinite(values)]
-        raise OrdformulaError(
-            f"The term {term!r} is not finite ({bad[0]}) in {len(bad):,} of its rows. "
-            "Change the term, or drop those rows."
-        )
-
-
-def unseen_levels(name: str, labels: tuple[Any, ...], levels: tuple[Any, ...]) -> OrdformulaError:
-    """The error for labels that the training rows did not have."""
-    return OrdformulaError(
-        f"{name!r} has levels that the fit has not seen: {listing(labels)}. {suggestion(labels[0], levels)}"
-    )
 
 
 def learn_factor(

@@ -11,14 +11,14 @@ import numpy as np
 import pandas as pd
 from formulaic.transforms import TRANSFORMS, contrasts
 
+from ordformula.data.frames import read_column
+from ordformula.data.labels import as_number, as_text, match, match_predictor
+from ordformula.data.limits import MAX_COMBINATIONS
+from ordformula.data.table import Coded, Column, as_coded, labels_at, recode, translate
 from ordformula.errors import listing, suggestion
 from ordformula.formula import vectors
 from ordformula.formula.bases import LEARNERS, as_numeric
 from ordformula.formula.formulaic_private import centred_spline
-from ordformula.formula.frames import read_column
-from ordformula.formula.labels import as_number, as_text, match, match_predictor
-from ordformula.formula.limits import MAX_COMBINATIONS
-from ordformula.formula.table import Coded, Column, as_coded, labels_at, recode, translate
 
 QUARTILES = (0, 0.25, 0.5, 0.75, 1)
 

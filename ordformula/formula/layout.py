@@ -11,8 +11,8 @@ import numpy as np
 from formulaic.transforms import contrasts
 from scipy import sparse
 
+from ordformula.data import limits
 from ordformula.errors import OrdformulaError, listing
-from ordformula.formula import limits
 from ordformula.formula.factors import Factor
 from ordformula.formula.formulaic_private import Scoped, reduced_terms
 from ordformula.formula.scope import dumps

@@ -8,24 +8,24 @@ from typing import Any
 
 import numpy as np
 
-from ordformula.errors import OrdformulaError, listing
-from ordformula.formula.compiler import arguments
-from ordformula.formula.expressions import Expression
-from ordformula.formula.factors import Bound, bind
-from ordformula.formula.labels import (
+from ordformula.data.labels import (
     match,
     spelling_key,
 )
-from ordformula.formula.response import Levels, Listed
-from ordformula.formula.scale import find_non_answers, refuse_non_answers
-from ordformula.formula.scope import Scope
-from ordformula.formula.table import (
+from ordformula.data.response import Levels, Listed
+from ordformula.data.scale import find_non_answers, refuse_non_answers
+from ordformula.data.table import (
     Coded,
     Column,
     Table,
 )
+from ordformula.data.weights import check_weights
+from ordformula.errors import OrdformulaError, listing
+from ordformula.formula.compiler import arguments
+from ordformula.formula.expressions import Expression
+from ordformula.formula.factors import Bound, bind
+from ordformula.formula.scope import Scope
 from ordformula.formula.terms import Atom, column_atom, expression_atom
-from ordformula.formula.weights import check_weights
 from ordformula.numerics.arrays import Floats, Ints
 
 

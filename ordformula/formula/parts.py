@@ -9,12 +9,13 @@ import numpy as np
 from formulaic.transforms.contrasts import CustomContrasts, SumContrasts
 from scipy import sparse
 
+from ordformula.data.limits import check_memory
+from ordformula.data.schema import check_finite
+from ordformula.data.table import Coded, Table, recode
 from ordformula.design.columns import Columns
 from ordformula.errors import OrdformulaError
-from ordformula.formula.factors import Factor, check_finite
+from ordformula.formula.factors import Factor
 from ordformula.formula.layout import ColumnLayout, TermBlock, lay_out, signature_of
-from ordformula.formula.limits import check_memory
-from ordformula.formula.table import Coded, Table, recode
 from ordformula.formula.terms import Atom, Product, term_name
 from ordformula.numerics.arrays import Floats, Ints
 

@@ -10,7 +10,7 @@ from typing import Any
 import cloudpickle
 import pandas as pd
 
-from ordformula.formula.frames import Frame, is_table, own_labels
+from ordformula.data.frames import Frame, is_table, own_labels
 
 
 class NarrowingPickler(cloudpickle.Pickler):

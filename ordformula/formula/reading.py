@@ -6,22 +6,22 @@ from typing import Any
 
 import numpy as np
 
+from ordformula.data.batch import Batch, describe_gaps
+from ordformula.data.frames import Frame
+from ordformula.data.labels import as_number, label_warnings
+from ordformula.data.limits import MAX_COLUMNS, too_many_columns
+from ordformula.data.numerals import refuse_bounds
+from ordformula.data.response import Response, code_against, find_levels, make_response
+from ordformula.data.schema import TIMES, Schema, as_identifier
+from ordformula.data.table import Coded, Column, Table
 from ordformula.errors import Note, OrdformulaError
-from ordformula.formula.batch import Batch, describe_gaps
 from ordformula.formula.counts import forgotten_counts
 from ordformula.formula.dataset import Dataset
-from ordformula.formula.factors import TIMES, Factor, check_level_count, learn_factor
-from ordformula.formula.frames import Frame
-from ordformula.formula.labels import as_number, label_warnings
-from ordformula.formula.limits import MAX_COLUMNS, too_many_columns
-from ordformula.formula.numerals import refuse_bounds
+from ordformula.formula.factors import Factor, check_level_count, learn_factor
 from ordformula.formula.outcome import Outcome, count_levels
 from ordformula.formula.parts import Part, RandomTerm, make_part
 from ordformula.formula.request import Plan, Request, make_plan
-from ordformula.formula.response import Response, code_against, find_levels, make_response
-from ordformula.formula.schema import Schema, as_identifier
 from ordformula.formula.spec import Spec
-from ordformula.formula.table import Coded, Column, Table
 from ordformula.formula.terms import Bar, spell
 from ordformula.numerics.arrays import Ints
 

@@ -7,22 +7,22 @@ from typing import Any
 
 import numpy as np
 
+from ordformula.data.batch import Batch, Roles, gather
+from ordformula.data.frames import Frame, own_labels, unknown_column
+from ordformula.data.libraries import for_pandas, own_copy
+from ordformula.data.missing import NaValues, levels_without
+from ordformula.data.numerals import refuse_labelled_numbers
+from ordformula.data.response import Response, declared_levels
+from ordformula.data.table import Coded
+from ordformula.data.weights import snapshot_argument, source_column
 from ordformula.errors import OrdformulaError, choose
-from ordformula.formula.batch import Batch, Roles, gather
 from ordformula.formula.compiler import arguments
 from ordformula.formula.factors import Bound, bind
-from ordformula.formula.frames import Frame, own_labels, unknown_column
 from ordformula.formula.functions import FACTOR_MAKERS
-from ordformula.formula.libraries import for_pandas, own_copy
-from ordformula.formula.missing import NaValues, levels_without
-from ordformula.formula.numerals import refuse_labelled_numbers
 from ordformula.formula.outcome import Outcome, bind_response, make_outcome
-from ordformula.formula.response import Response, declared_levels
 from ordformula.formula.scope import Scope, capture
 from ordformula.formula.syntax import parse
-from ordformula.formula.table import Coded
 from ordformula.formula.terms import Atom, Parsed
-from ordformula.formula.weights import snapshot_argument, source_column
 
 _HANDLES_MISSING = re.compile(r"\b(is\.na|(is|not)(na|null)|isnan|fillna|[bf]fill|nan_to_num)\s*\(")
 
@@ -171,7 +171,7 @@ def make_plan(request: Request, frame: Frame) -> Plan:
     )
     formula = f"{response.source} ~ {parts['location'].spell()}" if has_dot else request.formula
     outcome = make_outcome(response, sources, scope)
-    roles = replace(roles, na_values=na_values.resolved(outcome))
+    roles = replace(roles, na_values=na_values.resolved(outcome.variables, outcome.is_counts))
     return Plan(kept, formula, parts, outcome, atoms, predictors, groups, roles, scope)
 
 

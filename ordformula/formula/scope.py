@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ordformula.data.frames import library_of, unknown_column
 from ordformula.errors import OrdformulaError, suggestion
-from ordformula.formula.frames import library_of, unknown_column
 from ordformula.formula.functions import FACTOR_MAKERS, NAMES
 
 _RESERVED = frozenset({*FACTOR_MAKERS, "I", "contr"})

@@ -8,17 +8,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ordformula.data.batch import Roles, gather
+from ordformula.data.frames import Frame
+from ordformula.data.missing import read_without
+from ordformula.data.observations import Observations
+from ordformula.data.response import Response, code_against
+from ordformula.data.schema import Schema, find_gaps, refuse_infinities
+from ordformula.data.table import Coded, Column, Table
 from ordformula.errors import OrdformulaError
-from ordformula.formula.batch import Roles, gather
 from ordformula.formula.factors import Factor
-from ordformula.formula.frames import Frame
-from ordformula.formula.missing import read_without
-from ordformula.formula.observations import Observations
 from ordformula.formula.outcome import Outcome
 from ordformula.formula.parts import Part, RandomTerm
-from ordformula.formula.response import Response, code_against
-from ordformula.formula.schema import Schema, find_gaps, refuse_infinities
-from ordformula.formula.table import Coded, Column, Table
 from ordformula.numerics.arrays import Bools
 
 

@@ -13,8 +13,8 @@ from formulaic.parser import DefaultOperatorResolver
 from formulaic.parser.algos import tokens_to_ast
 from formulaic.parser.types import ASTNode, Factor, Operator, OrderedSet, Term, Token
 
+from ordformula.data.limits import MAX_COLUMNS, too_many_columns
 from ordformula.errors import OrdformulaError, suggestion
-from ordformula.formula.limits import MAX_COLUMNS, too_many_columns
 from ordformula.formula.spelling import scan, syntax_error, to_python
 from ordformula.formula.terms import Atom, Bar, Parsed, Product, column_atom, expression_atom, spell
 

@@ -12,8 +12,8 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from ordformula.formula.labels import as_text
-from ordformula.formula.limits import MAX_COLUMNS
+from ordformula.data.labels import as_text
+from ordformula.data.limits import MAX_COLUMNS
 
 
 def is_factor(x: Any) -> bool:

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from ordformula.data import Table
 from ordformula.design.block import with_intercept
 from ordformula.design.parameters import POWER, Parameters
 from ordformula.design.point import Point
@@ -20,7 +21,6 @@ from ordformula.design.rows import Rows
 from ordformula.estimation.choices import MOST_UNBANDED_LEVELS
 from ordformula.estimation.estimate import Estimate
 from ordformula.estimators.optimizer import margins_start
-from ordformula.formula import Table
 from ordformula.inference.spans import solve_gram
 from ordformula.numerics.arrays import Floats, Ints
 from ordformula.numerics.matrices import dense

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ordformula.data import Table
 from ordformula.document import Report, Section
 from ordformula.errors import OrdformulaError, unknown
 from ordformula.estimation.build import build
 from ordformula.estimation.estimate import Estimate
-from ordformula.formula import Table
 from ordformula.formula.factors import Factor
 from ordformula.inference.level_effects import LevelEffects
 from ordformula.inference.ratio import has_likelihood, ratio_statistic, reduced

@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from ordformula.data import Table
 from ordformula.estimation.estimate import Estimate
 from ordformula.fitted.encoding import design_rows
-from ordformula.formula import Table
 from ordformula.numerics.arrays import Floats, Ints
 from ordformula.numerics.matrices import dense
 

@@ -6,11 +6,12 @@ from itertools import pairwise
 import numpy as np
 import pandas as pd
 
+from ordformula.data import Observations, Table
 from ordformula.document.frame import noted
 from ordformula.errors import OrdformulaError
 from ordformula.estimation.estimate import Estimate
 from ordformula.families import LatentFamily, get
-from ordformula.formula import Observations, RandomTerm, Table
+from ordformula.formula import RandomTerm
 from ordformula.inference.containment import contains
 from ordformula.inference.criteria import aic
 from ordformula.inference.ranges import random_positions, sd_positions

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from ordformula.formula import Spec, Table
+from ordformula.data import Table
+from ordformula.formula import Spec
 from ordformula.formula.factors import Factor
 from ordformula.formula.parts import Part
 from ordformula.numerics.arrays import Floats

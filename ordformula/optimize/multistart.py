@@ -11,7 +11,7 @@ import numpy as np
 from ordformula.numerics.arrays import Bools, Floats
 from ordformula.optimize.newton import Result
 from ordformula.optimize.optimizer import Optimizer
-from ordformula.optimize.profile import maximize_jointly
+from ordformula.optimize.outer import maximize_jointly
 from ordformula.optimize.settings import SETTINGS
 
 

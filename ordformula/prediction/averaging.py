@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ordformula.data import Table
 from ordformula.design.differences import OUTER_STEP
 from ordformula.errors import OrdformulaError
 from ordformula.estimation.estimate import Estimate
-from ordformula.formula import Table
 from ordformula.numerics.arrays import Floats
 from ordformula.numerics.matrices import dense
 from ordformula.prediction.condensing import mean_measure, sharpest

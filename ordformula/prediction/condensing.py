@@ -9,8 +9,8 @@ from dataclasses import replace
 import numpy as np
 from scipy import sparse
 
+from ordformula.data import Table
 from ordformula.design.point import Point
-from ordformula.formula import Table
 from ordformula.models.cumulative import Cumulative
 from ordformula.numerics.arrays import Floats
 from ordformula.numerics.covariance import Covariance

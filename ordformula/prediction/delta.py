@@ -7,8 +7,8 @@ from typing import NamedTuple, Protocol
 import numpy as np
 from scipy import sparse
 
+from ordformula.data import Table
 from ordformula.errors import OrdformulaError, warn
-from ordformula.formula import Table
 from ordformula.numerics.arrays import Bools, Floats
 from ordformula.numerics.covariance import Covariance
 from ordformula.prediction.jacobian import Local

@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ordformula.data import Table
+from ordformula.data.labels import as_text
+from ordformula.data.table import Column
 from ordformula.errors import OrdformulaError, choose, listing, warn
 from ordformula.estimation.estimate import Estimate
-from ordformula.formula import Table
-from ordformula.formula.labels import as_text
-from ordformula.formula.table import Column
 from ordformula.numerics.arrays import Floats
 from ordformula.prediction.averaging import averages, choose_measure, for_differences, stacked
 from ordformula.prediction.critical import critical_value

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from ordformula.data import Table
+from ordformula.data.table import Column
 from ordformula.errors import OrdformulaError, listing
-from ordformula.formula import Table
-from ordformula.formula.table import Column
 from ordformula.numerics.arrays import Floats
 
 MOST_GRID_ROWS = 2_000_000

@@ -4,12 +4,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from ordformula.data import Table
+from ordformula.data.frames import Frame
+from ordformula.data.labels import as_text, match, spelling_key
+from ordformula.data.missing import read_without
+from ordformula.data.table import as_coded, group_rows
 from ordformula.errors import OrdformulaError, listing, suggestion
-from ordformula.formula import NewRows, RandomTerm, Spec, Table
-from ordformula.formula.frames import Frame
-from ordformula.formula.labels import as_text, match, spelling_key
-from ordformula.formula.missing import read_without
-from ordformula.formula.table import as_coded, group_rows
+from ordformula.formula import NewRows, RandomTerm, Spec
 from ordformula.numerics.arrays import Bools
 
 

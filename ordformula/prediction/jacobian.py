@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from ordformula.data import Table
 from ordformula.design.chain import row_gradients
 from ordformula.design.differences import OUTER_STEP
 from ordformula.design.point import Cuts, Point
-from ordformula.formula import Table
 from ordformula.numerics.arrays import Bools, Floats
 from ordformula.numerics.matrices import side_by_side
 from ordformula.prediction.mixing import Shifts, normal_rule

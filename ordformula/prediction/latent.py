@@ -5,12 +5,12 @@ from typing import Any, Self
 
 import numpy as np
 
+from ordformula.data import Table
 from ordformula.design.basis import ColumnBasis
 from ordformula.design.differences import OUTER_STEP
 from ordformula.design.point import Point
 from ordformula.errors import OrdformulaError
 from ordformula.estimation.estimate import Estimate
-from ordformula.formula import Table
 from ordformula.numerics.arrays import Floats
 from ordformula.numerics.covariance import Covariance
 from ordformula.numerics.matrices import dense, side_by_side

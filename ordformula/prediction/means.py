@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ordformula.data import Table
+from ordformula.data.labels import as_text
 from ordformula.document import Report, Section
 from ordformula.errors import OrdformulaError, choose, listing
 from ordformula.estimation.estimate import Estimate
-from ordformula.formula import Table
-from ordformula.formula.labels import as_text
 from ordformula.numerics.covariance import Covariance
 from ordformula.prediction.averaging import averages, choose_measure
 from ordformula.prediction.critical import critical_value

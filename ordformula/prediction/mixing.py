@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ordformula.data import Table
 from ordformula.design.point import Point
 from ordformula.errors import OrdformulaError, choose
 from ordformula.estimation.estimate import Estimate
-from ordformula.formula import Table
 from ordformula.numerics.arrays import Floats
 
 KINDS = ("group", "typical", "population")

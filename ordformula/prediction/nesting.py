@@ -9,9 +9,10 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from ordformula.data import Coded, Table
+from ordformula.data.table import Column
 from ordformula.errors import OrdformulaError
-from ordformula.formula import Coded, Spec, Table
-from ordformula.formula.table import Column
+from ordformula.formula import Spec
 from ordformula.prediction.sample import Sample
 
 _SHARE, _SETTING = 0, 1  # keys that no column of the data has, since those are text

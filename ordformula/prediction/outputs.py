@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ordformula.data import Response
+from ordformula.data.labels import as_number, match
 from ordformula.errors import OrdformulaError, listing, unknown
-from ordformula.formula import Response
-from ordformula.formula.labels import as_number, match
 from ordformula.models.base import Model
 from ordformula.numerics.arrays import Ints
 from ordformula.prediction.quantities import Quantity, between

@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ordformula.data import Table
+from ordformula.data.frames import Frame, library_of
 from ordformula.errors import OrdformulaError, choose, require_flag
 from ordformula.estimation.estimate import Estimate
-from ordformula.formula import NewRows, RandomTerm, Table
-from ordformula.formula.frames import Frame, library_of
+from ordformula.formula import NewRows, RandomTerm
 from ordformula.numerics.arrays import Floats, as_float
 from ordformula.prediction import ranking
 from ordformula.prediction.condensing import mean_measure

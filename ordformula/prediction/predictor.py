@@ -4,11 +4,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from ordformula.data import Table
 from ordformula.design.point import Cuts, Point
 from ordformula.design.rows import Rows
 from ordformula.estimation.estimate import Estimate
 from ordformula.fitted.encoding import encode
-from ordformula.formula import Spec, Table
+from ordformula.formula import Spec
 from ordformula.models.base import Model
 from ordformula.numerics.arrays import Bools, Floats, Ints
 from ordformula.numerics.covariance import Covariance

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ordformula.formula import Table
+from ordformula.data import Table
 from ordformula.numerics.arrays import Bools, Floats, Ints
 from ordformula.prediction.delta import Expected, Faults, blocks
 from ordformula.prediction.predictor import Predictor

@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ordformula.data import Coded, Observations, Table
+from ordformula.data.table import Column, recode
 from ordformula.errors import OrdformulaError, listing, unknown
 from ordformula.estimation.estimate import Estimate
-from ordformula.formula import Coded, Observations, Spec, Table
-from ordformula.formula.table import Column, recode
+from ordformula.formula import Spec
 from ordformula.numerics.arrays import Floats
 from ordformula.prediction.grid import crossed, only
 from ordformula.prediction.outputs import as_list

@@ -14,7 +14,7 @@ import pandas as pd
 from distributed import Client, LocalCluster
 
 from ordformula import ordfit
-from ordformula.estimation.distributed.partitions import Partitions
+from ordformula.backends.dask.partitions import Partitions
 
 ROWS_PER_FILE = 500_000
 SLOPES = {f"x{number}": slope for number, slope in enumerate(np.linspace(-0.5, 0.5, 10))}

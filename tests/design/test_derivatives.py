@@ -4,6 +4,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from ordformula import datasets, families, ordfit
+from ordformula.data import response
 from ordformula.design import layout as layout_module
 from ordformula.design import source
 from ordformula.design.chain import row_gradients
@@ -11,7 +12,7 @@ from ordformula.estimation.build import build
 from ordformula.estimation.options import Options
 from ordformula.estimators.likelihood import Likelihood
 from ordformula.estimators.optimizer import margins_start
-from ordformula.formula import Request, read, response
+from ordformula.formula import Request, read
 from ordformula.numerics import bordered
 
 FAMILIES = [

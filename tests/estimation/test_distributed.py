@@ -15,7 +15,7 @@ from distributed import Client, LocalCluster
 from numpy.testing import assert_allclose
 
 from ordformula import OrdformulaError, OrdformulaWarning, families, ordfit
-from ordformula.estimation.distributed import digests, partitions, reading, survey
+from ordformula.backends.dask import digests, partitions, reading, scan
 from ordformula.formula import Request, read
 
 
@@ -263,7 +263,7 @@ def test_bad_data_in_the_last_partition_gives_the_same_error(data, column, value
 
 def test_refusals(data, monkeypatch):
     monkeypatch.setattr(reading, "MOST_WLS_CELLS", 400)
-    monkeypatch.setattr(survey, "MOST_LABELS", 400)
+    monkeypatch.setattr(scan, "MOST_LABELS", 400)
     frame = lazy(data)
     for message, formula, table, options in [
         (r"random term \(1 \| id\)", "y ~ x + (1 | id)", frame, {}),

@@ -12,7 +12,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from ordformula import OrdformulaError, ordfit
-from ordformula.formula import frames
+from ordformula.data import frames
 
 N = 300
 SCALE = np.array(["none", "mild", "severe"])

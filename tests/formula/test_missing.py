@@ -12,7 +12,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from ordformula import OrdformulaError, compare_families, ordfit
-from ordformula.estimation.distributed import reading
+from ordformula.backends.dask import reading
 
 SCALE = ["never", "sometimes", "often"]
 

@@ -12,6 +12,8 @@ from weakref import WeakKeyDictionary
 import numpy as np
 import pandas as pd
 
+from ordformula.data import Table
+from ordformula.data.table import group_rows
 from ordformula.design.differences import OUTER_STEP
 from ordformula.design.point import Point
 from ordformula.errors import OrdformulaError
@@ -20,8 +22,6 @@ from ordformula.estimators.mixed.hessian import Hessian
 from ordformula.estimators.mixed.limits import MOST_CELLS
 from ordformula.estimators.mixed.modes import find_mode
 from ordformula.estimators.mixed.structure import Structure, loading_at, structure_of
-from ordformula.formula import Table
-from ordformula.formula.table import group_rows
 from ordformula.numerics.arrays import Bools, Floats, Ints
 from ordformula.progress import progress
 

@@ -24,7 +24,7 @@ from ordformula.formula import Spec
 from ordformula.numerics.arrays import Bools, Floats
 from ordformula.numerics.bordered import Factored
 from ordformula.optimize.multistart import Multistart
-from ordformula.optimize.profile import maximize_jointly
+from ordformula.optimize.outer import maximize_jointly
 from ordformula.optimize.settings import SETTINGS
 
 # What more points may change: the log-likelihood, and the estimates in standard errors.

@@ -4,11 +4,11 @@ from itertools import combinations_with_replacement
 
 import numpy as np
 
+from ordformula.data.table import group_rows
 from ordformula.errors import OrdformulaError, listing
 from ordformula.estimators.mixed.structure import Structure
 from ordformula.estimators.mixed.terms import Term, user_columns
 from ordformula.estimators.problem import Problem
-from ordformula.formula.table import group_rows
 from ordformula.numerics.arrays import Floats, Ints
 
 

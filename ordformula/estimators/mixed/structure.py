@@ -7,12 +7,13 @@ from itertools import accumulate, pairwise
 
 import numpy as np
 
+from ordformula.data import Table
 from ordformula.design.basis import Basis
 from ordformula.design.point import Point
 from ordformula.errors import OrdformulaError, listing
 from ordformula.estimators.mixed.covariances import Triangular
 from ordformula.estimators.mixed.terms import Term, effect_names, learn_term
-from ordformula.formula import RandomTerm, Table
+from ordformula.formula import RandomTerm
 from ordformula.numerics.arrays import Bools, Floats, Ints
 
 MOST_EFFECTS = 20  # in all the terms together, for one row

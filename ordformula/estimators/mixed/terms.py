@@ -5,9 +5,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from ordformula.data import Table
 from ordformula.errors import OrdformulaError, listing
 from ordformula.estimators.mixed.covariances import Polar, Triangular
-from ordformula.formula import RandomTerm, Table
+from ordformula.formula import RandomTerm
 from ordformula.numerics.arrays import Floats
 
 

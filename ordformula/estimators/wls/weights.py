@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
+from ordformula.data import Observations
 from ordformula.errors import OrdformulaError
 from ordformula.estimators.wls.populations import MOST_ENTRIES, Populations, by_likelihood
-from ordformula.formula import Observations
 from ordformula.models.base import Model
 from ordformula.numerics.arrays import Bools, Floats, Ints
 

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
+from ordformula.data import Response, Table
 from ordformula.estimation.estimate import Estimate
 from ordformula.fitted.encoding import encode
-from ordformula.formula import Response, Table
 from ordformula.models.base import below_and_above
 from ordformula.numerics.arrays import Floats, Ints
 from ordformula.prediction.delta import Faults

@@ -3,8 +3,8 @@
 import numpy as np
 import pandas as pd
 
+from ordformula.data import Table
 from ordformula.estimation.estimate import Estimate
-from ordformula.formula import Table
 from ordformula.inference.checks.augmented import AugmentedModel
 from ordformula.inference.checks.fitted import probability_blocks
 from ordformula.numerics.arrays import Floats, Ints

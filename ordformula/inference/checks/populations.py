@@ -6,9 +6,9 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
+from ordformula.data import Observations, Table
+from ordformula.data.table import group_rows
 from ordformula.estimation.estimate import Estimate
-from ordformula.formula import Observations, Table
-from ordformula.formula.table import group_rows
 from ordformula.inference.checks.fitted import level_columns, probability_blocks
 from ordformula.inference.checks.refusals import require_size
 from ordformula.numerics.arrays import Floats, Ints

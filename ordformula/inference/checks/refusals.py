@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ordformula.data.frames import Frame
 from ordformula.errors import OrdformulaError
 from ordformula.estimation.estimate import Estimate
-from ordformula.formula.frames import Frame
 from ordformula.numerics.arrays import Floats
 
 _MOST_CELLS = 200_000_000

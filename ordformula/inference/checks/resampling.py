@@ -7,12 +7,13 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
+from ordformula.data import Coded, Observations, Table
+from ordformula.data.frames import Frame
+from ordformula.data.labels import as_text
+from ordformula.data.table import as_coded, group_rows
 from ordformula.errors import OrdformulaError, listing
 from ordformula.estimation.estimate import Estimate
-from ordformula.formula import Coded, Dataset, Observations, RandomTerm, Table
-from ordformula.formula.frames import Frame
-from ordformula.formula.labels import as_text
-from ordformula.formula.table import as_coded, group_rows
+from ordformula.formula import Dataset, RandomTerm
 from ordformula.inference.checks.populations import rows_with_origins
 from ordformula.numerics.arrays import Ints
 from ordformula.prediction.sample import frequencies

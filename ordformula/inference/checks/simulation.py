@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ordformula.data import Coded, Table
+from ordformula.data.frames import Frame
 from ordformula.design.rows import Rows
 from ordformula.estimation.estimate import Estimate
-from ordformula.formula import Coded, Table
-from ordformula.formula.frames import Frame
 from ordformula.inference.checks.fitted import level_columns, valid
 from ordformula.inference.checks.refusals import (
     generator,

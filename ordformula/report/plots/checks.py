@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from ordformula.data.table import as_coded
 from ordformula.errors import OrdformulaError
 from ordformula.estimation.estimate import Estimate
-from ordformula.formula.table import as_coded
 from ordformula.inference.checks.populations import Populations
 from ordformula.inference.checks.refusals import require_probabilities
 from ordformula.inference.checks.residuals import choose_type, residuals

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ordformula.data.frames import Frame, library_of, read_column
+from ordformula.data.table import Coded, Column, spelt_numbers
 from ordformula.errors import OrdformulaError, listing
-from ordformula.formula.frames import Frame, library_of, read_column
-from ordformula.formula.table import Coded, Column, spelt_numbers
 from ordformula.numerics.arrays import Floats
 
 

@@ -8,15 +8,16 @@ from typing import Any, TypeVar
 import numpy as np
 import pandas as pd
 
+from ordformula.backends.dask.partitions import Partitions
+from ordformula.backends.dask.scan import cluster_index
+from ordformula.data import Observations
 from ordformula.design.basis import Basis
 from ordformula.design.layout import Layout
 from ordformula.design.rows import Chunk, Encoded
 from ordformula.design.source import InMemory, Source, chunk_rows
 from ordformula.errors import OrdformulaError
-from ordformula.estimation.distributed.partitions import Partitions
-from ordformula.estimation.distributed.survey import cluster_index
 from ordformula.fitted.encoding import encode
-from ordformula.formula import Dataset, Observations, Spec
+from ordformula.formula import Dataset, Spec
 from ordformula.models.base import Model
 from ordformula.numerics.arrays import Floats
 

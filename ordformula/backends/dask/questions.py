@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ordformula.backends.dask.digests import Bucketed, TooCoarse, buckets, gauss_rule
+from ordformula.data.table import Table, is_finite
 from ordformula.errors import OrdformulaError
-from ordformula.estimation.distributed.digests import Bucketed, TooCoarse, buckets, gauss_rule
 from ordformula.formula.bases import LEARNERS, MAX_DEGREE, Memory, basis_numbers, pop_bounds
 from ordformula.formula.expressions import Evaluation, Expression, Value
 from ordformula.formula.formulaic_private import is_stateful
 from ordformula.formula.functions import NAMES, QUARTILES, compact_factor, to_series
-from ordformula.formula.table import Table, is_finite
 from ordformula.numerics.arrays import Floats
 
 

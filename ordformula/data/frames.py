@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ordformula.data.labels import as_text, squeezed
+from ordformula.data.libraries import factorize_polars, for_pandas, library_of, own_copy
+from ordformula.data.table import Coded, Column, code_type, tidy_numbers, translate
 from ordformula.errors import OrdformulaError, listing, suggestion
-from ordformula.formula.labels import as_text, squeezed
-from ordformula.formula.libraries import factorize_polars, for_pandas, library_of, own_copy
-from ordformula.formula.table import Coded, Column, code_type, tidy_numbers, translate
 from ordformula.numerics.arrays import as_float
 
 # Before pandas 3 a shallow copy shares later changes with its original.

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ordformula.data.labels import as_number, match_predictor
 from ordformula.errors import OrdformulaError, unknown
-from ordformula.formula.labels import as_number, match_predictor
 from ordformula.numerics.arrays import Bools, Floats, Ints
 
 

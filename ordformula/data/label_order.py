@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from ordformula.formula.labels import squeezed, words
+from ordformula.data.labels import squeezed, words
 
 _NUMBER = re.compile(r"(?:(?<![\w%+])(?<!\d )-)?(?:\d+(?:,\d{3})*(?:\.\d+)?|(?<!\w)\.\d+)")
 _BELOW = re.compile(r"[<\u2264]|\b(less|fewer|under|below|up to|lt)")

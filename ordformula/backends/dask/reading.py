@@ -7,20 +7,20 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ordformula.backends.dask.cells import Cells
+from ordformula.backends.dask.partitions import Partitions
+from ordformula.backends.dask.questions import AskingExpression
+from ordformula.backends.dask.scan import Key, PartitionScan, Scanner, categories_of
+from ordformula.backends.dask.supply import LazyDataset, StreamedDataset, Totals, with_clusters
+from ordformula.data.frames import Frame
+from ordformula.data.labels import label_warnings
+from ordformula.data.response import Levels, code_against
+from ordformula.data.table import Coded
 from ordformula.errors import OrdformulaError
-from ordformula.estimation.distributed.cells import Cells
-from ordformula.estimation.distributed.partitions import Partitions
-from ordformula.estimation.distributed.questions import AskingExpression
-from ordformula.estimation.distributed.supply import LazyDataset, StreamedDataset, Totals, with_clusters
-from ordformula.estimation.distributed.survey import Key, Survey, Surveyor, categories_of
 from ordformula.formula import Dataset, Request
 from ordformula.formula.counts import survey_weight_notes
-from ordformula.formula.frames import Frame
-from ordformula.formula.labels import label_warnings
 from ordformula.formula.reading import learn
 from ordformula.formula.request import Plan, make_plan
-from ordformula.formula.response import Levels, code_against
-from ordformula.formula.table import Coded
 from ordformula.numerics.arrays import Ints
 
 MOST_CELLS = 50_000
@@ -36,27 +36,27 @@ def read_partitions(request: Request, data: Any, needs_cells: bool) -> Dataset:
     partitions = Partitions.of(data, names)
     quota = min(_SAMPLE_ROWS, _SAMPLE_VALUES // len(names)) // len(partitions) + 1
     lenient = replace(plan, roles=replace(plan.roles, missing="drop"))
-    surveyor = Surveyor(lenient, _expressions(plan), quota, MOST_WLS_CELLS if needs_cells else MOST_CELLS)
-    survey = partitions.total(surveyor)
-    if survey is None:
+    scanner = Scanner(lenient, _expressions(plan), quota, MOST_WLS_CELLS if needs_cells else MOST_CELLS)
+    scan = partitions.total(scanner)
+    if scan is None:
         raise OrdformulaError("There are no rows to fit: the data is empty.")
-    partitions.n_rows = survey.n_input
-    plan.roles.check_gaps(survey.gaps)
-    surveyor = replace(surveyor, most_cells=0)
-    if survey.cells is not None:
-        merged = _learn(plan, _settle_on_cells(surveyor, plan, survey.cells), survey, survey.cells.rows, data)
-        return LazyDataset(**vars(merged), partitions=partitions, frequency_spans=survey.frequency_spans)
+    partitions.n_rows = scan.n_input
+    plan.roles.check_gaps(scan.gaps)
+    scanner = replace(scanner, most_cells=0)
+    if scan.cells is not None:
+        merged = _learn(plan, _settle_on_cells(scanner, plan, scan.cells), scan, scan.cells.rows, data)
+        return LazyDataset(**vars(merged), partitions=partitions, frequency_spans=scan.frequency_spans)
     if needs_cells:
         raise OrdformulaError(
             f'method="wls" needs a table of counts, and this Dask frame has more than {MOST_WLS_CELLS:,} '
             'different rows. Group the continuous predictors, or use method="ml".'
         )
-    if any(survey.uneven & one.columns for one in surveyor.expressions.values()):
+    if any(scan.uneven & one.columns for one in scanner.expressions.values()):
         # An expression may use the categories' codes, which differed between the partitions.
-        surveyor = replace(surveyor, categories=categories_of(survey.sample))
-        survey = partitions.total(surveyor)
-    surveyor, survey = _settle(surveyor, survey, partitions.total)
-    return _streamed(_learn(plan, surveyor, survey, survey.examples(), data), survey, partitions)
+        scanner = replace(scanner, categories=categories_of(scan.sample))
+        scan = partitions.total(scanner)
+    scanner, scan = _settle(scanner, scan, partitions.total)
+    return _streamed(_learn(plan, scanner, scan, scan.examples(), data), scan, partitions)
 
 
 def _make_plan(request: Request, data: Any) -> Plan:
@@ -85,41 +85,41 @@ def _expressions(plan: Plan) -> dict[Key, AskingExpression]:
     return {key: AskingExpression.of(one) for key, one in found.items() if not isinstance(one, str | None)}
 
 
-def _settle(surveyor: Surveyor, survey: Any, run: Callable[[Surveyor], Any]) -> tuple[Surveyor, Survey]:
+def _settle(scanner: Scanner, scan: Any, run: Callable[[Scanner], Any]) -> tuple[Scanner, PartitionScan]:
     """Answer the expressions' questions, all that are open at once, until no more rows are needed."""
-    while survey.questions:
-        answered = {key: surveyor.expressions[key].answered(one) for key, one in survey.questions.items()}
-        surveyor = replace(surveyor, expressions={**surveyor.expressions, **answered})
-        if surveyor.quota and survey.tally is not None:
+    while scan.questions:
+        answered = {key: scanner.expressions[key].answered(one) for key, one in scan.questions.items()}
+        scanner = replace(scanner, expressions={**scanner.expressions, **answered})
+        if scanner.quota and scan.tally is not None:
             # If the sample shows that the answers open no new question or factor, a pass is spared.
-            trial = surveyor(survey.examples())
-            if not trial.questions and trial.witnesses.keys() <= survey.witnesses.keys():
+            trial = scanner(scan.examples())
+            if not trial.questions and trial.witnesses.keys() <= scan.witnesses.keys():
                 break
-        survey = run(surveyor)
-    return surveyor, survey
+        scan = run(scanner)
+    return scanner, scan
 
 
-def _settle_on_cells(surveyor: Surveyor, plan: Plan, cells: Cells) -> Surveyor:
+def _settle_on_cells(scanner: Scanner, plan: Plan, cells: Cells) -> Scanner:
     """The cells and their counts are all the rows, so the questions need no more passes."""
     counted = replace(plan, roles=replace(plan.roles, weights=cells.counts))
-    surveyor = replace(surveyor, plan=counted, quota=0)
-    return _settle(surveyor, surveyor(cells.rows), lambda look: look(cells.rows))[0]
+    scanner = replace(scanner, plan=counted, quota=0)
+    return _settle(scanner, scanner(cells.rows), lambda look: look(cells.rows))[0]
 
 
-def _learn(plan: Plan, surveyor: Surveyor, survey: Survey, rows: pd.DataFrame, data: Any) -> Dataset:
-    known = surveyor.expressions
+def _learn(plan: Plan, scanner: Scanner, scan: PartitionScan, rows: pd.DataFrame, data: Any) -> Dataset:
+    known = scanner.expressions
     atoms = {key: replace(bound, prepared=known.get(("term", key))) for key, bound in plan.atoms.items()}
     sources = {label: known.get(("response", label), one) for label, one in plan.outcome.sources.items()}
     plan = replace(plan, atoms=atoms, outcome=replace(plan.outcome, sources=sources))
-    tally = survey.tally
+    tally = scan.tally
     if tally is not None and plan.levels is not None and not plan.outcome.is_counts:
         _level_codes(plan.outcome.name, tally, plan.levels)  # refuses with the counts of all rows
-    batch = replace(surveyor.plan.gather(Frame(rows)), gaps=survey.gaps)
+    batch = replace(scanner.plan.gather(Frame(rows)), gaps=scan.gaps)
     total = None if tally is None else tally["frequency"].sum()
-    dataset = learn(plan, batch, data, survey.n_input, survey.n_input - survey.n_complete, total)
+    dataset = learn(plan, batch, data, scan.n_input, scan.n_input - scan.n_complete, total)
     if total is None:
         total = 0 if dataset.rows.frequency is None else dataset.rows.frequency.sum()
-    notes = survey_weight_notes(dataset.spec, dataset.rows, (), survey.n_complete, total)
+    notes = survey_weight_notes(dataset.spec, dataset.rows, (), scan.n_complete, total)
     return replace(dataset, notes=(*dataset.notes, *notes))
 
 
@@ -128,13 +128,13 @@ def _level_codes(name: str, tally: pd.DataFrame, levels: Levels) -> Ints:
     return code_against(name, labels, levels, None, tally["frequency"].to_numpy())
 
 
-def _streamed(sample: Dataset, survey: Survey, partitions: Partitions) -> StreamedDataset:
-    response, tally, clusters = sample.spec.response, survey.tally, survey.clusters
+def _streamed(sample: Dataset, scan: PartitionScan, partitions: Partitions) -> StreamedDataset:
+    response, tally, clusters = sample.spec.response, scan.tally, scan.clusters
     assert tally is not None
     nobs = float(tally["frequency"].sum())
     factor = nobs / tally["weight"].sum()
     y = response.occurring(_level_codes(response.name, tally, response.levels))
-    totals = Totals(survey.n_rows, nobs, factor * np.bincount(y, tally["weight"]), factor, clusters)
+    totals = Totals(scan.n_rows, nobs, factor * np.bincount(y, tally["weight"]), factor, clusters)
     if clusters is not None:
         rows = replace(with_clusters(sample.rows, clusters), cluster_labels=tuple(clusters.tolist()))
         name = sample.request.cluster
@@ -144,5 +144,5 @@ def _streamed(sample: Dataset, survey: Survey, partitions: Partitions) -> Stream
         notes += label_warnings(name, rows.cluster_labels)
         sample = replace(sample, rows=rows, notes=tuple(dict.fromkeys(notes)))
     return StreamedDataset(
-        **vars(sample), partitions=partitions, frequency_spans=survey.frequency_spans, totals=totals
+        **vars(sample), partitions=partitions, frequency_spans=scan.frequency_spans, totals=totals
     )

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ordformula.data.label_order import apparent_order, is_alphabetical
+from ordformula.data.labels import as_number
+from ordformula.data.non_answers import label_codes, non_answer_codes, non_answer_labels
 from ordformula.errors import OrdformulaError, listing
-from ordformula.formula.label_order import apparent_order, is_alphabetical
-from ordformula.formula.labels import as_number
-from ordformula.formula.non_answers import label_codes, non_answer_codes, non_answer_labels
 from ordformula.numerics.arrays import Floats, Ints
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ordformula.formula.labels import as_number, spells_missing, words
+from ordformula.data.labels import as_number, spells_missing, words
 from ordformula.numerics.arrays import Floats
 
 # These match the start of a label's words, so that "Don't know / refused" and "Missing, unknown" count.

@@ -1,19 +1,18 @@
 """`na_values=`: codes and labels that are read as missing."""
 
 import datetime
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from ordformula.data.frames import Frame, unknown_column
+from ordformula.data.labels import as_number, spelling_key
+from ordformula.data.numerals import is_measurement
+from ordformula.data.table import Coded, Column, spelt_numbers
 from ordformula.errors import OrdformulaError
-from ordformula.formula.frames import Frame, unknown_column
-from ordformula.formula.labels import as_number, spelling_key
-from ordformula.formula.numerals import is_measurement
-from ordformula.formula.outcome import Outcome
-from ordformula.formula.table import Coded, Column, spelt_numbers
 
 Values = tuple[Any, ...]
 
@@ -36,16 +35,16 @@ class NaValues:
                 raise OrdformulaError(f"In na_values=: {unknown_column(name, columns)}")
         return cls((), {str(name): _values(values) for name, values in argument.items()})
 
-    def resolved(self, outcome: Outcome) -> dict[str, Values]:
+    def resolved(self, response: Iterable[str], is_counts: bool) -> dict[str, Values]:
         """The values of each column. A list applies to the columns that the response reads."""
         if not self.of_response:
             return self.by_column
-        if outcome.is_counts:
+        if is_counts:
             raise OrdformulaError(
                 "With cbind, the levels are columns: leave the unwanted ones out of cbind. "
                 "If a count is a code for missing, write na_values={column: [code]}."
             )
-        return dict.fromkeys(outcome.variables, self.of_response)
+        return dict.fromkeys(response, self.of_response)
 
 
 def _values(given: Any) -> Values:

@@ -8,19 +8,19 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ordformula.backends.dask.cells import Cells
+from ordformula.backends.dask.partitions import stack
+from ordformula.backends.dask.questions import AskingExpression, Question
+from ordformula.data.batch import Batch
+from ordformula.data.frames import Frame
+from ordformula.data.schema import as_identifier, check_finite
+from ordformula.data.table import Coded, Table, as_coded
 from ordformula.errors import OrdformulaError
-from ordformula.estimation.distributed.cells import Cells
-from ordformula.estimation.distributed.partitions import stack
-from ordformula.estimation.distributed.questions import AskingExpression, Question
 from ordformula.estimators.subject_counts import frequency_spans, joined_spans
-from ordformula.formula.batch import Batch
 from ordformula.formula.expressions import Value
-from ordformula.formula.factors import check_defined, check_finite, check_level_count
-from ordformula.formula.frames import Frame
+from ordformula.formula.factors import check_defined, check_level_count
 from ordformula.formula.reading import learn_schema
 from ordformula.formula.request import Plan
-from ordformula.formula.schema import as_identifier
-from ordformula.formula.table import Coded, Table, as_coded
 from ordformula.numerics.arrays import Floats, Ints
 
 MOST_LABELS = 1_000_000
@@ -31,7 +31,7 @@ Key = tuple[str, str]
 
 
 @dataclass
-class Survey:
+class PartitionScan:
     """The findings on some partitions. They add up.
 
     Attributes:
@@ -56,7 +56,7 @@ class Survey:
     questions: dict[Key, Question] = field(default_factory=dict)
     uneven: set[str] = field(default_factory=set)
 
-    def __iadd__(self, other: "Survey") -> "Survey":
+    def __iadd__(self, other: "PartitionScan") -> "PartitionScan":
         self.n_input += other.n_input
         self.n_complete += other.n_complete
         self.n_rows += other.n_rows
@@ -112,7 +112,7 @@ def _check_label_count(name: str, count: int) -> None:
 
 
 @dataclass(frozen=True, eq=False)
-class Surveyor:
+class Scanner:
     """Surveys one partition.
 
     Attributes:
@@ -127,17 +127,19 @@ class Surveyor:
     most_cells: int
     categories: Mapping[Any, pd.Index] = field(default_factory=dict)
 
-    def __call__(self, partition: pd.DataFrame) -> Survey:
+    def __call__(self, partition: pd.DataFrame) -> PartitionScan:
         partition = partition.reset_index(drop=True)
         for key, categories in self.categories.items():
             partition[key] = partition[key].cat.set_categories(categories)
         batch = self.plan.gather(Frame(partition))
         n_rows = batch.table.n_rows
         cells = self._cells(partition, batch) if self.most_cells else None
-        survey = Survey(len(partition), n_rows, Counter(batch.gaps), partition.take(batch.source[:1]), cells)
-        if n_rows and (counted := self._response(survey, partition, batch)) is not None:
-            self._predictors(survey, partition, counted)
-        return survey
+        scan = PartitionScan(
+            len(partition), n_rows, Counter(batch.gaps), partition.take(batch.source[:1]), cells
+        )
+        if n_rows and (counted := self._response(scan, partition, batch)) is not None:
+            self._predictors(scan, partition, counted)
+        return scan
 
     def _cells(self, partition: pd.DataFrame, batch: Batch) -> Cells | None:
         roles = replace(self.plan.roles, weights=None)
@@ -147,22 +149,22 @@ class Surveyor:
         counts = np.ones(len(rows)) if batch.frequency is None else batch.frequency
         return Cells(rows, counts, keys, self.most_cells).merged()
 
-    def _value(self, survey: Survey, key: Key, table: Table, frequency: Floats | None) -> Value | None:
+    def _value(self, scan: PartitionScan, key: Key, table: Table, frequency: Floats | None) -> Value | None:
         found = self.expressions[key].attempt(table, frequency)
         if isinstance(found, Value):
             return found
-        survey.questions[key] = found
+        scan.questions[key] = found
         return None
 
-    def _response(self, survey: Survey, partition: pd.DataFrame, batch: Batch) -> Batch | None:
+    def _response(self, scan: PartitionScan, partition: pd.DataFrame, batch: Batch) -> Batch | None:
         """Tally the response, and give the rows that count, if there are any and it asked no question."""
         outcome, columns = self.plan.outcome, []
         for label, source in outcome.sources.items():
             if isinstance(source, str):
                 columns.append(batch.table[source])
-            elif value := self._value(survey, ("response", label), batch.table, batch.frequency):
+            elif value := self._value(scan, ("response", label), batch.table, batch.frequency):
                 columns.append(value.columns[0])
-        if survey.questions:
+        if scan.questions:
             return None
         if outcome.is_counts:
             rows, codes, counts = outcome.cells(columns, tuple(outcome.sources))
@@ -174,23 +176,23 @@ class Surveyor:
                     f"The response {outcome.name!r} has no value in some rows. Drop those rows."
                 )
             if batch.counted() is not None:  # a label of weight 0 is still a level
-                survey.witnesses["declared", outcome.name] = _witnesses(partition, batch.source, response)
+                scan.witnesses["declared", outcome.name] = _witnesses(partition, batch.source, response)
         batch, codes = batch.positive(response.codes)
         if not len(codes):
             return None
         _check_label_count(outcome.name, len(response.levels))
-        survey.n_rows = len(codes)
-        survey.witnesses["response", outcome.name] = _witnesses(
+        scan.n_rows = len(codes)
+        scan.witnesses["response", outcome.name] = _witnesses(
             partition, batch.source, response.with_codes(codes)
         )
         frequency = np.ones(len(codes)) if batch.frequency is None else batch.frequency
         weight = frequency if batch.sampling is None else frequency * batch.sampling
         totals = {"frequency": np.bincount(codes, frequency), "weight": np.bincount(codes, weight)}
         tally = pd.DataFrame(totals, _index(response.levels)[: len(totals["weight"])])
-        survey.tally = tally[tally.frequency > 0]
+        scan.tally = tally[tally.frequency > 0]
         return batch
 
-    def _predictors(self, survey: Survey, partition: pd.DataFrame, batch: Batch) -> None:
+    def _predictors(self, scan: PartitionScan, partition: pd.DataFrame, batch: Batch) -> None:
         schema, columns = learn_schema(self.plan, batch.table)
         table = Table(columns, batch.table.n_rows)
         labelled: dict[Key, Coded] = {
@@ -200,7 +202,7 @@ class Surveyor:
             and not (name in schema.open_ended and len(column.levels) > _MOST_OPEN)
         }
         for source, bound in self.plan.atoms.items():
-            value = bound.program and self._value(survey, ("term", source), table, batch.frequency)
+            value = bound.program and self._value(scan, ("term", source), table, batch.frequency)
             if value and (value.mark is not None or isinstance(value.columns[0], Coded)):
                 labelled["term", source] = coded = as_coded(value.columns[0])
                 check_defined(bound.atom, coded)
@@ -209,14 +211,14 @@ class Surveyor:
                 for numbers in value.columns:
                     check_finite(bound.atom.name, numbers)  # type: ignore[arg-type]
         for key, coded in labelled.items():
-            survey.witnesses[key] = _witnesses(partition, batch.source, coded)
+            scan.witnesses[key] = _witnesses(partition, batch.source, coded)
         if batch.cluster is not None:
             clusters = as_identifier("cluster=", batch.cluster)
-            survey.clusters = cluster_index(clusters.levels)
+            scan.clusters = cluster_index(clusters.levels)
             if batch.frequency is not None and self.plan.request.weights is not None:
                 spans = frequency_spans(clusters.codes, batch.frequency)
-                survey.frequency_spans = spans.set_axis(survey.clusters)
-        survey.sample = partition.take(np.unique(batch.source[self._sampled(table)]))
+                scan.frequency_spans = spans.set_axis(scan.clusters)
+        scan.sample = partition.take(np.unique(batch.source[self._sampled(table)]))
 
     def _sampled(self, table: Table) -> Ints:
         """Random rows, and those with each numeric column's extremes."""

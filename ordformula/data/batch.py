@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from ordformula.data.frames import Frame
+from ordformula.data.missing import Values, read_without
+from ordformula.data.observations import Observations
+from ordformula.data.schema import as_identifier, find_gaps, refuse_infinities
+from ordformula.data.table import Coded, Column, Table
+from ordformula.data.weights import check_weights, column_name, read_argument
 from ordformula.errors import OrdformulaError
-from ordformula.formula.frames import Frame
-from ordformula.formula.missing import Values, read_without
-from ordformula.formula.observations import Observations
-from ordformula.formula.schema import as_identifier, find_gaps, refuse_infinities
-from ordformula.formula.table import Coded, Column, Table
-from ordformula.formula.weights import check_weights, column_name, read_argument
 from ordformula.numerics.arrays import Bools, Floats, Ints, compact
 
 _CLUSTER = "cluster="

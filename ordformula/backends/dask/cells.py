@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from ordformula.estimation.distributed.partitions import stack
-from ordformula.formula.frames import Frame
-from ordformula.formula.table import group_rows
+from ordformula.backends.dask.partitions import stack
+from ordformula.data.frames import Frame
+from ordformula.data.table import group_rows
 from ordformula.numerics.arrays import Floats, Ints
 
 

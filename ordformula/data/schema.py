@@ -1,16 +1,18 @@
 """The types and levels of the training columns, to which later rows are held."""
 
+import datetime
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from ordformula.errors import OrdformulaError, listing
-from ordformula.formula.factors import unseen_levels
-from ordformula.formula.labels import match_predictor
-from ordformula.formula.table import Coded, Column, as_coded, is_finite, labels_at, recode, spelt_numbers
+from ordformula.data.labels import match_predictor
+from ordformula.data.table import Coded, Column, as_coded, is_finite, labels_at, recode, spelt_numbers
+from ordformula.errors import OrdformulaError, listing, suggestion
 from ordformula.numerics.arrays import Bools, Floats
+
+TIMES = (datetime.date, datetime.time, datetime.timedelta)
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,3 +102,20 @@ def as_identifier(name: str, column: Column) -> Coded:
     coded = column.compact()
     # The categories of a slice would name the subjects that were left out.
     return coded if coded.declared is None else replace(coded, declared=coded.levels)
+
+
+def check_finite(term: str, values: Floats) -> None:
+    """Refuse a term with infinite or undefined values."""
+    if not is_finite(values):
+        bad = values[~np.isfinite(values)]
+        raise OrdformulaError(
+            f"The term {term!r} is not finite ({bad[0]}) in {len(bad):,} of its rows. "
+            "Change the term, or drop those rows."
+        )
+
+
+def unseen_levels(name: str, labels: tuple[Any, ...], levels: tuple[Any, ...]) -> OrdformulaError:
+    """The error for labels that the training rows did not have."""
+    return OrdformulaError(
+        f"{name!r} has levels that the fit has not seen: {listing(labels)}. {suggestion(labels[0], levels)}"
+    )

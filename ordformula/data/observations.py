@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ordformula.formula.table import Coded, Column, Table, group_rows
+from ordformula.data.table import Coded, Column, Table, group_rows
 from ordformula.numerics.arrays import Floats, Ints
 
 _FEWEST_ROWS_TO_COLLAPSE = 500

@@ -8,10 +8,8 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 
-from ordformula.errors import Note, OrdformulaError, listing
-from ordformula.formula.factors import TIMES, check_finite
-from ordformula.formula.label_order import is_alphabetical
-from ordformula.formula.labels import (
+from ordformula.data.label_order import is_alphabetical
+from ordformula.data.labels import (
     as_number,
     as_text,
     label_warnings,
@@ -21,9 +19,10 @@ from ordformula.formula.labels import (
     squeezed,
     without_noise,
 )
-from ordformula.formula.limits import MAX_COLUMNS
-from ordformula.formula.scale import find_non_answers, no_order, refuse_alphabetical, refuse_non_answers
-from ordformula.formula.table import (
+from ordformula.data.limits import MAX_COLUMNS
+from ordformula.data.scale import find_non_answers, no_order, refuse_alphabetical, refuse_non_answers
+from ordformula.data.schema import TIMES, check_finite
+from ordformula.data.table import (
     Coded,
     Column,
     as_coded,
@@ -32,6 +31,7 @@ from ordformula.formula.table import (
     tidy_numbers,
     translate,
 )
+from ordformula.errors import Note, OrdformulaError, listing
 from ordformula.numerics.arrays import Bools, Floats, Ints
 
 _MOST_LEVELS_IN_TUPLE = 1000

@@ -4,9 +4,9 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
+from ordformula.data.labels import as_number, spells_missing
+from ordformula.data.table import Coded, Column
 from ordformula.errors import OrdformulaError, listing
-from ordformula.formula.labels import as_number, spells_missing
-from ordformula.formula.table import Coded, Column
 
 _LONGEST_RATING_SCALE = 11  # 0 to 10
 _LABELS_EXAMINED = 10_000
