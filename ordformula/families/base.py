@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from numbers import Real
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -94,6 +94,8 @@ class LatentFamily:
 
         return invert_increasing(logit, np.log(lower) - np.log(upper))
 
+    _named: ClassVar[Callable[[str], "LatentFamily"]]  # finds a limit by its name; the registry supplies it
+
     def at(self, *shapes: float) -> "Distribution":
         """The distribution at these shapes. At a named limit, it is the limiting family's."""
         if len(shapes) != len(self.shapes):
@@ -107,9 +109,7 @@ class LatentFamily:
             if low < number < high:
                 continue
             if number in shape.domain and (limit := shape.limits[int(number == high)]):
-                from ordformula.families.registry import get  # The registry is built on this class.
-
-                return get(limit).at(*shapes[:index], *shapes[index + 1 :])
+                return LatentFamily._named(limit).at(*shapes[:index], *shapes[index + 1 :])
             raise OrdformulaError(
                 f"The shape {shape.name} of family {self.name!r} cannot be {listing([value])}. "
                 f"Give a number between {low:g} and {high:g}."

@@ -161,6 +161,9 @@ def get(name: str | LatentFamily | type[LatentFamily]) -> LatentFamily:
     return _registry.find(name) if isinstance(name, str) else usable(name)
 
 
+LatentFamily._named = get
+
+
 def register(family: _Family) -> _Family:
     """Make a family known by name in this process. Also works as a class decorator.
 
