@@ -92,7 +92,7 @@ def _part(
         )
         keep[_first_constant(gram, origin, keep, np.append(False, used & may_be_constant) & ~keep)] = True
         kept = keep[1:]
-    if orthogonalization is not None and orthogonalization.draws_on(
+    if orthogonalization is not None and orthogonalization.involves(
         used & ~kept
     ):  # it would give them effects that nobody sees
         orthogonalization = orthogonalize(source, block_of, basis, kept & steady)[0]

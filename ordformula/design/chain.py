@@ -1,4 +1,8 @@
-"""The chain rule from derivatives in the cuts to derivatives in the inner parameters."""
+"""The chain rule from derivatives in the cuts to derivatives in the inner parameters.
+
+docs/mathematics.md derives it. A slot is one of the cuts that a row's likelihood involves, and a run is a
+stretch of rows with the same response.
+"""
 
 from typing import Any, NamedTuple
 
@@ -36,7 +40,9 @@ def accumulate(layout: Layout, cuts: Cuts, terms: Terms, weight: Floats | None) 
     runs = _sum_runs(layout, starts, gradient, information, shared)
     if layout.banded and cuts.window is not None:
         levels = cuts.window.run_levels
-        return Sums(total, runs.slope, runs.corner, _band(levels, runs), int(levels[0]), layout.n_cuts)
+        return Sums(
+            total, runs.shared_gradient, runs.corner, _band(levels, runs), int(levels[0]), layout.n_cuts
+        )
     head = layout.n_cuts * (1 + len(layout.nominal_columns))
     full_gradient, matrix = _scatter(head, _places(layout, cuts, len(gradient)), runs)
     if cuts.nominal is not None:
@@ -52,7 +58,7 @@ class _Runs(NamedTuple):
     gradient: Floats  # in each slot's cut
     within: Any  # information between the slots
     edge: Any  # information between each slot and each shared column
-    slope: Floats  # gradient in the shared columns
+    shared_gradient: Floats
     corner: Any  # information among the shared columns
 
 
@@ -60,11 +66,11 @@ def _sum_runs(
     layout: Layout, starts: Ints, gradient: Floats, information: Floats | None, shared: list["_Shared"]
 ) -> _Runs:
     width = layout.n_inner - layout.nominal.stop
-    by_run, slope = np.add.reduceat(gradient, starts[:-1], axis=1).T, np.zeros(width)
+    by_run, shared_gradient = np.add.reduceat(gradient, starts[:-1], axis=1).T, np.zeros(width)
     for slot in shared:
-        slope[slot.place] = slot.block.sums(slot.slope)
+        shared_gradient[slot.place] = slot.block.sums(slot.gradient)
     if information is None:
-        return _Runs(by_run, None, None, slope, None)
+        return _Runs(by_run, None, None, shared_gradient, None)
     within = np.add.reduceat(information, starts[:-1], axis=2).transpose(2, 0, 1)
     edge, corner = np.zeros((*by_run.shape, width)), np.zeros((width, width))
     for slot in shared:
@@ -72,13 +78,13 @@ def _sum_runs(
         for other, weights in zip(shared, slot.with_shared, strict=False):
             corner[slot.place, other.place] = cross = slot.block.cross(weights, other.block)
             corner[other.place, slot.place] = cross.T
-    return _Runs(by_run, within, edge, slope, corner)
+    return _Runs(by_run, within, edge, shared_gradient, corner)
 
 
 def _band(levels: Ints, runs: _Runs) -> Floats:
     """The thresholds' sums as `Sums.band` holds them, from the first level's lower cut."""
     offsets = levels - levels[0]
-    band = np.zeros((1 if runs.corner is None else 3 + len(runs.slope), offsets[-1] + 2))
+    band = np.zeros((1 if runs.corner is None else 3 + len(runs.shared_gradient), offsets[-1] + 2))
     has_no_gap = offsets[-1] < len(offsets)
     for slot in (0, 1):
         at = slice(slot, len(offsets) + slot) if has_no_gap else offsets + slot
@@ -93,9 +99,9 @@ def _band(levels: Ints, runs: _Runs) -> Floats:
 
 def _scatter(head: int, places: Ints, runs: _Runs) -> tuple[Floats, Floats | None]:
     """The gradient and the information's upper blocks, where `head` parameters precede the shared ones."""
-    size = head + len(runs.slope)
+    size = head + len(runs.shared_gradient)
     gradient = np.bincount(places.ravel(), runs.gradient.ravel(), size)
-    gradient[head:] = runs.slope
+    gradient[head:] = runs.shared_gradient
     if runs.corner is None:
         return gradient, None
     pairs = places[:, :, None] * size + places[:, None, :]
@@ -110,7 +116,7 @@ class _Shared(NamedTuple):
 
     block: Block
     place: slice  # among the parameters after the nominal ones
-    slope: Floats
+    gradient: Floats
     with_cuts: Any
     with_shared: Any  # information with each earlier shared slot, and with itself
 
@@ -120,7 +126,7 @@ def _shared_slots(cuts: Cuts, gradient: Floats, information: Floats | None) -> l
     shared, split = [], cuts.location.width
     scale_cuts = scale_self = None
     if cuts.precision is not None:
-        scale_slope = -np.einsum("cn,cn->n", gradient, cuts.z)
+        scale_gradient = -np.einsum("cn,cn->n", gradient, cuts.z)
         if information is not None:
             scale_cuts = gradient - np.einsum("cdn,dn->cn", information, cuts.z)
             scale_self = -np.einsum("cn,cn->n", scale_cuts, cuts.z)
@@ -134,7 +140,7 @@ def _shared_slots(cuts: Cuts, gradient: Floats, information: Floats | None) -> l
     if cuts.scale is not None:
         earlier = [_minus_sum(scale_cuts)] if split and scale_cuts is not None else []
         place = slice(split, split + cuts.scale.width)
-        shared.append(_Shared(cuts.scale, place, scale_slope, scale_cuts, [*earlier, scale_self]))
+        shared.append(_Shared(cuts.scale, place, scale_gradient, scale_cuts, [*earlier, scale_self]))
     return shared
 
 
@@ -200,5 +206,5 @@ def row_gradients(layout: Layout, cuts: Cuts, gradient: Floats, select: Ints | N
     if cuts.nominal is not None:
         nominal = side_by_side([cuts.nominal.matrix(-weights) for weights in by_cut.T])
         parts.append(nominal[:, np.arange(nominal.shape[1]).reshape(layout.n_thresholds, -1).T.ravel()])
-    parts += [slot.block.matrix(slot.slope) for slot in shared]
+    parts += [slot.block.matrix(slot.gradient) for slot in shared]
     return side_by_side([*parts, np.zeros((n_rows, len(layout.random_names)))])

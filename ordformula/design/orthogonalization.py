@@ -1,4 +1,4 @@
-"""Parts nearly collinear columns, such as year and year^2, by taking earlier columns out of later ones."""
+"""Orthogonalises nearly collinear columns, such as year and year^2, each against the earlier ones."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -33,18 +33,21 @@ class Orthogonalization(NamedTuple):
         return block.shifted(self.shift).combined(self.mix)
 
     def of_bases(self, first: ColumnBasis, second: ColumnBasis | None = None) -> list[ColumnBasis]:
-        """The parted bases of the formulas whose columns stand side by side here."""
+        """The orthogonalised bases of the formulas whose columns stand side by side here."""
 
-        def parted(basis: ColumnBasis, own: slice) -> ColumnBasis:
+        def orthogonal(basis: ColumnBasis, own: slice) -> ColumnBasis:
             return replace(
                 basis, centre=basis.centre - basis.spread * self.shift[own], mix=self.mix[own, own]
             )
 
         head, tail = slice(len(first.spread)), slice(len(first.spread), None)
         if second is None:
-            return [parted(first, head)]
+            return [orthogonal(first, head)]
         borrowed = linalg.solve_triangular(self.mix[head, head].toarray(), self.mix[head, tail].toarray())
-        return [parted(first, head), replace(parted(second, tail), borrowed=sparse.csr_array(borrowed))]
+        return [
+            orthogonal(first, head),
+            replace(orthogonal(second, tail), borrowed=sparse.csr_array(borrowed)),
+        ]
 
     def after(self, first: "Orthogonalization | None") -> "Orthogonalization":
         if first is None:
@@ -54,7 +57,7 @@ class Orthogonalization(NamedTuple):
         shift = first.shift + spsolve_triangular(first.mix.T.tocsr(), self.shift)
         return Orthogonalization(shift, first.mix @ self.mix)
 
-    def draws_on(self, columns: Bools) -> bool:
+    def involves(self, columns: Bools) -> bool:
         """Whether any of these columns is part of another."""
         return bool(sparse.triu(self.mix, 1).tocsr()[np.flatnonzero(columns)].count_nonzero())
 
@@ -66,7 +69,7 @@ def orthogonal_block(block_of: BlockOf, orthogonalization: Orthogonalization | N
 def orthogonalize(
     source: Source, block_of: BlockOf, basis: ColumnBasis, used: Bools
 ) -> tuple[Orthogonalization | None, Bools]:
-    """How to part the used columns, if they need it, and which of them proved aliased."""
+    """How to orthogonalise the used columns, if they need it, and which of them proved aliased."""
     orthogonalization, aliased = _among_dense(source, block_of, basis, used)
     if len(basis.dense) == len(used) or not used.any():
         return orthogonalization, aliased
@@ -100,9 +103,9 @@ def _among_dense(
 def _among_all(
     source: Source, block_of: BlockOf, first: Orthogonalization | None, used: Bools
 ) -> tuple[Orthogonalization | None, Bools]:
-    """Replace each crowded column by what earlier ones leave of it, which keeps sparse columns sparse.
+    """Replace only the nearly collinear columns by their residuals, which keeps sparse columns sparse.
 
-    A level's slope in a timestamp, say, loses a multiple of that level's indicator. The remainder is formed
+    A level's slope in a timestamp, say, loses a multiple of that level's indicator. The residual is formed
     from the rows, so it has the digits that the first Gram matrix lacked. Position 0 is the intercept.
     """
     gram = source.total(partial(_gram, block_of, first))
@@ -115,24 +118,24 @@ def _among_all(
         return first, aliased[1:]
     shares = _regressions(gram, independent, used & ~independent)
 
-    def remainders(factors: Floats) -> Orthogonalization:
-        """Each column's remainder times its factor; where that is 0, the column itself."""
+    def residuals(factors: Floats) -> Orthogonalization:
+        """Each column's residual times its factor; where that is 0, the column itself."""
         change = (sparse.diags_array(factors + (factors == 0)) - shares @ sparse.diags_array(factors)).tocsr()
         change.eliminate_zeros()
         mix = change[1:, 1:]
         return Orthogonalization(change[[0], 1:].toarray()[0] / mix.diagonal(), mix).after(first)
 
-    gram = source.total(partial(_gram, block_of, remainders(np.ones(len(used)))))
+    gram = source.total(partial(_gram, block_of, residuals(np.ones(len(used)))))
     sizes = np.maximum(gram.diagonal(), ALIASED / BELOW_GRAM * squares)
     aliased[used] = ~independent_in_gram(gram[np.ix_(used, used)], BELOW_GRAM, sizes[used])
     changed = used & ~independent & ~aliased
     if not changed.any():
         return first, aliased[1:]
-    return remainders(np.where(changed, np.sqrt(squares / gram.diagonal()), 0)), aliased[1:]
+    return residuals(np.where(changed, np.sqrt(squares / gram.diagonal()), 0)), aliased[1:]
 
 
 def _regressions(gram: Floats, independent: Bools, collinear: Bools) -> sparse.csr_array:
-    """Each crowded column's coefficients on the earlier clear ones, less those too small to matter."""
+    """Each collinear column's coefficients on the earlier independent ones, less the negligible."""
     rows, columns, lengths = np.flatnonzero(independent), np.flatnonzero(collinear), np.sqrt(gram.diagonal())
     lower = linalg.cholesky(gram[np.ix_(rows, rows)], lower=True)
     explained = linalg.solve_triangular(lower, gram[np.ix_(rows, columns)], lower=True)

@@ -149,9 +149,9 @@ class Approximation:
             ahead, behind = z + step, z - step
             slope = (self._log_of("pdf", ahead) - self._log_of("pdf", behind)) / (ahead - behind)
         else:
-            first, bend = self._differentiate_logit(z, logit, reach)
+            first, curvature = self._differentiate_logit(z, logit, reach)
             density = np.where(first > 0, lower + upper + np.log(first), np.where(np.isnan(z), z, -np.inf))
-            slope = bend - np.tanh(logit / 2) * first
+            slope = curvature - np.tanh(logit / 2) * first
         return Tails(lower, upper, density, np.where(np.isfinite(slope), slope, 0.0))
 
     def _differentiate_logit(self, z: Floats, logit: Floats, reach: Floats) -> tuple[Floats, Floats]:

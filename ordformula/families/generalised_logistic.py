@@ -71,14 +71,14 @@ class SymmetricArandaOrdaz(LatentFamily):
     formula = "1 / (1 + ((2 - lambda z) / (2 + lambda z))^(1/lambda)) for |z| < 2/lambda"
 
     def tails(self, z: Floats, *shapes: float) -> Tails:
-        logit, rate, bend = self._logit(z, shapes[0])
+        logit, rate, curvature = self._logit(z, shapes[0])
         lower, upper, density, slope = _LOGISTIC.tails(logit)
-        return Tails(lower, upper, density * rate, (slope + bend) * rate)
+        return Tails(lower, upper, density * rate, (slope + curvature) * rate)
 
     def log_tails(self, z: Floats, *shapes: float) -> Tails:
-        logit, rate, bend = self._logit(z, shapes[0])
+        logit, rate, curvature = self._logit(z, shapes[0])
         lower, upper, density, slope = _LOGISTIC.log_tails(logit)
-        return Tails(lower, upper, density + np.log(rate), (slope + bend) * rate)
+        return Tails(lower, upper, density + np.log(rate), (slope + curvature) * rate)
 
     def invert(self, lower: Floats, upper: Floats, *shapes: float) -> Floats:
         half = shapes[0] / 2

@@ -58,17 +58,17 @@ def _log_density(z: Floats, nu: float) -> tuple[Floats, Floats]:
     """The log density and its slope, measured from the mode so that large shapes lose no digits."""
     log_nu = math.log(nu)
     if nu < 50:
-        peak = nu * log_nu - nu - gammaln(nu)
+        log_maximum = nu * log_nu - nu - gammaln(nu)
     else:  # Stirling's series
         inverse = 1 / nu
         correction = inverse / 12 - inverse**3 / 360 + inverse**5 / 1260 - inverse**7 / 1680
-        peak = 0.5 * math.log(nu / (2 * math.pi)) - correction
+        log_maximum = 0.5 * math.log(nu / (2 * math.pi)) - correction
     log_density = np.minimum(z, _LARGEST_EXPONENT)
     log_density -= log_nu
     slope = np.expm1(log_density)
     log_density -= slope
     log_density *= nu
-    log_density += peak
+    log_density += log_maximum
     slope *= -nu
     return log_density, slope
 

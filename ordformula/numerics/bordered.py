@@ -166,7 +166,7 @@ class Factored:
         return band
 
     def _repair(self) -> None:
-        """Take the eigenvalues' magnitudes, so that the step climbs away from a saddle."""
+        """Eigenvalue modification: take their magnitudes, so that the step leads away from a saddle point."""
         size = np.abs(self.complement.diagonal())
         unit = 1 / np.sqrt(size + 1e-10 * size.max() + 1e-30)
         values, vectors = np.linalg.eigh(self.complement * unit * unit[:, None])
@@ -183,7 +183,7 @@ class Factored:
         return float(self._cholesky.diagonal().min()) ** 2 if self.complement.size else np.inf
 
     def with_band(self, tail: Floats) -> Floats:
-        """Complete moves of the border by the band's best reply to them."""
+        """Extend directions in the border by the band entries that keep the band's gradient unchanged."""
         if self.band is None:
             return tail
         return np.concatenate([self.band.solve(self._edge @ -tail), tail])

@@ -9,7 +9,7 @@ _ROWS_A_ROUND = 300
 
 
 class Cone:
-    """Only the rows that bind reach the solver, so a million rows cost little more than a hundred."""
+    """By constraint generation, so that a million rows cost little more than a hundred."""
 
     def __init__(self, rows: Floats) -> None:
         """The rows should be of length about one, or zero."""

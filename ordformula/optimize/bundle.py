@@ -1,7 +1,7 @@
-"""A maximum that lies on kinks, where Newton's method jams: a bundle method with Newton's curvature.
+"""A maximum that lies on kinks, where Newton's method stalls: a bundle method in the Hessian's metric.
 
 Each point tried gives a quadratic piece. The least of the pieces models the function on both sides of a kink,
-and at the maximum some average of their slopes is zero.
+and at the maximum some average of their gradients is zero.
 """
 
 from collections.abc import Callable
@@ -14,7 +14,7 @@ from ordformula.numerics.bordered import Factored
 from ordformula.optimize.newton import Derivatives, Result
 
 _FINEST = 1e-8  # the smallest gain that the pieces can resolve
-_DISTRUST = 0.1  # of a piece, for each unit of its squared distance
+_LOCALITY = 0.1  # a piece's least error, for each unit of its squared distance
 
 
 def bundle_method(
@@ -32,22 +32,22 @@ def bundle_method(
         gradients = np.transpose([piece.gradient[moving] for _, piece in pieces])
         curvatures = information @ offsets
         distances = (offsets * curvatures).sum(axis=0)
-        heights = [piece.value for _, piece in pieces] + (gradients * offsets).sum(axis=0) - distances / 2
-        errors = np.maximum(np.abs(heights - here.value), _DISTRUST * np.abs(distances))
+        values = [piece.value for _, piece in pieces] + (gradients * offsets).sum(axis=0) - distances / 2
+        errors = np.maximum(np.abs(values - here.value), _LOCALITY * np.abs(distances))
         steps = factored.solve(gradients - curvatures)
         products = (gradients - curvatures).T @ steps
         if not np.isfinite(products.sum() + errors.sum()):
             return start
-        shares = _least_on_simplex(products, errors)
-        decrement = float(shares @ products @ shares + 2 * errors @ shares)
+        weights = _least_on_simplex(products, errors)
+        decrement = float(weights @ products @ weights + 2 * errors @ weights)
         if not decrement > tolerance or iteration == most_iterations:
             break
         step = np.zeros(len(x))
-        step[moving] = steps @ shares
+        step[moving] = steps @ weights
         tried = _informative_step(evaluate, x, here, step, decrement / 2)
         if tried is None:
             break
-        kept = [piece for age, piece in enumerate(pieces) if age < 5 or shares[age] > 0]
+        kept = [piece for age, piece in enumerate(pieces) if age < 5 or weights[age] > 0]
         pieces = [(tried[0], replace(tried[1], information=None)), *kept]
         if tried[1].value > here.value:
             x, here = tried
@@ -59,27 +59,27 @@ def bundle_method(
 
 
 def _informative_step(
-    evaluate: Callable[[Floats], Derivatives], x: Floats, here: Derivatives, step: Floats, promise: float
+    evaluate: Callable[[Floats], Derivatives], x: Floats, here: Derivatives, step: Floats, predicted: float
 ) -> tuple[Floats, Derivatives] | None:
     """Shorten the step until it gains, or until its piece is near enough to rule the step out."""
     assert here.information is not None
     curvature = abs(float(step @ (here.information @ step[:, None])[:, 0]))
-    fraction = min(1.0, 8 / float(np.abs(step).max()))
+    length = min(1.0, 8 / float(np.abs(step).max()))
     for _ in range(20):
-        there = evaluate(x + fraction * step)
+        there = evaluate(x + length * step)
         if there.is_finite():
             gain, slope = there.value - here.value, float(there.gradient @ step)
-            distance = fraction**2 * curvature
-            error = max(abs(gain - fraction * slope - distance / 2), _DISTRUST * distance)
-            modelled = error + slope + (fraction - 0.5) * curvature  # that piece's gain at the full step
-            if gain > 0.1 * fraction * promise or modelled < 0.5 * promise:
-                return x + fraction * step, there
-        fraction *= 0.3
+            distance = length**2 * curvature
+            error = max(abs(gain - length * slope - distance / 2), _LOCALITY * distance)
+            modelled = error + slope + (length - 0.5) * curvature  # that piece's gain at the full step
+            if gain > 0.1 * length * predicted or modelled < 0.5 * predicted:
+                return x + length * step, there
+        length *= 0.3
     return None
 
 
 def _least_on_simplex(products: Floats, errors: Floats) -> Floats:
-    """The shares s, not negative and summing to 1, with about the least s'Ps / 2 + e's.
+    """The weights s, not negative and summing to 1, with about the least s'Ps / 2 + e's.
 
     With a penalty on the sum, it is a least-distance programme, which non-negative least squares solves.
     """
@@ -90,5 +90,5 @@ def _least_on_simplex(products: Floats, errors: Floats) -> Floats:
     roots = (vectors * np.sqrt(np.maximum(values, 0))).T / np.sqrt(size)
     matrix = np.vstack([roots, np.full(len(errors), 10.0), 100 - np.minimum(errors / size, 1e100)])
     lengths = np.linalg.norm(matrix, axis=0)
-    shares = nnls(matrix / lengths, np.eye(len(matrix))[-1], maxiter=1000)[0] / lengths
-    return shares / shares.sum()
+    weights = nnls(matrix / lengths, np.eye(len(matrix))[-1], maxiter=1000)[0] / lengths
+    return weights / weights.sum()

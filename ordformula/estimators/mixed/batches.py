@@ -83,15 +83,15 @@ class Conditional:
         return 1.0 if self.batch.chunk.weight is None else self.batch.chunk.weight
 
     def in_location(self, effects: Floats) -> tuple[Floats, Floats, Floats]:
-        """Each row's weighted log-likelihood, with its slope and its information in the location."""
+        """Each row's weighted log-likelihood, with its score and its information in the location."""
         return self._in_location(self._shifted(effects), self.point.distribution)
 
     def in_logistic_location(self, effects: Floats) -> tuple[Floats, Floats, Floats]:
         """The same under a logistic distribution with the same median and half the spread."""
         centre, unit = self.point.distribution.centre, self.point.distribution.spread / 2
         z = (self._shifted(effects) - centre) / unit
-        value, slope, curvature = self._in_location(z, families.get("logistic").at())
-        return value, slope / unit, curvature / unit**2
+        value, score, curvature = self._in_location(z, families.get("logistic").at())
+        return value, score / unit, curvature / unit**2
 
     def _shifted(self, effects: Floats) -> Floats:
         cuts, shift = self.cuts, self.batch.pattern.gather(self.loads, effects)
@@ -100,12 +100,12 @@ class Conditional:
     def _in_location(self, z: Floats, distribution: Distribution) -> tuple[Floats, Floats, Floats]:
         value, gradient, information = self.model.terms(z, self.batch.chunk.y, distribution, True)
         assert information is not None
-        slope, curvature = location_slope(self.cuts, gradient), information.sum(axis=(0, 1))
+        score, curvature = location_score(self.cuts, gradient), information.sum(axis=(0, 1))
         if self.cuts.precision is not None:
             curvature *= np.square(self.cuts.precision)
         if (weight := self.batch.chunk.weight) is None:
-            return value, slope, curvature
-        return value * weight, slope * weight, curvature * weight
+            return value, score, curvature
+        return value * weight, score * weight, curvature * weight
 
     def at_nodes(self, effects: Floats, information: bool, extra: Floats | None = None) -> tuple[Cuts, Terms]:
         """Each row repeated for some nodes, which vary fastest.
@@ -139,9 +139,9 @@ class Conditional:
         return Block(block.dense, fixed.sparse[np.arange(n_rows).repeat(count)], positions)
 
 
-def location_slope(cuts: Cuts, gradient: Floats) -> Floats:
-    slope = -gradient.sum(axis=0)
-    return slope if cuts.precision is None else slope * cuts.precision
+def location_score(cuts: Cuts, gradient: Floats) -> Floats:
+    score = -gradient.sum(axis=0)
+    return score if cuts.precision is None else score * cuts.precision
 
 
 def _repeated(block: Block, count: int) -> Block:

@@ -1,4 +1,4 @@
-"""The curvature of the joint density in the standard normal effects: I + A' diag(w) A."""
+"""Minus the Hessian of the joint log density in the standard normal effects: I + A' diag(w) A."""
 
 from functools import cached_property
 
@@ -35,7 +35,7 @@ Hessian = Dense | Elimination
 
 
 def factorise(pattern: Pattern, loads: Floats, curvature: Floats) -> tuple[Floats, Hessian] | None:
-    """With the rows' bends that it used: if together they bend the wrong way, those that do are left out."""
+    """With the rows' curvatures that it used: if it is not positive definite, negative ones count as 0."""
     is_small = not pattern.is_block_diagonal and len(curvature) * pattern.size**2 <= _MOST_DENSE_WORK
     for weights in (curvature, np.maximum(curvature, 0)):
         try:

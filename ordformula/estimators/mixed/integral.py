@@ -1,7 +1,7 @@
 """The integral of one batch's likelihood over its effects, with its derivatives.
 
-The nodes follow the mode and the curvature, and those follow the parameters. The gradient includes that
-dependence, so it is the true gradient of the value however few the nodes are.
+The nodes depend on the mode and the Hessian, and those on the parameters. The gradient includes that, by the
+adjoint method, so it is exact however few the nodes are. docs/mathematics.md derives it.
 """
 
 from functools import cache
@@ -14,7 +14,7 @@ from scipy.special import roots_hermitenorm
 from ordformula.design.chain import Terms, accumulate, row_gradients
 from ordformula.design.point import Cuts
 from ordformula.design.sums import Sums
-from ordformula.estimators.mixed.batches import Conditional, location_slope
+from ordformula.estimators.mixed.batches import Conditional, location_score
 from ordformula.estimators.mixed.modes import Mode
 from ordformula.numerics.arrays import Floats
 from ordformula.numerics.elimination import Elimination
@@ -47,7 +47,7 @@ def quadrature(
 ) -> Derivatives:
     """By adaptive quadrature for one factor, on about `cells` pairs of a row and a node at a time.
 
-    The information is the posterior mean of the rows' information less the posterior variance of their score.
+    The information is Louis's (1982): the posterior mean of the rows' own, less the variance of their score.
     """
     pattern, layout = conditional.batch.pattern, conditional.layout
     standard, log_weights = gauss_hermite(points, pattern.width)
@@ -73,16 +73,16 @@ def quadrature(
     shares /= totals
     value = float((highest + np.log(totals)).sum()) - log_determinant / 2
 
-    sums, slopes, scores = None, -nodes, _Scores()
+    sums, gradients, scores = None, -nodes, _Scores()
     for piece in pieces:
         cuts, terms = kept or rows_at(piece, information)
         weights = shares[:, piece].take(pattern.blocks, axis=0)
         if not shares[:, piece].all():  # so far out, a row's derivatives may have overflowed
             for array in terms[1 : 2 + information]:
                 np.copyto(array, 0, where=weights.ravel() == 0)  # type: ignore[arg-type]
-        slope = location_slope(cuts, terms.gradient).reshape(weights.shape)
+        score = location_score(cuts, terms.gradient).reshape(weights.shape)
         for column, load in enumerate(conditional.loads):
-            slopes[column, :, piece] += group_sums(slope * load[:, None])
+            gradients[column, :, piece] += group_sums(score * load[:, None])
         if information:
             scores.add(conditional, row_gradients(layout, cuts, terms.gradient), shares[:, piece])
         if conditional.batch.chunk.weight is not None:
@@ -94,19 +94,19 @@ def quadrature(
     if direct.information is not None:
         direct.information.corner[:] -= scores.variance()
 
-    slopes *= shares
+    gradients *= shares
     # The derivative of a Cholesky factor takes the lower triangle, with half of the diagonal.
-    moments = np.einsum("gac,gcb->gab", np.einsum("ak,cgk->gac", standard, slopes), roots)
+    moments = np.einsum("gac,gcb->gab", np.einsum("ak,cgk->gac", standard, gradients), roots)
     moments = np.tril(moments) + np.tril(moments, -1).mT + np.eye(pattern.width)
     by_curvature = -0.5 * np.einsum("gac,gcd,gbd->abg", roots, moments, roots).take(pattern.blocks, axis=2)
-    indirect = _through_mode(conditional, mode, slopes.sum(axis=2).T.ravel(), by_curvature, 0)
+    indirect = _through_mode(conditional, mode, gradients.sum(axis=2).T.ravel(), by_curvature, 0)
     return Derivatives(value, direct.gradient + indirect, direct.information)
 
 
 def _node_scales(conditional: Conditional, mode: Mode, farthest: float) -> tuple[Floats, float]:
-    """The roots and log determinant of the curvature, raised so that no node lies beyond the prior's reach.
+    """The roots and log determinant of the Hessian, raised so that no node lies beyond the prior's reach.
 
-    A small group with a large variance has a wide posterior with steep sides. Scaled by its own curvature, a
+    A small group with a large variance has a wide posterior with steep sides. Scaled by its own Hessian, a
     long rule would spend most of its nodes where there is no mass, and step over the sides.
     """
     least, pattern = max((farthest / _REACH) ** 2, 1), conditional.batch.pattern
@@ -149,7 +149,7 @@ def joint_information(conditional: Conditional, mode: Mode) -> Floats:
 def _through_mode(
     conditional: Conditional, mode: Mode, by_mode: Floats, by_curvature: Floats, direct: float
 ) -> Floats:
-    """The gradient of a value that has these derivatives in the mode and in the curvature's entries.
+    """The gradient of a value that has these derivatives in the mode and in the Hessian's entries.
 
     `by_curvature` has each row's own entries. `direct` times the joint density's gradient is added.
     """
@@ -160,12 +160,12 @@ def _through_mode(
     by_loads = np.einsum("abn,bn->an", by_curvature, loads)
     # The weights of the first and second differences of each row's gradient.
     second = -np.einsum("an,an->n", by_loads, loads) * conditional.weight / step**2
-    curvatures = location_slope(cuts, terms.gradient).reshape(-1, 3) @ (1.0, -2.0, 1.0)
+    curvatures = location_score(cuts, terms.gradient).reshape(-1, 3) @ (1.0, -2.0, 1.0)
     adjoint = mode.hessian.solve(by_mode + pattern.scatter(loads, second * curvatures))
     first = pattern.gather(loads, adjoint) * conditional.weight / (2 * step)
     weights = np.column_stack([second - first, direct * conditional.weight - 2 * second, second + first])
     gradient = accumulate(layout, cuts, terms, weights.ravel()).derivatives(layout).gradient
-    by_load = mode.slope * adjoint.take(pattern.index) + 2 * mode.curvature * by_loads
+    by_load = mode.score * adjoint.take(pattern.index) + 2 * mode.curvature * by_loads
     n_entries = len(conditional.entries[0])
     gradient[layout.location][-n_entries:] += (batch.columns @ by_load.T)[conditional.entries]
     return gradient

@@ -126,20 +126,23 @@ class Marginal:
         fixed, entries = _places(point.layout, len(conditional.entries[0]))
         units = np.where(np.arange(layout.n_inner) < layout.location.stop, point.distribution.spread, 1)
 
-        def fall(position: int, step: float) -> Floats:
-            move = step * units * (np.arange(layout.n_inner) == position)
+        def difference(position: int, step: float) -> Floats:
+            change = step * units * (np.arange(layout.n_inner) == position)
             inner, loading = point.inner.copy(), conditional.loading.copy()
-            inner[: len(fixed)] += move[fixed]
-            loading[conditional.entries] += move[entries]
+            inner[: len(fixed)] += change[fixed]
+            loading[conditional.entries] += change[entries]
             moved = replace(conditional, point=replace(point, inner=inner), loading=loading)
-            return (here.gradient - self._near(moved, mode).gradient) / move[position]
+            return (here.gradient - self._near(moved, mode).gradient) / change[position]
 
         if self.exact:
             positions = progress(range(layout.n_inner), "Standard errors")
-            matrix = np.array([fall(at, _CENTRAL_STEP) + fall(at, -_CENTRAL_STEP) for at in positions]) / 2
+            matrix = (
+                np.array([difference(at, _CENTRAL_STEP) + difference(at, -_CENTRAL_STEP) for at in positions])
+                / 2
+            )
         else:
             matrix = integral.joint_information(conditional, mode)
-            matrix[entries] = [fall(at, _STEP) for at in entries]
+            matrix[entries] = [difference(at, _STEP) for at in entries]
             matrix[:, entries] = matrix[entries].T
         return (matrix + matrix.T) / 2
 
@@ -159,18 +162,18 @@ def _in_parameters(point: Point, derivatives: Derivatives) -> Derivatives:
     structure, random = structure_of(point), point.layout.random
     inner, idle = point.inner[random], structure.idle
     fixed, entries = _places(point.layout, len(structure.entries[0]))
-    slopes, by_entry = _jacobian(structure, inner), derivatives.gradient[entries]
-    # A parameter without effect is drawn to 0, or the maximum would be a ridge.
+    jacobian, by_entry = _jacobian(structure, inner), derivatives.gradient[entries]
+    # A parameter without effect is penalized towards 0, so that the maximum is unique.
     value = derivatives.value - 0.5 * float(inner[idle] @ inner[idle])
-    gradient = np.concatenate([derivatives.gradient[fixed], slopes @ by_entry - idle * inner])
+    gradient = np.concatenate([derivatives.gradient[fixed], jacobian @ by_entry - idle * inner])
     if derivatives.information is None:
         return Derivatives(value, gradient)
     matrix = derivatives.information.corner
-    matrix = np.vstack([matrix[fixed], slopes @ matrix[entries]])
-    matrix = np.hstack([matrix[:, fixed], matrix[:, entries] @ slopes.T])
+    matrix = np.vstack([matrix[fixed], jacobian @ matrix[entries]])
+    matrix = np.hstack([matrix[:, fixed], matrix[:, entries] @ jacobian.T])
     steps = _STEP * np.eye(len(inner))
-    curvatures = [_jacobian(structure, inner + step) - _jacobian(structure, inner - step) for step in steps]
-    matrix[random, random] += np.diag(idle) - np.array(curvatures) @ by_entry / (2 * _STEP)
+    second = [_jacobian(structure, inner + step) - _jacobian(structure, inner - step) for step in steps]
+    matrix[random, random] += np.diag(idle) - np.array(second) @ by_entry / (2 * _STEP)
     return Derivatives(value, gradient, Bordered.from_dense(matrix))
 
 

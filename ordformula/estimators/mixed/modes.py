@@ -1,4 +1,4 @@
-"""The most likely random effects given the responses, and the curvature there."""
+"""The most likely random effects given the responses, and the Hessian there."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -18,11 +18,11 @@ _FAR_OUT, _IMPOSSIBLE = -1e4, -1e50  # log probabilities of a row; models floor 
 
 @dataclass(frozen=True, eq=False)
 class Mode:
-    """`value` is the joint log density; `slope` and `bend` are the rows' derivatives in the location."""
+    """`value` is the joint log density; `score` and `curvature` are the rows' derivatives in the location."""
 
     effects: Floats
     value: float
-    slope: Floats
+    score: Floats
     curvature: Floats
     hessian: Hessian
 
@@ -31,9 +31,9 @@ def find_mode(conditional: Conditional, start: Floats | None = None) -> Mode | N
     """None if some row has no probability."""
     zeros = np.zeros(conditional.batch.pattern.size)
     mode = _newton(conditional, conditional.in_location, zeros if start is None else start, _FAR_OUT)
-    if mode is None:  # a thin or bounded tail shows no way back, but the logistic's does
-        gentle = _newton(conditional, conditional.in_logistic_location, zeros, _IMPOSSIBLE)
-        mode = gentle and _newton(conditional, conditional.in_location, gentle.effects, _IMPOSSIBLE)
+    if mode is None:  # a thin or bounded tail has no usable gradient, but the logistic's has
+        logistic = _newton(conditional, conditional.in_logistic_location, zeros, _IMPOSSIBLE)
+        mode = logistic and _newton(conditional, conditional.in_location, logistic.effects, _IMPOSSIBLE)
     return mode
 
 
@@ -51,19 +51,19 @@ def _newton(
         total = np.bincount(pattern.blocks, value) if n_parts > 1 else value.sum()
         return total - 0.5 * np.square(effects).reshape(n_parts, -1).sum(axis=1)
 
-    value, slope, curvature = rows_at(effects)
+    value, score, curvature = rows_at(effects)
     if not (value / conditional.weight).min() > lowest_start:
         return None
     values, length, at_kink = by_part(value, effects), np.inf, np.zeros(n_parts, bool)
     for count in range(_MOST_STEPS + 1):
-        if not np.isfinite(values.sum() + slope.sum() + curvature.sum()):
+        if not np.isfinite(values.sum() + score.sum() + curvature.sum()):
             return None
         if (curved := factorise(pattern, loads, curvature)) is None:
             return None
         curvature, hessian = curved
         if length < _LAST_STEP or count == _MOST_STEPS:
             break
-        step = hessian.solve(pattern.scatter(loads, slope) - effects).reshape(n_parts, -1)
+        step = hessian.solve(pattern.scatter(loads, score) - effects).reshape(n_parts, -1)
         step[at_kink] = 0
         lengths = np.abs(step).max(axis=1)
         if (length := lengths.max()) < _LAST_STEP**2:
@@ -72,7 +72,7 @@ def _newton(
         lowest = values - 1e-13 * np.abs(values)
         for _ in range(_MOST_HALVINGS):
             trial = effects + (fractions[:, None] * step).ravel()
-            value, slope, curvature = rows_at(trial)
+            value, score, curvature = rows_at(trial)
             values = by_part(value, trial)
             fell = ~(values >= lowest) & (fractions * lengths > _SURE_STEP)
             if not fell.any():
@@ -80,4 +80,4 @@ def _newton(
             fractions[fell] /= 2
             at_kink |= fell & (fractions * lengths <= _SURE_STEP)
         effects = trial
-    return Mode(effects, float(values.sum()), slope, curvature, hessian)
+    return Mode(effects, float(values.sum()), score, curvature, hessian)
