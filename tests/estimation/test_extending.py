@@ -39,7 +39,8 @@ def with_ridge(fit, strength):
 def data():
     rng = np.random.default_rng(4)
     x, z = rng.normal(size=(2, 120)) * [[1], [5]]
-    return {"x": x, "z": z, "g": np.arange(120) % 12, "y": np.digitize(x + rng.logistic(size=120), [-1, 1])}
+    y = np.digitize(x + rng.logistic(size=120), [-1, 1])
+    return {"x": x, "z": z, "high": x > 0, "g": np.arange(120) % 12, "y": y}
 
 
 @pytest.mark.parametrize("family", ["logistic", "cauchy"])
@@ -63,7 +64,7 @@ def test_a_ridge_penalty_matches_an_independent_optimizer(data, family):
     [
         ("y ~ x + (1 | g)", {}),
         ("y ~ x", {"nominal": "~ z"}),
-        ("y ~ I(x > 0)", {"method": "wls"}),
+        ("y ~ high", {"method": "wls"}),
     ],
 )
 def test_no_estimator_ignores_a_penalty(data, formula, options):
