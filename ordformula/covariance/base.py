@@ -7,7 +7,7 @@ from typing import Any, ClassVar, NamedTuple, Protocol
 
 from ordformula.design.rows import Chunk
 from ordformula.errors import Note
-from ordformula.estimators.base import Optimum
+from ordformula.estimators.base import Estimator, Optimum
 from ordformula.estimators.problem import Problem
 from ordformula.fitted.capabilities import Capability
 from ordformula.fitted.diagnosis import Diagnosis
@@ -27,6 +27,8 @@ class Variance(NamedTuple):
 
 
 class CovarianceEstimator(Protocol):
+    name: ClassVar[str]
+
     @property
     def lacks(self) -> Mapping[Capability, str]:
         """What fits with this covariance cannot do, each with the reason."""
@@ -37,11 +39,15 @@ class CovarianceEstimator(Protocol):
     def of_scores(self, problem: Problem, scores: Scores, information: Floats) -> Floats:
         """The covariance of a weighted total of scores. `information` is what the model says it is."""
 
+    def describe(self, estimator: Estimator, design: str) -> str:
+        """For a summary. `design` names the clusters and survey weights, and is empty without them."""
+
 
 @dataclass(frozen=True)
 class ModelBased:
     """The inverse of the information."""
 
+    name: ClassVar[str] = "model-based"
     lacks: ClassVar[Mapping[Capability, str]] = {}
 
     def variance(self, optimum: Optimum, diagnosis: Diagnosis) -> Variance:
@@ -50,3 +56,6 @@ class ModelBased:
 
     def of_scores(self, problem: Problem, scores: Scores, information: Floats) -> Floats:
         return information
+
+    def describe(self, estimator: Estimator, design: str) -> str:
+        return f"from {estimator.describe_information(design)}"

@@ -12,7 +12,7 @@ from scipy.linalg import lapack
 from ordformula.covariance.base import Scores, Variance
 from ordformula.design.rows import Chunk
 from ordformula.errors import Note, OrdformulaError
-from ordformula.estimators.base import Optimum
+from ordformula.estimators.base import Estimator, Optimum
 from ordformula.estimators.problem import Problem
 from ordformula.fitted.capabilities import Capability
 from ordformula.fitted.diagnosis import Diagnosis
@@ -38,6 +38,7 @@ class Sandwich:
     response: str
     notes: tuple[Note, ...] = ()
 
+    name: ClassVar[str] = "sandwich"
     lacks: ClassVar[Mapping[Capability, str]] = {
         Capability.LIKELIHOOD_RATIO: "is not valid with cluster= or sampling_weights=, because the "
         "likelihood treats the rows as a simple independent sample."
@@ -61,6 +62,9 @@ class Sandwich:
     def of_scores(self, problem: Problem, scores: Scores, information: Floats) -> Floats:
         root = self._meat_root(problem, scores)[0]
         return root.T @ root
+
+    def describe(self, estimator: Estimator, design: str) -> str:
+        return f"sandwich, for {design}"
 
     def _meat_root(self, problem: Problem, scores: Scores) -> tuple[Floats, int]:
         """A matrix R with R'R = S'S G / (G - 1), which is S itself scaled if that is smaller, and G."""

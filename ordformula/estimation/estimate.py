@@ -122,5 +122,7 @@ def conclude(dataset: Dataset, options: Options, method: Method, optimum: Optimu
         x=optimum.x, value=optimum.value, nobs=problem.nobs, counts=problem.counts,
         estimated=optimum.estimated, hidden=method.hidden, diagnosis=diagnosis,
         working_covariance=variance.covariance, residual_df=variance.df, notes=notes, lacks=lacks,
+        method=optimum.estimator.name, covariance_type=method.covariance.name,
+        n_input=dataset.n_input, n_dropped=dataset.n_dropped,
         dataset=dataset, options=options, optimum=optimum, covariance_estimator=method.covariance,
     )  # fmt: skip

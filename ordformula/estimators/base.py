@@ -13,6 +13,7 @@ from ordformula.design.point import Point
 from ordformula.design.rows import Chunk
 from ordformula.errors import OrdformulaError
 from ordformula.estimators import crossing
+from ordformula.estimators.lack_of_fit import LackOfFit
 from ordformula.estimators.objective import Objective, Penalty, penalized
 from ordformula.estimators.optimizer import ModelOptimizer
 from ordformula.estimators.problem import Problem
@@ -104,6 +105,7 @@ class Estimator(ABC):
     problem: Problem
     penalty: Penalty | None = field(default=None, kw_only=True)
 
+    name: ClassVar[str] = "maximum likelihood"
     lacks: ClassVar[Mapping[Capability, str]] = {}
 
     @property
@@ -204,6 +206,19 @@ class Estimator(ABC):
     def describe(self) -> dict[str, str]:
         """Facts about the method, for a summary."""
         return {}
+
+    def describe_information(self, design: str) -> str:
+        """What `information` is, for a summary. `design` names any clusters."""
+        return "the observed information"
+
+    @property
+    def quadrature(self) -> int | None:
+        """The number of quadrature points in use, if the objective is an integral."""
+        return None
+
+    def lack_of_fit(self, optimum: Optimum[Self]) -> LackOfFit | None:
+        """The method's own test of fit, if it has one in place of the deviance."""
+        return None
 
     def information(self, optimum: Optimum[Self], regular: Bools) -> Factored:
         """Minus the Hessian in the `regular` coordinates."""

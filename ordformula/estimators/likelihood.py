@@ -176,6 +176,9 @@ class MaximumLikelihood(Estimator):
         optimum = optimum.at(optimizer.maximize([separation.x, plain.x], free & ~separation.pinned))
         return replace(optimum, optimizer=replace(optimizer, separated=optimum.x), separation=separation)
 
+    def describe_information(self, design: str) -> str:
+        return f"the {'expected' if self.uses_expected else 'observed'} information"
+
     def information(self, optimum: Optimum[Self], regular: Bools) -> Factored:
         if not self.uses_expected:
             return super().information(optimum, regular)

@@ -41,6 +41,8 @@ class FittedModel:
         hidden: The parameters that users do not see: a given shape, and effects that nominal ones replace.
         working_covariance: The covariance of x.
         residual_df: The denominator degrees of freedom of tests and intervals; inf for normal theory.
+        method: The estimator's name, as `covariance_type` is the covariance estimator's.
+        n_input: The rows that were given, of which `n_dropped` had missing values.
         lacks: What this fit cannot do, each with the reason.
     """
 
@@ -59,6 +61,10 @@ class FittedModel:
     residual_df: float
     notes: tuple[Note, ...]
     lacks: Mapping[Capability, str]
+    method: str
+    covariance_type: str
+    n_input: int
+    n_dropped: int
 
     def can(self, capability: Capability) -> bool:
         return capability not in self.lacks

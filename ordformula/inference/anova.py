@@ -12,12 +12,12 @@ from scipy.linalg import null_space
 from ordformula.document.frame import noted
 from ordformula.errors import OrdformulaError, choose, listing
 from ordformula.estimation.estimate import Estimate
+from ordformula.fitted.capabilities import Capability
+from ordformula.fitted.model import FittedModel
 from ordformula.inference.ratio import (
-    has_likelihood,
     ratio_p_value,
     ratio_statistic,
     reduced,
-    require_likelihood,
 )
 from ordformula.inference.spans import column_spreads, idle_moves
 from ordformula.inference.sum_coding import sum_coded
@@ -39,20 +39,20 @@ class _Loss(NamedTuple):
 
 
 @np.errstate(all="ignore")
-def term_tests(estimate: Estimate, type: Any, test: str | None) -> pd.DataFrame:
+def term_tests(fit: Estimate, type: Any, test: str | None) -> pd.DataFrame:
     """Type 2 tests a term without those that contain it; type 3, with them, under sum-to-zero coding."""
     type = {"II": 2, "III": 3}.get(type) if isinstance(type, str) else type
     if not isinstance(type, Integral) or type not in (2, 3):
         raise OrdformulaError("type= takes 2 or 3. To compare fits, call ordformula.anova(fit1, fit2).")
     if test is None:
-        test = "lr" if has_likelihood(estimate) else "wald"
+        test = "lr" if fit.can(Capability.LIKELIHOOD_RATIO) else "wald"
     if choose("test", test, ("lr", "wald")) == "lr":
-        require_likelihood(estimate, "A likelihood-ratio test", 'Use test="wald".')
-    dropper = _Dropper(_recoded(estimate, test) if type == 3 else estimate, test)
-    problem, rows = dropper.estimate, {}
-    shown = [term for term, at in dropper.terms.items() if not (at and problem.hidden[at].all())]
+        fit.require(Capability.LIKELIHOOD_RATIO, "A likelihood-ratio test", 'Use test="wald".')
+    dropper = _Dropper(_recoded(fit, test) if type == 3 else fit, test)
+    fit, rows = dropper.fit, {}
+    shown = [term for term, at in dropper.terms.items() if not (at and fit.hidden[at].all())]
     for term in progress(shown, "Testing terms"):
-        others = _containing(problem, term) if type == 2 else []
+        others = _containing(fit, term) if type == 2 else []
         without, before = dropper.loss([term, *others]), dropper.loss(others)
         df = without.df - before.df
         statistic = float(np.maximum(without.statistic - before.statistic, 0)) if df > 0 else np.nan
@@ -65,52 +65,50 @@ def term_tests(estimate: Estimate, type: Any, test: str | None) -> pd.DataFrame:
             note = f"df counts {listing(extra)}, unidentified without the term"
         chance = np.nan
         if not np.isnan(statistic):
-            chance = (
-                ratio_p_value(statistic, df) if test == "lr" else p_value(statistic, df, estimate.residual_df)
-            )
+            chance = ratio_p_value(statistic, df) if test == "lr" else p_value(statistic, df, fit.residual_df)
         label = term[1] if term[0] == "location" else ": ".join(term)
         rows[label] = (statistic, max(df, 0), float(chance), note)
     table = pd.DataFrame(rows.values(), pd.Index(rows, name="term"), ["statistic", "df", "p_value", "note"])
     return noted(table)
 
 
-def _containing(problem: Estimate, term: Term) -> list[Term]:
+def _containing(fit: FittedModel, term: Term) -> list[Term]:
     """The interactions that contain a term. A nominal effect includes a location effect."""
-    factors = getattr(problem.spec, term[0]).factors[term[1]]
+    factors = getattr(fit.spec, term[0]).factors[term[1]]
     parts = ("scale",) if term[0] == "scale" else ("location", "nominal")
     return [
         (part, name)
         for part in parts
-        if getattr(problem.spec, part) is not None
-        for name, others in getattr(problem.spec, part).factors.items()
+        if getattr(fit.spec, part) is not None
+        for name, others in getattr(fit.spec, part).factors.items()
         if factors < others
     ]
 
 
-def _recoded(estimate: Estimate, test: str) -> Estimate:
+def _recoded(fit: Estimate, test: str) -> Estimate:
     """The same model with factors that sum to zero; itself where the coding changes no test."""
-    problem, terms = estimate, estimate.terms()
-    marginal = [term for term in terms if _containing(problem, term)]
-    parts = {other[0] for term in marginal for other in _containing(problem, term)}
+    terms = fit.terms()
+    marginal = [term for term in terms if _containing(fit, term)]
+    parts = {other[0] for term in marginal for other in _containing(fit, term)}
     parts |= {"nominal"} & {part for part, _ in marginal}  # to match the location effects that it replaces
-    anchored = estimate.parameters.anchored
-    if test == "wald" and problem.spec.scale and not anchored:
+    anchored = fit.parameters.anchored
+    if test == "wald" and fit.spec.scale and not anchored:
         parts.add("scale")  # its coding sets the unit of the other effects
-    changes = sum_coded(problem.spec, parts, problem.rows.table)
+    changes = sum_coded(fit.spec, parts, fit.rows.table)
     if not changes:
-        return estimate
-    recoded = {*range(problem.layout.n_thresholds), *(at for term in marginal for at in terms[term])}
+        return fit
+    recoded = {*range(fit.layout.n_thresholds), *(at for term in marginal for at in terms[term])}
     for (part, name), positions in terms.items():
         if part in changes:
-            old, new = getattr(problem.spec, part), changes[part]
+            old, new = getattr(fit.spec, part), changes[part]
             if [old.names[at] for at in old.terms[name]] != [new.names[at] for at in new.terms[name]]:
                 recoded.update(positions)
-    if recoded & problem.held.keys() or (anchored and "scale" in changes):
+    if recoded & fit.held.keys() or (anchored and "scale" in changes):
         raise OrdformulaError(
             "Type 3 recodes the factors, which would change what fix= or an offset means here. Use type=2, "
             "or write the factors as C(g, contr.sum)."
         )
-    return estimate.update(replace(estimate.dataset, spec=replace(estimate.spec, **changes)))
+    return fit.update(replace(fit.dataset, spec=replace(fit.spec, **changes)))
 
 
 class _Dropper:
@@ -120,17 +118,16 @@ class _Dropper:
     new fit. A term that is wholly aliased is no part of the model, and stays out.
     """
 
-    def __init__(self, estimate: Estimate, test: str) -> None:
-        problem = estimate
-        self.estimate, self.test, self.terms = estimate, test, problem.terms()
+    def __init__(self, fit: Estimate, test: str) -> None:
+        self.fit, self.test, self.terms = fit, test, fit.terms()
         self.losses = {frozenset[int](): _Loss(0.0, 0)}
-        self.absent = {at for term in self.terms.values() if problem.aliased[term].all() for at in term}
-        partly = set(np.flatnonzero(problem.aliased).tolist()) - self.absent
-        self.moves = {at: move for at, move in idle_moves(problem).items() if at in partly} if partly else {}
+        self.absent = {at for term in self.terms.values() if fit.aliased[term].all() for at in term}
+        partly = set(np.flatnonzero(fit.aliased).tolist()) - self.absent
+        self.moves = {at: move for at, move in idle_moves(fit).items() if at in partly} if partly else {}
 
     def loss(self, terms: Iterable[Term]) -> _Loss:
         dropped = frozenset(at for term in terms for at in self.terms[term])
-        dropped -= self.absent | self.estimate.held.keys()
+        dropped -= self.absent | self.fit.held.keys()
         if dropped not in self.losses:
             positions = np.array(sorted(dropped))
             order = sorted(self.moves, key=lambda at: at not in dropped)
@@ -144,39 +141,37 @@ class _Dropper:
         return self.losses[dropped]
 
     def _by_ratio(self, positions: Ints, revived: list[int]) -> _Loss:
-        estimate, problem = self.estimate, self.estimate
-        aliased = problem.aliased.copy()
+        fit = self.fit
+        aliased = fit.aliased.copy()
         aliased[revived] = False
         held = dict.fromkeys(positions[~aliased[positions]].tolist(), 0.0)
-        own = estimate.estimator.problem
+        own = fit.estimator.problem
         own = replace(own, parameters=replace(own.parameters, aliased=aliased))
-        smaller = reduced(estimate, held, replace(estimate.estimator, problem=own) if revived else None)
-        lost = [at for at in smaller.parameters.outer if estimate.estimated[at] > smaller.estimated[at]]
-        statistic = ratio_statistic(estimate.value, smaller.value)
-        return _Loss(statistic, len(held) - len(revived) + len(lost), frozenset(problem.index[lost]))
+        smaller = reduced(fit, held, replace(fit.estimator, problem=own) if revived else None)
+        lost = [at for at in smaller.parameters.outer if fit.estimated[at] > smaller.estimated[at]]
+        statistic = ratio_statistic(fit.value, smaller.value)
+        return _Loss(statistic, len(held) - len(revived) + len(lost), frozenset(fit.index[lost]))
 
     def _by_wald(self, positions: Ints, moves: Floats | None) -> _Loss:
-        estimate, problem = self.estimate, self.estimate
-        kept = ~problem.aliased[positions]
-        matrix = (
-            None if moves is None else (null_space(moves.T).T * column_spreads(problem)[positions])[:, kept]
-        )
+        fit = self.fit
+        kept = ~fit.aliased[positions]
+        matrix = None if moves is None else (null_space(moves.T).T * column_spreads(fit)[positions])[:, kept]
         positions, powers = positions[kept], self._powers_within(positions)
         df = len(positions if matrix is None else matrix)
-        if df == 0 or not estimate.has_error[positions].all():
+        if df == 0 or not fit.has_error[positions].all():
             return _Loss(np.nan if df else 0.0, df)
-        root, values = contrast_root(estimate, positions, matrix), estimate.values[positions]
+        root, values = contrast_root(fit, positions, matrix), fit.values[positions]
         # The unit of a power's coefficient depends on the power, so it is judged at the estimated one.
-        known = np.linalg.qr(estimate.covariance.root[[at for at in powers if estimate.has_error[at]]].T)[0]
+        known = np.linalg.qr(fit.covariance.root[[at for at in powers if fit.has_error[at]]].T)[0]
         root = root - root @ known @ known.T
-        statistic = chi_square(values if matrix is None else matrix @ values, root, estimate.residual_df)
-        return _Loss(statistic, df + len(powers), frozenset(problem.index[powers]))
+        statistic = chi_square(values if matrix is None else matrix @ values, root, fit.residual_df)
+        return _Loss(statistic, df + len(powers), frozenset(fit.index[powers]))
 
     def _powers_within(self, positions: Ints) -> list[int]:
         """The estimated powers all of whose columns are among the positions."""
-        problem, layout = self.estimate, self.estimate.layout
+        fit, layout = self.fit, self.fit.layout
         return [
             position
-            for position, columns in enumerate(problem.basis.power_columns, layout.powers.start)
-            if position not in problem.held and {*layout.positions("location", columns)} <= {*positions}
+            for position, columns in enumerate(fit.basis.power_columns, layout.powers.start)
+            if position not in fit.held and {*layout.positions("location", columns)} <= {*positions}
         ]

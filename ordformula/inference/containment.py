@@ -58,21 +58,19 @@ def contains(large: Estimate, small: Estimate, tables: tuple[Table, Table], same
     return False
 
 
-def _arbitrary_point(problem: Estimate, parameters: Parameters) -> Point:
-    size, rng = problem.layout.size, np.random.default_rng(0)
-    n_columns = size - problem.layout.n_thresholds + 1
+def _arbitrary_point(fit: Estimate, parameters: Parameters) -> Point:
+    size, rng = fit.layout.size, np.random.default_rng(0)
+    n_columns = size - fit.layout.n_thresholds + 1
     jolt = rng.choice([-1, 1], size) * rng.uniform(0.2, 0.4, size) / np.sqrt(n_columns)
-    return parameters.point(
-        margins_start(problem.estimator.problem, parameters.origin) + jolt * ~problem.aliased
-    )
+    return parameters.point(margins_start(fit.estimator.problem, parameters.origin) + jolt * ~fit.aliased)
 
 
 def _distinct_cuts(*problems: Estimate) -> Ints:
     """Cuts that no structure or held value sets apart are alike, so two stand for them all."""
     n_cuts = problems[0].layout.n_cuts
-    if any(problem.layout.structure is not None for problem in problems):
+    if any(fit.layout.structure is not None for fit in problems):
         return np.arange(n_cuts)
-    held = [at % n_cuts for problem in problems for at in problem.held if at < problem.layout.nominal.stop]
+    held = [at % n_cuts for fit in problems for at in fit.held if at < fit.layout.nominal.stop]
     return np.union1d(held, np.setdiff1d(np.arange(n_cuts), held)[:2]).astype(int)
 
 
@@ -85,10 +83,10 @@ def _powers(large: Estimate, small: Estimate, point: Point) -> Iterator[tuple[fl
     return islice(product(*each), _MOST_POWER_TRIALS)
 
 
-def _has_spread(problem: Estimate, parameters: Parameters, x: Floats, rows: Rows, wanted: Floats) -> bool:
+def _has_spread(fit: Estimate, parameters: Parameters, x: Floats, rows: Rows, wanted: Floats) -> bool:
     """Unless the latent scale has a unit of its own, the spreads need only be in proportion."""
-    layout, cuts = problem.layout, parameters.point(x).cuts(rows, slice(1))
-    free = np.append(not parameters.anchored, (parameters.free & ~problem.aliased)[layout.scale])
+    layout, cuts = fit.layout, parameters.point(x).cuts(rows, slice(1))
+    free = np.append(not parameters.anchored, (parameters.free & ~fit.aliased)[layout.scale])
     if cuts.precision is not None:
         wanted = wanted + np.log(cuts.precision)
     picks = sparse.eye_array(len(free), format="csr")[:, free]
@@ -96,11 +94,11 @@ def _has_spread(problem: Estimate, parameters: Parameters, x: Floats, rows: Rows
 
 
 def _has_cuts(
-    problem: Estimate, parameters: Parameters, point: Point, rows: Rows, chosen: Ints, wanted: Floats
+    fit: Estimate, parameters: Parameters, point: Point, rows: Rows, chosen: Ints, wanted: Floats
 ) -> bool:
-    layout, n_thresholds = problem.layout, problem.layout.n_thresholds
+    layout, n_thresholds = fit.layout, fit.layout.n_thresholds
     cuts = point.cuts(replace(rows, scale=None), chosen)
-    free = parameters.free & ~problem.aliased & parameters.in_linear_part
+    free = parameters.free & ~fit.aliased & parameters.in_linear_part
     if layout.structure is None:
         by_cut = np.arange(layout.nominal.stop) % n_thresholds
         free[: layout.nominal.stop] &= np.isin(by_cut, chosen)

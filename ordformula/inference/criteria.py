@@ -2,12 +2,12 @@
 
 import math
 
-from ordformula.estimation.estimate import Estimate
+from ordformula.fitted.model import FittedModel
 
 
-def aic(estimate: Estimate) -> float:
-    return 2 * estimate.n_estimated - 2 * estimate.value
+def aic(fit: FittedModel) -> float:
+    return 2 * fit.n_estimated - 2 * fit.value
 
 
-def bic(estimate: Estimate) -> float:
-    return math.log(estimate.nobs) * estimate.n_estimated - 2 * estimate.value
+def bic(fit: FittedModel) -> float:
+    return math.log(fit.nobs) * fit.n_estimated - 2 * fit.value

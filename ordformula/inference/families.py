@@ -68,16 +68,16 @@ def _chosen(families: Any, options: Options) -> list[LatentFamily]:
 
 
 def _row(fit: Estimate) -> dict[str, Any]:
-    problem, layout = fit, fit.layout
+    layout = fit.layout
     shapes = fit.values[layout.shapes]
     row: dict[str, Any] = {"shape": shapes[0] if len(shapes) == 1 else math.nan}
     notes = [note.text for note in fit.notes if note.is_warning]
     if len(shapes) > 1:
         values = (f"{name} = {value:.4g}" for name, value in zip(layout.shape_names, shapes, strict=True))
         notes.insert(0, f"Shapes: {', '.join(values)}.")
-    if problem.options.method == "ml":
+    if fit.options.method == "ml":
         row |= {"loglik": fit.value, "aic": aic(fit)}
-    if problem.is_robust:
+    if fit.is_robust:
         notes.append("The likelihood is a working one, so AIC is only a rough guide.")
     try:
         test = goodness_of_fit(fit)

@@ -13,9 +13,11 @@ from ordformula.document import Report, Section
 from ordformula.errors import OrdformulaError, unknown
 from ordformula.estimation.build import build
 from ordformula.estimation.estimate import Estimate
+from ordformula.fitted.capabilities import Capability
+from ordformula.fitted.model import FittedModel
 from ordformula.formula.factors import Factor
 from ordformula.inference.level_effects import LevelEffects
-from ordformula.inference.ratio import has_likelihood, ratio_statistic, reduced
+from ordformula.inference.ratio import ratio_statistic, reduced
 from ordformula.numerics.arrays import Ints
 from ordformula.prediction.critical import p_value
 from ordformula.progress import progress
@@ -53,34 +55,31 @@ class Groups(Report):
 
 
 @np.errstate(all="ignore")
-def merge_levels(estimate: Estimate, variable: str, alpha: float) -> Groups:
+def merge_levels(fit: Estimate, variable: str, alpha: float) -> Groups:
     """Join the two closest groups, by their Wald distance, until one is left."""
     if not (isinstance(alpha, Real) and 0 < alpha < 1):
         raise OrdformulaError(f"alpha= takes a significance level between 0 and 1, not {alpha!r}.")
-    problem = estimate
-    factor, terms = _find_factor(problem, variable)
-    variable, levels, table = factor.variables[0], factor.levels or (), problem.rows.table
-    by_ratio = has_likelihood(estimate) and not problem.is_distributed
-    is_regular = np.isfinite(estimate.errors[_estimated(estimate, terms)]).all()
+    factor, terms = _find_factor(fit, variable)
+    variable, levels, table = factor.variables[0], factor.levels or (), fit.rows.table
+    by_ratio = fit.can(Capability.LIKELIHOOD_RATIO) and fit.can(Capability.ROWS)
+    is_regular = np.isfinite(fit.errors[_estimated(fit, terms)]).all()
     if not (by_ratio or is_regular):
         raise OrdformulaError(
             f"An effect of {variable!r} has no finite estimate, so Wald tests cannot merge its levels. Merge "
             "the sparse ones yourself first."
         )
-    options = replace(
-        problem.options, quadrature=problem.estimator.marginal.points if problem.spec.random else None
-    )
+    options = replace(fit.options, quadrature=fit.estimator.marginal.points if fit.spec.random else None)
     codes = factor.values(table)[0].astype(np.intp)
     examples = np.unique(codes, return_index=True)[1]
-    effects = LevelEffects(estimate, _with_rows(table.take(0 * examples), variable, table, examples), terms)
+    effects = LevelEffects(fit, _with_rows(table.take(0 * examples), variable, table, examples), terms)
 
     def refitted(leaders: Ints) -> tuple[float, int]:
         """The levels that lose their rows become aliased, which counts the degrees of freedom."""
-        rows = replace(problem.rows, table=_with_rows(table, variable, table, examples[leaders[codes]]))
-        merged = build(replace(problem.dataset, rows=rows), options).estimator
-        smaller = reduced(estimate, {}, merged)
-        df = estimate.n_estimated - int(smaller.estimated.sum())
-        return ratio_statistic(estimate.value, smaller.value), df
+        rows = replace(fit.rows, table=_with_rows(table, variable, table, examples[leaders[codes]]))
+        merged = build(replace(fit.dataset, rows=rows), options).estimator
+        smaller = reduced(fit, {}, merged)
+        df = fit.n_estimated - int(smaller.estimated.sum())
+        return ratio_statistic(fit.value, smaller.value), df
 
     def members(leaders: Ints, leader: int) -> list[Any]:
         return [levels[at] for at in np.flatnonzero(leaders == leader)]
@@ -95,7 +94,7 @@ def merge_levels(estimate: Estimate, variable: str, alpha: float) -> Groups:
         tests = {pair: refitted(merged) for pair, merged in merges.items()} if by_ratio else {}
         pair = min(tests, key=tests.__getitem__, default=pairs[0])
         test = tests.get(pair, effects.join(*pair) if is_regular else (np.nan, 0))
-        chance = p_value(*test, estimate.residual_df)
+        chance = p_value(*test, fit.residual_df)
         steps.append((" + ".join(_spell(members(leaders, one)) for one in pair), *test, chance))
         leaders, rejected = merges[pair], rejected or chance < alpha
         chosen = chosen if rejected else leaders
@@ -113,13 +112,13 @@ def _with_rows(table: Table, variable: str, source: Table, positions: Ints) -> T
     return table.assign(variable, source[variable][positions])
 
 
-def _estimated(estimate: Estimate, terms: dict[str, list[int]]) -> list[int]:
-    return [at for positions in terms.values() for at in positions if estimate.estimated[at]]
+def _estimated(fit: FittedModel, terms: dict[str, list[int]]) -> list[int]:
+    return [at for positions in terms.values() for at in positions if fit.estimated[at]]
 
 
-def _find_factor(problem: Estimate, variable: str) -> tuple[Factor, dict[str, list[int]]]:
+def _find_factor(fit: FittedModel, variable: str) -> tuple[Factor, dict[str, list[int]]]:
     """The factor, and its parameters in each block. It may be named by its column or its term."""
-    spec = problem.spec
+    spec = fit.spec
     factors = [one for one in spec.all_factors() if one.levels is not None and len(one.variables) == 1]
     factor = next((one for one in factors if variable in (one.variables[0], one.atom.name)), None)
     if factor is None:
@@ -127,11 +126,11 @@ def _find_factor(problem: Estimate, variable: str) -> tuple[Factor, dict[str, li
             raise OrdformulaError(f"{variable!r} is not a factor in this fit. Write it as C({variable}).")
         raise unknown("factor", variable, dict.fromkeys(one.variables[0] for one in factors))
     name, column = factor.atom.name, factor.variables[0]
-    terms = {key: at for key, at in problem.terms().items() if name in getattr(spec, key[0]).factors[key[1]]}
+    terms = {key: at for key, at in fit.terms().items() if name in getattr(spec, key[0]).factors[key[1]]}
     elsewhere = any(column in one.variables and one.atom.name != name for one in spec.all_factors())
     elsewhere |= any(column in (*term.variables, *term.slopes.variables) for term in spec.random)
     crossed = any(len(getattr(spec, part).factors[term]) > 1 for part, term in terms)
-    if elsewhere or crossed or any(problem.held.keys() & set(at) for at in terms.values()):
+    if elsewhere or crossed or any(fit.held.keys() & set(at) for at in terms.values()):
         raise OrdformulaError(
             f"groups() needs {column!r} as a main effect alone: in no interaction, other term or fix=. "
             "Refit without those, or cross the factors in one column and group that."
@@ -142,4 +141,4 @@ def _find_factor(problem: Estimate, variable: str) -> tuple[Factor, dict[str, li
             f"{column!r} has {n_levels:,} levels, and groups() is limited to {MOST_LEVELS} levels and "
             f"{MOST_EFFECTS:,} effects. Merge some first, or fit it as a random effect: (1 | {column})."
         )
-    return factor, {"nominal" if problem.model.regression else part: at for (part, _), at in terms.items()}
+    return factor, {"nominal" if fit.model.regression else part: at for (part, _), at in terms.items()}

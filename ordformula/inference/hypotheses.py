@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from ordformula.errors import OrdformulaError, unknown
-from ordformula.estimation.estimate import Estimate
+from ordformula.fitted.model import FittedModel
 
 CONSTANT = -1
 # Coefficients by parameter position, with the constant term under CONSTANT.
@@ -16,17 +16,17 @@ _OPERAND_END = re.compile(r"(?<!\s)(?=\s*(?:[-+*/=),]|$))")
 _DEEPEST = 50
 
 
-def shown_names(problem: Estimate) -> dict[str, int]:
-    return {name: at for at, name in enumerate(problem.layout.names) if not problem.hidden[at]}
+def shown_names(fit: FittedModel) -> dict[str, int]:
+    return {name: at for at, name in enumerate(fit.layout.names) if not fit.hidden[at]}
 
 
-def shown_position(problem: Estimate, name: Any) -> int:
+def shown_position(fit: FittedModel, name: Any) -> int:
     """The position of a parameter that users can see."""
-    if isinstance(name, str) and name in problem.index:
-        position = problem.index.get_loc(name)
-        if not problem.hidden[position]:
+    if isinstance(name, str) and name in fit.index:
+        position = fit.index.get_loc(name)
+        if not fit.hidden[position]:
             return int(position)
-    raise unknown("parameter", name, reversed(shown_names(problem)))
+    raise unknown("parameter", name, reversed(shown_names(fit)))
 
 
 def parse_hypothesis(text: str, names: Mapping[str, int]) -> list[Form]:

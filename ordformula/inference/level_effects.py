@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from ordformula.data import Table
-from ordformula.estimation.estimate import Estimate
 from ordformula.fitted.encoding import design_rows
+from ordformula.fitted.model import FittedModel
 from ordformula.numerics.arrays import Floats, Ints
 from ordformula.numerics.matrices import dense
 
@@ -17,12 +17,12 @@ class LevelEffects:
     They are on the solver's latent scale, whose unit does not depend on an estimated shape.
     """
 
-    def __init__(self, estimate: Estimate, table: Table, terms: dict[str, list[int]]) -> None:
-        layout, basis, pieces = estimate.layout, estimate.basis, []
+    def __init__(self, fit: FittedModel, table: Table, terms: dict[str, list[int]]) -> None:
+        layout, basis, pieces = fit.layout, fit.basis, []
         # What location columns borrowed from nominal ones goes back to the nominal effects.
         unborrowed = replace(basis, location=replace(basis.location, borrowed=None))
-        rows = design_rows(estimate.spec, estimate.model, unborrowed, table)
-        both = np.column_stack([estimate.point.inner, estimate.inner_covariance.root[: layout.n_inner]])
+        rows = design_rows(fit.spec, fit.model, unborrowed, table)
+        both = np.column_stack([fit.point.inner, fit.inner_covariance.root[: layout.n_inner]])
         both[layout.nominal] += basis.lent(both[layout.location]).repeat(layout.n_thresholds, axis=0)
         for part in terms:
             columns = dense(getattr(rows, part).matrix(np.ones(table.n_rows)))

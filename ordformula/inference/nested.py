@@ -11,11 +11,12 @@ from ordformula.document.frame import noted
 from ordformula.errors import OrdformulaError
 from ordformula.estimation.estimate import Estimate
 from ordformula.families import LatentFamily, get
+from ordformula.fitted.capabilities import Capability
 from ordformula.formula import RandomTerm
 from ordformula.inference.containment import contains
 from ordformula.inference.criteria import aic
 from ordformula.inference.ranges import random_positions, sd_positions
-from ordformula.inference.ratio import ratio_p_value, ratio_statistic, require_likelihood
+from ordformula.inference.ratio import ratio_p_value, ratio_statistic
 from ordformula.inference.special_cases import named_values, reaches_limit
 from ordformula.prediction.sample import frequencies
 
@@ -28,8 +29,12 @@ Shapes = dict[int, float | None]
 @np.errstate(all="ignore")
 def compare_nested(estimates: Sequence[Estimate]) -> pd.DataFrame:
     """A row for each fit, the smallest first, tested against the one above. The index counts from 1."""
-    for estimate in estimates:
-        require_likelihood(estimate, "A likelihood-ratio test of two fits", "Use wald() on the larger fit.")
+    for fit in estimates:
+        fit.require(
+            Capability.LIKELIHOOD_RATIO,
+            "A likelihood-ratio test of two fits",
+            "Use wald() on the larger fit.",
+        )
     ordered = sorted(enumerate(estimates, 1), key=lambda pair: pair[1].n_estimated)
     tests = [(np.nan, np.nan, np.nan, "")]
     tests += [
@@ -44,10 +49,10 @@ def compare_nested(estimates: Sequence[Estimate]) -> pd.DataFrame:
     return noted(table)
 
 
-def _describe(problem: Estimate) -> str:
-    options, request = problem.options, problem.dataset.request
+def _describe(fit: Estimate) -> str:
+    options, request = fit.options, fit.dataset.request
     defaults = {"model": "cumulative", "thresholds": "flexible", "shape": None, "fix": None}
-    parts = [problem.spec.formula, *([] if problem.model.regression else [options.family.name])]
+    parts = [fit.spec.formula, *([] if fit.model.regression else [options.family.name])]
     parts += [f"{name} {getattr(request, name)}" for name in ("scale", "nominal") if getattr(request, name)]
     chosen = {name: str(getattr(options, name)) for name in defaults}
     return "; ".join(
@@ -82,9 +87,9 @@ def _test(small: Estimate, large: Estimate, pair: str) -> tuple[float, float, fl
     return statistic, df, ratio_p_value(statistic, df, on_boundary), "; ".join(notes)
 
 
-def _quadrature(problem: Estimate) -> int | None:
+def _quadrature(fit: Estimate) -> int | None:
     """Several random terms are fitted by Laplace's method, which is one point."""
-    return 1 if len(problem.spec.random) > 1 else problem.options.quadrature
+    return 1 if len(fit.spec.random) > 1 else fit.options.quadrature
 
 
 def _common_rows(large: Estimate, small: Estimate, pair: str) -> tuple[Table, Table]:
@@ -135,9 +140,9 @@ def _forms(family: LatentFamily, shapes: Shapes, may_hold: bool) -> Iterator[tup
 def _family_limits(large: Estimate, small: Estimate) -> int | None:
     """How many shapes must go to a limit for the larger family to be the smaller; None if it cannot be."""
 
-    def forms(problem: Estimate, may_hold: bool) -> Iterator[tuple[str, Shapes, Shapes]]:
-        positions = range(problem.layout.shapes.start, problem.layout.size)
-        return _forms(problem.options.family, {at: problem.held.get(at) for at in positions}, may_hold)
+    def forms(fit: Estimate, may_hold: bool) -> Iterator[tuple[str, Shapes, Shapes]]:
+        positions = range(fit.layout.shapes.start, fit.layout.size)
+        return _forms(fit.parameters.family, {at: fit.held.get(at) for at in positions}, may_hold)
 
     # A limit may shift or stretch the latent scale, which only some models can take up.
     parameters, layout = small.parameters, small.layout
@@ -161,9 +166,9 @@ def _added_variances(large: Estimate, small: Estimate) -> int | None:
             (frozenset(term.variables), name) for name in [*term.slopes.names, *[""] * term.has_intercept]
         }
 
-    def held(problem: Estimate) -> dict[str, float]:
-        random = random_positions(problem)
-        return {problem.layout.names[at]: value for at, value in problem.held.items() if at in random}
+    def held(fit: Estimate) -> dict[str, float]:
+        random = random_positions(fit)
+        return {fit.layout.names[at]: value for at, value in fit.held.items() if at in random}
 
     def count(fit: Estimate) -> int:
         return sum(fit.held.get(at) != 0 for at in sd_positions(fit))

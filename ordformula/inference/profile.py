@@ -10,9 +10,9 @@ import pandas as pd
 from ordformula.document import Report, Section
 from ordformula.errors import OrdformulaError
 from ordformula.estimation.estimate import Estimate
+from ordformula.fitted.capabilities import Capability
 from ordformula.inference.hypotheses import shown_position
 from ordformula.inference.profile_path import ProfilePath
-from ordformula.inference.ratio import require_likelihood
 from ordformula.prediction.critical import critical_value
 from ordformula.progress import progress
 
@@ -48,15 +48,15 @@ class Profile(Report):
 
 
 @np.errstate(all="ignore")
-def profile(estimate: Estimate, name: str) -> Profile:
-    require_likelihood(estimate, "A profile", 'Use confint(method="wald").')
-    position = shown_position(estimate, name)
-    value = float(estimate.values[position])
-    if not estimate.estimated[position] or math.isnan(value):
+def profile(fit: Estimate, name: str) -> Profile:
+    fit.require(Capability.LIKELIHOOD_RATIO, "A profile", 'Use confint(method="wald").')
+    position = shown_position(fit, name)
+    value = float(fit.values[position])
+    if not fit.estimated[position] or math.isnan(value):
         raise OrdformulaError(
             f"{name!r} is held, aliased or undetermined, so it has no profile. Choose an estimated parameter."
         )
-    path = ProfilePath(estimate, position)
+    path = ProfilePath(fit, position)
     low, high = path.limits(critical_value(0.95, np.inf))
     ends = [path.reach(side, _TABLE_ROOT)[0] for side in (-1, 1)]
     grid = np.unique([np.linspace(path.origin, end, _POINTS_A_SIDE + 1) for end in ends])
@@ -65,8 +65,8 @@ def profile(estimate: Estimate, name: str) -> Profile:
     return Profile(name, value, table[np.isfinite(table["deviance"])].reset_index(drop=True), low, high)
 
 
-def profile_limits(estimate: Estimate, position: int, root: float) -> tuple[float, float]:
+def profile_limits(fit: Estimate, position: int, root: float) -> tuple[float, float]:
     """Where the root of the deviance is `root`: NaN for a held or aliased parameter."""
-    if not estimate.estimated[position]:
+    if not fit.estimated[position]:
         return math.nan, math.nan
-    return ProfilePath(estimate, position).limits(root)
+    return ProfilePath(fit, position).limits(root)

@@ -11,24 +11,22 @@ from ordformula.inference.ratio import ratio_p_value, ratio_statistic
 
 
 @np.errstate(all="ignore")
-def variance_test(estimate: Estimate) -> tuple[float, int, float]:
+def variance_test(fit: Estimate) -> tuple[float, int, float]:
     """The likelihood ratio against the model without random terms, its parameters, and its p-value.
 
     Under that model the variances lie on a boundary, so the statistic follows a mixture of chi-squares.
     """
-    structure, random, options = structure_of(estimate.point), estimate.layout.random, estimate.options
-    values, is_deviation = estimate.values[random], structure.in_latent_units
-    free = estimate.optimum.estimated[random] & ~structure.idle
+    structure, random, options = structure_of(fit.point), fit.layout.random, fit.options
+    values, is_deviation = fit.values[random], structure.in_latent_units
+    free = fit.optimum.estimated[random] & ~structure.idle
     if (held := is_deviation & ~free & (values != 0)).any() or not free.any():
         names = np.array(structure.names)[held if held.any() else is_deviation]
         raise OrdformulaError(
             f"fix= holds {listing(names)}, so there is no variance to test against 0. Fit without that."
         )
     fix = {name: value for name, value in dict(options.fix or {}).items() if name not in structure.names}
-    plain = estimate.update(
-        replace(estimate.dataset, spec=replace(estimate.spec, random=())), quadrature=None, fix=fix
-    )
-    statistic = ratio_statistic(estimate.value, plain.value) if values[is_deviation].any() else 0.0
+    plain = fit.update(replace(fit.dataset, spec=replace(fit.spec, random=())), quadrature=None, fix=fix)
+    statistic = ratio_statistic(fit.value, plain.value) if values[is_deviation].any() else 0.0
     return (
         statistic,
         int(free.sum()),

@@ -2,27 +2,27 @@
 
 import math
 
-from ordformula.estimation.estimate import Estimate
 from ordformula.families.shape import Shape
+from ordformula.fitted.model import FittedModel
 
 _SD = Shape("sd")
 _CORRELATION = Shape("correlation", start=0.0, bounds=(-0.999, 0.999), domain=(-1.0, 1.0))
 
 
-def random_positions(problem: Estimate) -> range:
+def random_positions(fit: FittedModel) -> range:
     """Of the standard deviations and correlations of random effects."""
-    return range(problem.layout.size)[problem.layout.random]
+    return range(fit.layout.size)[fit.layout.random]
 
 
-def sd_positions(estimate: Estimate) -> list[int]:
-    return [at for at in random_positions(estimate) if estimate.parameters.in_latent_units[at]]
+def sd_positions(fit: FittedModel) -> list[int]:
+    return [at for at in random_positions(fit) if fit.parameters.in_latent_units[at]]
 
 
-def range_of(estimate: Estimate, position: int) -> Shape | None:
+def range_of(fit: FittedModel, position: int) -> Shape | None:
     """That of a standard deviation, correlation, power or shape; None for the others."""
-    if position in random_positions(estimate):
-        return _SD if position in sd_positions(estimate) else _CORRELATION
-    return estimate.parameters.outer.get(position)
+    if position in random_positions(fit):
+        return _SD if position in sd_positions(fit) else _CORRELATION
+    return fit.parameters.outer.get(position)
 
 
 def working_error(shape: Shape, value: float, error: float) -> float:

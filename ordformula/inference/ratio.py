@@ -1,4 +1,4 @@
-"""What likelihood-ratio tests share: when they are valid, the smaller fit, and the p-value."""
+"""What likelihood-ratio tests share: the statistic, the restricted fit, and the p-value."""
 
 import math
 from collections.abc import Callable, Mapping
@@ -7,26 +7,10 @@ from functools import partial
 import numpy as np
 from scipy.special import chdtrc
 
-from ordformula.errors import OrdformulaError
 from ordformula.estimation.estimate import Estimate
 from ordformula.estimators.base import Estimator, Optimum
 
 _NO_GAIN = 1e-7  # in log-likelihood
-
-
-def has_likelihood(estimate: Estimate) -> bool:
-    """Whether differences in the log-likelihood follow the chi-square law."""
-    return estimate.options.method == "ml" and not estimate.is_robust
-
-
-def require_likelihood(estimate: Estimate, what: str, remedy: str) -> None:
-    if estimate.options.method == "wls":
-        raise OrdformulaError(f"{what} needs a likelihood, and weighted least squares has none. {remedy}")
-    if estimate.is_robust:
-        raise OrdformulaError(
-            f"{what} is not valid with cluster= or sampling_weights=, because the likelihood treats the "
-            f"rows as a simple independent sample. {remedy}"
-        )
 
 
 def ratio_statistic(larger: float, smaller: float) -> float:
@@ -49,20 +33,18 @@ def ratio_p_value(statistic: float, df: int, n_on_boundary: int = 0) -> float:
     return float(sum(weight * chdtrc(each, statistic) for each, weight in weights.items() if each))
 
 
-def reduced(estimate: Estimate, held: Mapping[int, float], estimator: Estimator | None = None) -> Optimum:
+def reduced(fit: Estimate, held: Mapping[int, float], estimator: Estimator | None = None) -> Optimum:
     """The maximum with more held, by the estimate's own estimator or by a variant with the same layout.
 
     Powers and shapes are sought afresh. One that no longer matters is held, and so is not counted.
     """
-    parameters, free = estimate.parameters, estimate.estimated
+    parameters, free = fit.parameters, fit.estimated
     starts = {at: shape.start for at, shape in parameters.outer.items() if free[at] and at not in held}
-    search = (estimator or estimate.estimator).fit
-    refit: Callable[..., Optimum] = estimate.refit if estimator is None else partial(search, search=False)
+    search = (estimator or fit.estimator).fit
+    refit: Callable[..., Optimum] = fit.refit if estimator is None else partial(search, search=False)
     if not starts:
         # A variance of zero is a poor start, and a likelihood that is not concave may have another peak.
-        is_plain = not estimate.diagnosis.on_bound.any() and estimate.estimator.objective.is_concave(
-            estimate.point
-        )
+        is_plain = not fit.diagnosis.on_bound.any() and fit.estimator.objective.is_concave(fit.point)
         return refit(held) if is_plain else search(held)
     base, idle = refit({**held, **starts}), {}
     for position, start in starts.items():

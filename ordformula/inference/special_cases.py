@@ -9,7 +9,9 @@ import pandas as pd
 from ordformula.estimation.estimate import Estimate
 from ordformula.estimators.shape_search import same_model
 from ordformula.families.shape import Shape
-from ordformula.inference.ratio import has_likelihood, ratio_p_value, ratio_statistic, reduced
+from ordformula.fitted.capabilities import Capability
+from ordformula.fitted.model import FittedModel
+from ordformula.inference.ratio import ratio_p_value, ratio_statistic, reduced
 from ordformula.progress import progress
 
 
@@ -20,31 +22,30 @@ def named_values(shape: Shape) -> dict[float, str]:
 
 
 def reaches_limit(
-    estimate: Estimate, position: int, end: float, also_held: Mapping[int, float] | None = None
+    fit: FittedModel, position: int, end: float, also_held: Mapping[int, float] | None = None
 ) -> bool:
     """Whether the model tends to the limiting family's. Scale terms, offsets and fix= can prevent it."""
-    near = replace(estimate.parameters, held={**estimate.held, **(also_held or {})})
-    side, x = near.outer[position].domain.index(end), estimate.x.copy()
+    near = replace(fit.parameters, held={**fit.held, **(also_held or {})})
+    side, x = near.outer[position].domain.index(end), fit.x.copy()
     x[position] = near.outer[position].to_working(near.outer[position].bounds[side])
     return same_model(near, replace(near, held={**near.held, position: end}), x)
 
 
 @np.errstate(all="ignore")
-def special_cases(estimate: Estimate) -> pd.DataFrame | None:
+def special_cases(fit: Estimate) -> pd.DataFrame | None:
     """A likelihood-ratio test of each case, by name; None without an estimated shape or a likelihood."""
-    optimum, layout = estimate.optimum, estimate.layout
-    if not has_likelihood(estimate):
+    optimum, layout = fit.optimum, fit.layout
+    if not fit.can(Capability.LIKELIHOOD_RATIO):
         return None
     cases = [
         (position, value, name, value in shape.domain)
         for position, shape in optimum.parameters.outer.items()
         for value, name in named_values(shape).items()
-        if optimum.estimated[position]
-        and (value not in shape.domain or reaches_limit(estimate, position, value))
+        if optimum.estimated[position] and (value not in shape.domain or reaches_limit(fit, position, value))
     ]
     rows = []
     for position, value, name, on_boundary in progress(cases, "Special cases"):
-        statistic = ratio_statistic(optimum.value, reduced(estimate, {position: value}).value)
+        statistic = ratio_statistic(optimum.value, reduced(fit, {position: value}).value)
         hypothesis = f"{layout.names[position]} = {value:g}"
         rows.append((name, hypothesis, statistic, 1, ratio_p_value(statistic, 1, on_boundary), on_boundary))
     columns = ["family", "hypothesis", "statistic", "df", "p_value", "boundary"]

@@ -10,7 +10,7 @@ from scipy.linalg import solve_triangular
 
 from ordformula.document import Report, Section
 from ordformula.errors import OrdformulaError, listing
-from ordformula.estimation.estimate import Estimate
+from ordformula.fitted.model import FittedModel
 from ordformula.inference.hypotheses import CONSTANT, parse_hypothesis, shown_names, shown_position
 from ordformula.numerics.arrays import Floats, Ints
 from ordformula.numerics.rank import independent_columns
@@ -45,35 +45,35 @@ class WaldTest(Report):
 
 
 @np.errstate(all="ignore")
-def wald(estimate: Estimate, hypothesis: Any, value: Any) -> WaldTest:
+def wald(fit: FittedModel, hypothesis: Any, value: Any) -> WaldTest:
     """Test text, a list of texts, or that a matrix times the parameters equals `value`."""
     texts = [hypothesis] if isinstance(hypothesis, str) else hypothesis
     if isinstance(texts, list | tuple | pd.Index) and len(texts) and all(isinstance(t, str) for t in texts):
         if value is not None:
             raise OrdformulaError("value= goes with a matrix. In text, write the value itself: 'x = 1'.")
-        positions, matrix, target = _from_text(estimate, texts)
+        positions, matrix, target = _from_text(fit, texts)
         description = "; ".join(texts)
     else:
-        positions, matrix, target = _from_matrix(estimate, hypothesis, value)
+        positions, matrix, target = _from_matrix(fit, hypothesis, value)
         description = f"a {len(matrix)}-row matrix times the parameters is {listing(target)}"
     if not (np.isfinite(matrix).all() and np.isfinite(target).all()):
         raise OrdformulaError("The hypothesis has a missing or infinite number. Give finite ones.")
-    positions, matrix, target = _on_estimated(estimate, positions, matrix, target)
-    matrix, target = _independent(matrix, target, estimate.errors[positions])
-    root = contrast_root(estimate, positions, matrix)
-    statistic = chi_square(matrix @ estimate.values[positions] - target, root, estimate.residual_df)
+    positions, matrix, target = _on_estimated(fit, positions, matrix, target)
+    matrix, target = _independent(matrix, target, fit.errors[positions])
+    root = contrast_root(fit, positions, matrix)
+    statistic = chi_square(matrix @ fit.values[positions] - target, root, fit.residual_df)
     if np.isnan(statistic):
         raise OrdformulaError(
             f"The covariance of these {len(matrix)} restrictions is singular, as it is with too few "
             "clusters. Test fewer at once."
         )
-    chance = float(p_value(statistic, len(matrix), estimate.residual_df))
-    return WaldTest(description, statistic, len(matrix), chance, estimate.residual_df)
+    chance = float(p_value(statistic, len(matrix), fit.residual_df))
+    return WaldTest(description, statistic, len(matrix), chance, fit.residual_df)
 
 
-def contrast_root(estimate: Estimate, positions: Ints, matrix: Floats | None = None) -> Floats:
+def contrast_root(fit: FittedModel, positions: Ints, matrix: Floats | None = None) -> Floats:
     """A square root of the covariance of some parameters, or of a matrix times them."""
-    covariance = estimate.covariance
+    covariance = fit.covariance
     root = covariance.root[positions]
     if covariance.band is not None and np.isin(positions, covariance.band_rows).any():
         values, vectors = np.linalg.eigh(replace(covariance, given=covariance.root[:, :0]).block(positions))
@@ -92,21 +92,20 @@ def chi_square(difference: Floats, root: Floats, residual_df: float) -> float:
     return float(np.sum(solve_triangular(triangle, difference / lengths, trans="T") ** 2))
 
 
-def _from_text(estimate: Estimate, texts: Any) -> tuple[Ints, Floats, Floats]:
-    names = shown_names(estimate)
+def _from_text(fit: FittedModel, texts: Any) -> tuple[Ints, Floats, Floats]:
+    names = shown_names(fit)
     forms = [form for text in texts for form in parse_hypothesis(text, names)]
     positions = sorted(set().union(*forms) - {CONSTANT})
     matrix = np.array([[form.get(at, 0.0) for at in (*positions, CONSTANT)] for form in forms])
     return np.array(positions, int), matrix[:, :-1], -matrix[:, -1]
 
 
-def _from_matrix(estimate: Estimate, hypothesis: Any, value: Any) -> tuple[Ints, Floats, Floats]:
-    problem = estimate
-    positions = np.flatnonzero(~problem.hidden)
+def _from_matrix(fit: FittedModel, hypothesis: Any, value: Any) -> tuple[Ints, Floats, Floats]:
+    positions = np.flatnonzero(~fit.hidden)
     if isinstance(hypothesis, pd.Series):
         hypothesis = hypothesis.to_frame().T
     if isinstance(hypothesis, pd.DataFrame) and not isinstance(hypothesis.columns, pd.RangeIndex):
-        positions = np.array([shown_position(problem, name) for name in hypothesis.columns], int)
+        positions = np.array([shown_position(fit, name) for name in hypothesis.columns], int)
     try:
         matrix = np.array(hypothesis, float, ndmin=2)
     except (TypeError, ValueError):
@@ -114,7 +113,7 @@ def _from_matrix(estimate: Estimate, hypothesis: Any, value: Any) -> tuple[Ints,
     if matrix.ndim != 2 or not matrix.size or matrix.shape[1] != len(positions):
         raise OrdformulaError(
             "A hypothesis is text such as 'x = 0', a list of such texts, or a matrix with a column for each "
-            f"of the {len(positions):,} parameters: {listing(problem.index[positions])}."
+            f"of the {len(positions):,} parameters: {listing(fit.index[positions])}."
         )
     try:
         target = np.broadcast_to(np.array(0 if value is None else value, float), len(matrix))
@@ -124,23 +123,23 @@ def _from_matrix(estimate: Estimate, hypothesis: Any, value: Any) -> tuple[Ints,
 
 
 def _on_estimated(
-    estimate: Estimate, positions: Ints, matrix: Floats, target: Floats
+    fit: FittedModel, positions: Ints, matrix: Floats, target: Floats
 ) -> tuple[Ints, Floats, Floats]:
     """Move held parameters to the right side, and refuse others that have no standard error."""
-    problem, used = estimate, matrix.any(axis=0)
-    held = used & np.isin(positions, list(problem.held))
+    used = matrix.any(axis=0)
+    held = used & np.isin(positions, list(fit.held))
     kept = used & ~held
-    if (lacking := positions[kept & ~np.isfinite(estimate.errors[positions])]).size:
+    if (lacking := positions[kept & ~np.isfinite(fit.errors[positions])]).size:
         remedy = "It is aliased with other columns, so leave it out of the hypothesis."
-        if not problem.aliased[lacking].all():
+        if not fit.aliased[lacking].all():
             remedy = "Its estimate is infinite, undetermined or at a limit. Use anova() or confint()."
         raise OrdformulaError(
-            f"A Wald test needs a standard error, and {listing(problem.index[lacking])} has none. {remedy}"
+            f"A Wald test needs a standard error, and {listing(fit.index[lacking])} has none. {remedy}"
         )
     if (only_held := matrix[:, held].any(axis=1) & ~matrix[:, kept].any(axis=1)).any():
-        names = problem.index[positions[matrix[only_held].any(axis=0)]]
+        names = fit.index[positions[matrix[only_held].any(axis=0)]]
         raise OrdformulaError(f"{listing(names)} is held by fix=, so it cannot be tested. Fit it freely.")
-    return positions[kept], matrix[:, kept], target - matrix[:, held] @ estimate.values[positions[held]]
+    return positions[kept], matrix[:, kept], target - matrix[:, held] @ fit.values[positions[held]]
 
 
 def _independent(matrix: Floats, target: Floats, errors: Floats) -> tuple[Floats, Floats]:

@@ -6,7 +6,7 @@ import numpy as np
 
 from ordformula.design.chain import Terms
 from ordformula.families.base import Distribution
-from ordformula.models.base import Hazards, Inequality, LikelihoodModel, below_and_above, hazards
+from ordformula.models.base import ODDS, Hazards, Inequality, LikelihoodModel, below_and_above, hazards
 from ordformula.models.multinomial import normalised
 from ordformula.numerics.arrays import Floats, Ints
 
@@ -14,6 +14,8 @@ from ordformula.numerics.arrays import Floats, Ints
 @dataclass(frozen=True)
 class Adjacent(LikelihoodModel):
     name = "adjacent"
+    title = "Adjacent-category model"
+    ratios = {"logistic": ODDS}  # noqa: RUF012
     equation = "P(Y = j | Y is j or j+1) = F({z})"
     keeps_concavity = False
 

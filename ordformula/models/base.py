@@ -1,6 +1,7 @@
 """What every model supplies."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import ClassVar, NamedTuple
 
@@ -26,6 +27,17 @@ class Inequality(NamedTuple):
     probability: Floats
 
 
+class Ratio(NamedTuple):
+    """What exp(sign * effect) is."""
+
+    name: str
+    sign: int = 1
+
+
+# A positive effect means higher levels, and so a lower hazard of stopping at any one.
+ODDS, HAZARD = Ratio("odds ratio"), Ratio("hazard ratio", -1)
+
+
 @dataclass(frozen=True)
 class Model(ABC):
     """Arrays have a row for each cut or level, and a column for each observation. y is sorted."""
@@ -33,7 +45,11 @@ class Model(ABC):
     n_levels: int
 
     name: ClassVar[str]
+    title: ClassVar[str]
     equation: ClassVar[str]
+    ratios: ClassVar[Mapping[str, Ratio]] = {}  # by the family under which an effect is the log of a ratio
+    has_probabilities: ClassVar[bool] = True  # whether it gives each level's
+    has_latent_response: ClassVar[bool] = False  # whether the levels are intervals of one latent variable
     windowed: ClassVar[bool] = False  # whether a row's likelihood has only the two cuts around its level
     regression: ClassVar[bool] = False  # whether each cut has its own intercept and effects, and no family
 
@@ -43,6 +59,14 @@ class Model(ABC):
 
     def cut_labels(self, levels: list[str]) -> list[str]:
         return list(map("|".join, zip(levels, levels[1:], strict=False)))  # noqa: RUF007
+
+    def reference_label(self, levels: Sequence[str]) -> str | None:
+        """The level that the others are compared with, if there is one."""
+        return None
+
+    def ranking(self, shares: Floats) -> Floats:
+        """A number by which to sort rows with these probabilities: the mean rank of their level."""
+        return np.arange(len(shares)) @ shares
 
     def cuts(self, point: Point, chunk: Chunk) -> Cuts:
         return point.window(chunk) if self.windowed else point.cuts(chunk)

@@ -6,13 +6,23 @@ import numpy as np
 
 from ordformula.design.chain import Terms
 from ordformula.families.base import Distribution
-from ordformula.models.base import Inequality, LikelihoodModel, below_and_above, hazards, on_diagonal
+from ordformula.models.base import (
+    HAZARD,
+    ODDS,
+    Inequality,
+    LikelihoodModel,
+    below_and_above,
+    hazards,
+    on_diagonal,
+)
 from ordformula.numerics.arrays import Floats, Ints
 
 
 @dataclass(frozen=True)
 class Continuation(LikelihoodModel):
     name = "continuation"
+    title = "Continuation-ratio model"
+    ratios = {"logistic": ODDS, "cloglog": HAZARD}  # noqa: RUF012
     equation = "P(Y = j | Y >= j) = F({z})"
 
     def odds(self, shares: Floats) -> tuple[Floats, Floats]:

@@ -6,13 +6,16 @@ import numpy as np
 
 from ordformula.design.chain import Terms
 from ordformula.families.base import Distribution
-from ordformula.models.base import TINY, Inequality, LikelihoodModel, below_and_above
+from ordformula.models.base import HAZARD, ODDS, TINY, Inequality, LikelihoodModel, Ratio, below_and_above
 from ordformula.numerics.arrays import Floats, Ints
 
 
 @dataclass(frozen=True)
 class Cumulative(LikelihoodModel):
     name = "cumulative"
+    title = "Cumulative model"
+    ratios = {"logistic": ODDS, "cloglog": HAZARD, "loglog": Ratio("reverse hazard ratio")}  # noqa: RUF012
+    has_latent_response = True
     equation = "P(Y <= j) = F({z})"
     windowed = True
 

@@ -1,5 +1,6 @@
 """Models that are linear in the probabilities. They have no likelihood, and are fitted by WLS."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,11 +16,15 @@ class Probability(Model):
     reference: int
 
     name = "probability"
+    title = "Linear probability model"
     equation = "P(Y = j) = {z}"
     regression = True
 
     def cut_labels(self, levels: list[str]) -> list[str]:
         return levels[: self.reference] + levels[self.reference + 1 :]
+
+    def reference_label(self, levels: Sequence[str]) -> str:
+        return levels[self.reference]
 
     def link(self, shares: Floats, distribution: Distribution) -> Floats:
         return np.delete(shares, self.reference, axis=0)
@@ -37,6 +42,8 @@ class Mean(Model):
     scores: tuple[float, ...]
 
     name = "mean"
+    title = "Mean score model"
+    has_probabilities = False
     equation = "mean score = {z}"
     regression = True
 

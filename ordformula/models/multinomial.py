@@ -1,12 +1,13 @@
 """The multinomial logit: each level against a reference."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from ordformula.design.chain import Terms
 from ordformula.families.base import Distribution
-from ordformula.models.base import Inequality, LikelihoodModel
+from ordformula.models.base import Inequality, LikelihoodModel, Ratio
 from ordformula.numerics.arrays import Floats, Ints
 
 
@@ -15,6 +16,8 @@ class Multinomial(LikelihoodModel):
     reference: int
 
     name = "multinomial"
+    title = "Multinomial logit model"
+    ratios = {"logistic": Ratio("relative risk ratio")}  # noqa: RUF012
     equation = "log(P(Y = j) / P(Y = {reference})) = {z}"
     regression = True
 
@@ -24,6 +27,13 @@ class Multinomial(LikelihoodModel):
 
     def cut_labels(self, levels: list[str]) -> list[str]:
         return [levels[level] for level in self.others]
+
+    def reference_label(self, levels: Sequence[str]) -> str:
+        return levels[self.reference]
+
+    def ranking(self, shares: Floats) -> Floats:
+        """The levels have no order, so rows are sorted by the chance of not being at the reference."""
+        return -shares[self.reference]
 
     def odds(self, shares: Floats) -> tuple[Floats, Floats]:
         return shares[self.others], shares[[self.reference] * self.n_cuts]

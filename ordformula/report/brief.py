@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from ordformula.document import Section
-from ordformula.estimation.estimate import Estimate
+from ordformula.fitted.model import FittedModel
 from ordformula.report import description
 from ordformula.report.description import counted
 from ordformula.report.parameters import parameter_kinds
@@ -13,24 +13,23 @@ from ordformula.report.summary import Summary
 _MOST_EFFECTS = 10
 
 
-def brief(estimate: Estimate) -> Summary:
+def brief(fit: FittedModel) -> Summary:
     """It holds only what is already computed."""
-    problem = estimate
-    facts = description.formulas(problem)
-    if not problem.layout.regression:
-        facts["Family"] = description.family(estimate)
-    if (reference := description.reference_level(problem)) is not None:
+    facts = description.formulas(fit)
+    if not fit.layout.regression:
+        facts["Family"] = description.family(fit)
+    if (reference := description.reference_level(fit)) is not None:
         facts["Reference level"] = reference
-    facts["Observations"] = description.rows_used(problem)
-    label, value = next(iter(description.statistics(estimate).items()))
-    facts |= {label: f"{value:.3f}", "Converged": description.convergence(estimate)}
-    effects = np.flatnonzero(~problem.hidden)[~np.isin(parameter_kinds(problem), ("threshold", "shape"))]
+    facts["Observations"] = description.rows_used(fit)
+    label, value = next(iter(description.statistics(fit).items()))
+    facts |= {label: f"{value:.3f}", "Converged": description.convergence(fit)}
+    effects = np.flatnonzero(~fit.hidden)[~np.isin(parameter_kinds(fit), ("threshold", "shape"))]
     shown = effects[:_MOST_EFFECTS]
-    table = pd.DataFrame({"estimate": estimate.values[shown]}, problem.index[shown])
-    n_more = int((~problem.hidden).sum()) - len(shown)
-    n_warnings = sum(note.is_warning for note in estimate.notes)
+    table = pd.DataFrame({"estimate": fit.values[shown]}, fit.index[shown])
+    n_more = int((~fit.hidden).sum()) - len(shown)
+    n_warnings = sum(note.is_warning for note in fit.notes)
     if n_warnings:
         facts["Warnings"] = f"{n_warnings}; summary() has them"
     more = f", and {counted(n_more, 'more parameter')}" if n_more else ""
     remark = f"summary() has the standard errors and tests{more}."
-    return Summary((Section(description.title(problem), facts, table, [remark], {"estimate": "Estimate"}),))
+    return Summary((Section(description.title(fit), facts, table, [remark], {"estimate": "Estimate"}),))

@@ -1,42 +1,22 @@
 """The parameter table, with what each row is and what its exponential means."""
 
-from typing import NamedTuple
-
 import numpy as np
 import pandas as pd
 
 from ordformula import families
 from ordformula.errors import OrdformulaError, require_flag
-from ordformula.estimation.estimate import Estimate
+from ordformula.fitted.model import FittedModel
 from ordformula.inference.intervals import wald_table
+from ordformula.models.base import Ratio
 from ordformula.report.description import reference_level
 
 EFFECTS = ("effect", "nominal effect", "scale effect")
 BASIS = "basis coefficient"
 
 
-class Ratio(NamedTuple):
-    """What exp(sign * effect) is."""
-
-    name: str
-    sign: int = 1
-
-
-_RATIOS = {
-    ("logistic", "cumulative"): Ratio("odds ratio"),
-    ("logistic", "adjacent"): Ratio("odds ratio"),
-    ("logistic", "continuation"): Ratio("odds ratio"),
-    ("logistic", "multinomial"): Ratio("relative risk ratio"),
-    # A positive effect means higher levels, and so a lower hazard of stopping at any one.
-    ("cloglog", "cumulative"): Ratio("hazard ratio", -1),
-    ("cloglog", "continuation"): Ratio("hazard ratio", -1),
-    ("loglog", "cumulative"): Ratio("reverse hazard ratio"),
-}
-
-
-def parameter_kinds(problem: Estimate) -> np.ndarray:
+def parameter_kinds(fit: FittedModel) -> np.ndarray:
     """What each shown parameter is."""
-    layout = problem.layout
+    layout = fit.layout
     kinds = np.empty(layout.size, object)
     kinds[layout.thresholds] = "intercept" if layout.regression else "threshold"
     kinds[layout.nominal] = "effect" if layout.regression else "nominal effect"
@@ -45,46 +25,44 @@ def parameter_kinds(problem: Estimate) -> np.ndarray:
     kinds[layout.random] = "random effect"
     kinds[layout.powers] = "power"
     kinds[layout.shapes] = "shape"
-    return kinds[~problem.hidden]
+    return kinds[~fit.hidden]
 
 
-def tidy(estimate: Estimate, exponentiate: bool = False, level: float = 0.95) -> pd.DataFrame:
+def tidy(fit: FittedModel, exponentiate: bool = False, level: float = 0.95) -> pd.DataFrame:
     require_flag("exponentiate", exponentiate)
-    table = wald_table(estimate, level).assign(kind=parameter_kinds(estimate))
-    if (reference := reference_level(estimate)) is not None:
+    table = wald_table(fit, level).assign(kind=parameter_kinds(fit))
+    if (reference := reference_level(fit)) is not None:
         table["reference"] = reference
     if not exponentiate:
         return table
-    kinds, is_basis = table["kind"].to_numpy(copy=True), _in_basis(estimate)
+    kinds, is_basis = table["kind"].to_numpy(copy=True), _in_basis(fit)
     if (is_effect := np.isin(kinds, ("effect", "nominal effect"))).any() or "scale effect" not in kinds:
-        _exponentiate(table, is_effect & ~is_basis, _effect_ratio(estimate))
+        _exponentiate(table, is_effect & ~is_basis, _effect_ratio(fit))
     _exponentiate(table, (kinds == "scale effect") & ~is_basis, Ratio("spread ratio"))
     table.loc[is_basis, "kind"] = BASIS
     return table
 
 
-def _in_basis(problem: Estimate) -> np.ndarray:
+def _in_basis(fit: FittedModel) -> np.ndarray:
     """The shown parameters of splines and polynomials. No change in a predictor moves one column alone."""
-    found = np.zeros(problem.layout.size, bool)
-    for (name, term), positions in problem.terms().items():
-        part = getattr(problem.spec, name)
+    found = np.zeros(fit.layout.size, bool)
+    for (name, term), positions in fit.terms().items():
+        part = getattr(fit.spec, name)
         found[positions] = any(part.learned[at].fields is not None for at in dict(part.products)[term])
-    return found[~problem.hidden]
+    return found[~fit.hidden]
 
 
-def _effect_ratio(estimate: Estimate) -> Ratio:
-    problem, fitted = estimate, estimate.point.distribution
-    model, points = problem.options.model, np.array([-2.0, -0.5, 0.3, 1.5])
-    for (family, of_model), ratio in _RATIOS.items():
+def _effect_ratio(fit: FittedModel) -> Ratio:
+    fitted = fit.point.distribution
+    model, points = fit.model.name, np.array([-2.0, -0.5, 0.3, 1.5])
+    for family, ratio in fit.model.ratios.items():
         # Compared by value: a held shape, a limit or a reversal can be one of these under another name.
-        if of_model == model and np.allclose(
-            fitted.tails(points).lower, families.get(family).cdf(points), rtol=1e-12, atol=0
-        ):
-            conditions = " within a group" if problem.spec.random else ""
-            conditions += " at spread 1" if problem.layout.scale_columns else ""
+        if np.allclose(fitted.tails(points).lower, families.get(family).cdf(points), rtol=1e-12, atol=0):
+            conditions = " within a group" if fit.layout.random_names else ""
+            conditions += " at spread 1" if fit.layout.scale_columns else ""
             return ratio._replace(name=ratio.name + conditions)
-    usable = [f"family={family!r} ({ratio.name}s)" for (family, of), ratio in _RATIOS.items() if of == model]
-    cause = f"family {problem.options.family.name!r} and " if usable else ""
+    usable = [f"family={family!r} ({ratio.name}s)" for family, ratio in fit.model.ratios.items()]
+    cause = f"family {fit.parameters.family.name!r} and " if usable else ""
     raise OrdformulaError(
         f"The exponential of an effect means nothing with {cause}model={model!r}. Leave out exponentiate=, "
         f"or use effects() for changes in probability{', or fit ' if usable else ''}{' or '.join(usable)}."

@@ -5,22 +5,14 @@ from dataclasses import dataclass
 
 import pandas as pd
 
+from ordformula.covariance.base import ModelBased
 from ordformula.document import Report, Section, format_number
 from ordformula.errors import OrdformulaError, listing
-from ordformula.estimation.estimate import Estimate
+from ordformula.fitted.model import FittedModel
 from ordformula.report import description
-from ordformula.report.parameters import BASIS, parameter_kinds, tidy
+from ordformula.report.parameters import BASIS, EFFECTS, parameter_kinds, tidy
 
-_ORDER = (
-    "intercept",
-    "effect",
-    "power",
-    "nominal effect",
-    "scale effect",
-    "random effect",
-    "shape",
-    "threshold",
-)
+_ORDER = ("intercept", "effect", "power", *EFFECTS[1:], "random effect", "shape", "threshold")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -39,18 +31,18 @@ class SideBySide(Report):
         return [Section(table=self.table, remarks=self._remarks, footer=self._n_measures)]
 
 
-def compare(estimates: Sequence[Estimate], names: Sequence[str], exponentiate: bool) -> SideBySide:
-    if len(names) != len(estimates) or len(set(names)) != len(names):
+def compare(fits: Sequence[FittedModel], names: Sequence[str], exponentiate: bool) -> SideBySide:
+    if len(names) != len(fits) or len(set(names)) != len(names):
         raise OrdformulaError(
-            f"names= takes a different name for each of the {len(estimates)} fits, not {listing(names)}."
+            f"names= takes a different name for each of the {len(fits)} fits, not {listing(names)}."
         )
-    tables = [_shown(estimate, exponentiate) for estimate in estimates]
+    tables = [_shown(fit, exponentiate) for fit in fits]
     has_basis = any((table["kind"] == BASIS).any() for table in tables)
     tables = [table[table["kind"] != BASIS] for table in tables]
     ranks = pd.concat([table["rank"] for table in tables]).sort_values(kind="stable")
     cells = [pd.Series(_cells(table, exponentiate), table.index, object) for table in tables]
     parameters = pd.DataFrame(dict(zip(names, cells, strict=True)), ranks.index.unique())
-    described = [_measures(*pair, exponentiate) for pair in zip(estimates, tables, strict=True)]
+    described = [_measures(*pair, exponentiate) for pair in zip(fits, tables, strict=True)]
     measures = pd.DataFrame(described, names).T
     measures = measures.sort_index(kind="stable", key=lambda names: ~names.isin(_DESCRIPTIONS))
     measures = measures.drop(
@@ -60,12 +52,12 @@ def compare(estimates: Sequence[Estimate], names: Sequence[str], exponentiate: b
     remarks = [f"In parentheses: {'95% Wald intervals' if exponentiate else 'standard errors'}."]
     if has_basis:
         remarks.append("The coefficients of splines and polynomials are no ratios, and are left out.")
-    if len({description.family(estimate) for estimate in estimates}) > 1 and not exponentiate:
+    if len({description.family(fit) for fit in fits}) > 1 and not exponentiate:
         remarks.append("Effects are in the units of each family's own latent scale.")
-    if len({estimate.nobs for estimate in estimates}) > 1:
+    if len({fit.nobs for fit in fits}) > 1:
         remarks.append("The numbers of observations differ, so the measures of fit do not compare.")
-    for name, estimate in zip(names, estimates, strict=True):
-        remarks += [f"{name}: {note.text}" for note in estimate.notes if note.is_warning]
+    for name, fit in zip(names, fits, strict=True):
+        remarks += [f"{name}: {note.text}" for note in fit.notes if note.is_warning]
     return SideBySide(pd.concat([parameters, measures]).fillna(""), len(measures), tuple(remarks))
 
 
@@ -73,14 +65,13 @@ _ONLY_IF_THEY_DIFFER = ("Response", "Model", "Method")
 _DESCRIPTIONS = (*_ONLY_IF_THEY_DIFFER, "Family", "Reference level", "Effects as", "Standard errors")
 
 
-def _shown(estimate: Estimate, exponentiate: bool) -> pd.DataFrame:
+def _shown(fit: FittedModel, exponentiate: bool) -> pd.DataFrame:
     """With ratios, or with a continuous response, the thresholds are left out."""
-    problem = estimate
-    kinds, table = parameter_kinds(problem), tidy(estimate, exponentiate)
+    kinds, table = parameter_kinds(fit), tidy(fit, exponentiate)
     table["rank"] = pd.Index(_ORDER).get_indexer(kinds)
-    table["is_held"] = table.index.isin(problem.index[list(problem.held)])
+    table["is_held"] = table.index.isin(fit.index[list(fit.held)])
     table["is_ratio"] = table["kind"] != kinds
-    if exponentiate or problem.layout.n_cuts >= description.MOST_LEVELS_SHOWN:
+    if exponentiate or fit.layout.n_cuts >= description.MOST_LEVELS_SHOWN:
         return table[(kinds != "threshold") & ((kinds != "intercept") | (not exponentiate))]
     return table
 
@@ -94,26 +85,25 @@ def _cells(table: pd.DataFrame, exponentiate: bool) -> list[str]:
     cells = []
     for row in table.itertuples():
         numbers = (row.conf_low, row.conf_high) if exponentiate else (row.std_error,)
-        doubt = "fixed" if row.is_held else ", ".join(_number(n) for n in numbers if pd.notna(n))
-        cells.append(_number(row.estimate) + (f" ({doubt})" if doubt else ""))
+        precision = "fixed" if row.is_held else ", ".join(_number(n) for n in numbers if pd.notna(n))
+        cells.append(_number(row.estimate) + (f" ({precision})" if precision else ""))
     return cells
 
 
-def _measures(estimate: Estimate, table: pd.DataFrame, exponentiate: bool) -> dict[str, str]:
-    problem, options = estimate, estimate.options
+def _measures(fit: FittedModel, table: pd.DataFrame, exponentiate: bool) -> dict[str, str]:
     measures = {
-        "Response": problem.spec.response.name,
-        "Model": options.model,
-        "Method": options.method.upper(),
+        "Response": fit.spec.response.name,
+        "Model": fit.model.name,
+        "Method": "".join(word[0] for word in fit.method.split()).upper(),
     }
-    if not problem.layout.regression:
-        given = estimate.values[problem.layout.shapes][problem.hidden[problem.layout.shapes]]
-        measures["Family"] = options.family.name + "".join(f" ({value:g})" for value in given)
-    if (reference := description.reference_level(problem)) is not None:
+    if not fit.layout.regression:
+        given = fit.values[fit.layout.shapes][fit.hidden[fit.layout.shapes]]
+        measures["Family"] = fit.parameters.family.name + "".join(f" ({value:g})" for value in given)
+    if (reference := description.reference_level(fit)) is not None:
         measures["Reference level"] = reference
     if exponentiate:
         measures["Effects as"] = ", ".join(table.loc[table["is_ratio"], "kind"].unique())
-    if problem.is_robust:
-        measures["Standard errors"] = "sandwich"
-    measures["Observations"] = f"{problem.nobs:,.0f}"
-    return measures | {label: f"{value:.2f}" for label, value in description.statistics(estimate).items()}
+    if fit.covariance_type != ModelBased.name:
+        measures["Standard errors"] = fit.covariance_type
+    measures["Observations"] = f"{fit.nobs:,.0f}"
+    return measures | {label: f"{value:.2f}" for label, value in description.statistics(fit).items()}

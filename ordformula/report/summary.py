@@ -9,11 +9,11 @@ import pandas as pd
 from ordformula.document import Report, Section, format_number, format_p_value
 from ordformula.errors import OrdformulaError, collected_warnings, listing
 from ordformula.estimation.estimate import Estimate
+from ordformula.fitted.capabilities import Capability
 from ordformula.inference.anova import term_tests
 from ordformula.inference.checks.gof import goodness_of_fit
 from ordformula.inference.intervals import confint, implied_thresholds
 from ordformula.inference.profile_path import why_not_held
-from ordformula.inference.ratio import has_likelihood
 from ordformula.inference.special_cases import special_cases
 from ordformula.report import description
 from ordformula.report.description import MOST_LEVELS_SHOWN
@@ -52,17 +52,17 @@ class Summary(Report):
         return self.content
 
 
-def summarise(estimate: Estimate, level: float = 0.95) -> Summary:
-    problem, table = estimate, tidy(estimate, level=level)
-    writer = _Writer(estimate, table, level)
-    sections = [writer.heading(), description.notes(estimate), *writer.effects()]
-    is_wls = problem.options.method == "wls"
-    can_test = writer.has_free_shape and has_likelihood(estimate) and _can_refit_often(problem)
+def summarise(fit: Estimate, level: float = 0.95) -> Summary:
+    table = tidy(fit, level=level)
+    writer = _Writer(fit, table, level)
+    sections = [writer.heading(), description.notes(fit), *writer.effects()]
+    is_wls = fit.options.method == "wls"
+    can_test = writer.has_free_shape and fit.can(Capability.LIKELIHOOD_RATIO) and _can_refit_often(fit)
     optional = {
-        "Likelihood-ratio tests by term": (writer.ratio_tests, can_test and bool(problem.terms())),
+        "Likelihood-ratio tests by term": (writer.ratio_tests, can_test and bool(fit.terms())),
         "Shape": (writer.shape, "shape" in writer.kinds),
-        "Random effects": (writer.random_effects, bool(problem.spec.random)),
-        "Thresholds": (writer.thresholds, not problem.layout.regression),
+        "Random effects": (writer.random_effects, bool(fit.spec.random)),
+        "Thresholds": (writer.thresholds, not fit.layout.regression),
         "Wald tests by term": (writer.wald_tests, is_wls),
         "Response functions": (writer.functions, is_wls),
         "Goodness of fit": (writer.goodness, True),
@@ -103,23 +103,19 @@ def _tests(table: pd.DataFrame, *remarks: str) -> Section:
     return Section(table=table, remarks=[*remarks, *notes], headings=_HEADINGS)
 
 
-def _can_refit_often(problem: Estimate) -> bool:
-    layout = problem.layout
+def _can_refit_often(fit: Estimate) -> bool:
+    layout = fit.layout
     width = layout.size - layout.n_thresholds + 20 if layout.banded else layout.size
     n_random = len(layout.random_names)
-    work = max(problem.source.n_rows, width) * width * {0: 1, 1: 20}.get(n_random, 100)
-    return work <= _MOST_PROFILE_WORK and not problem.is_distributed
+    work = max(fit.source.n_rows, width) * width * {0: 1, 1: 20}.get(n_random, 100)
+    return work <= _MOST_PROFILE_WORK and fit.can(Capability.ROWS)
 
 
 @dataclass(frozen=True, eq=False)
 class _Writer:
-    estimate: Estimate
+    fit: Estimate
     table: pd.DataFrame
     level: float
-
-    @property
-    def problem(self) -> Estimate:
-        return self.estimate
 
     @property
     def kinds(self) -> set[str]:
@@ -127,7 +123,7 @@ class _Writer:
 
     @property
     def has_free_shape(self) -> bool:
-        return bool(self.estimate.has_error[self.problem.layout.shapes].any())
+        return bool(self.fit.has_error[self.fit.layout.shapes].any())
 
     def rows(self, *kinds: str) -> pd.DataFrame:
         return self.table[self.table["kind"].isin(kinds)].drop(columns=["kind", "reference"], errors="ignore")
@@ -135,29 +131,29 @@ class _Writer:
     def parameters(self, table: pd.DataFrame, title: str = "", remarks: Sequence[str] = ()) -> Section:
         tail = 50 * (1 - self.level)
         headings = _HEADINGS | {"conf_low": f"{tail:g}%", "conf_high": f"{100 - tail:g}%"}
-        headings["statistic"] = "t" if math.isfinite(self.estimate.residual_df) else "z"
-        if held := [name for name in self.problem.index[list(self.problem.held)] if name in table.index]:
+        headings["statistic"] = "t" if math.isfinite(self.fit.residual_df) else "z"
+        if held := [name for name in self.fit.index[list(self.fit.held)] if name in table.index]:
             remarks = [*remarks, f"Held fixed: {listing(held)}."]
         empty = [name for name in table if name != "estimate" and table[name].isna().all()]
         return Section(title, None, table.drop(columns=empty), remarks, headings)
 
     def heading(self) -> Section:
-        problem, estimate = self.problem, self.estimate
-        facts = description.formulas(problem) | {"Equation": description.equation(problem)}
-        if not problem.layout.regression:
-            facts["Family"] = description.family(estimate)
-            if formula := estimate.point.distribution.family.formula:  # at a limit, the limiting family's
+        fit = self.fit
+        facts = description.formulas(fit) | {"Equation": description.equation(fit)}
+        if not fit.layout.regression:
+            facts["Family"] = description.family(fit)
+            if formula := fit.point.distribution.family.formula:  # at a limit, the limiting family's
                 facts["F(z)"] = formula
-        facts["Response"] = f"{problem.spec.response.name}: {description.levels(problem)}"
-        if problem.options.model == "mean":
-            facts["Scores"] = ", ".join(f"{score:g}" for score in problem.scores[:MOST_LEVELS_SHOWN])
-        facts["Observations"] = description.rows_used(problem)
-        facts["Standard errors"] = description.covariance(estimate)
-        facts["Converged"] = description.convergence(estimate)
-        return Section(description.title(problem), facts)
+        facts["Response"] = f"{fit.spec.response.name}: {description.levels(fit)}"
+        if fit.model.name == "mean":
+            facts["Scores"] = ", ".join(f"{score:g}" for score in fit.scores[:MOST_LEVELS_SHOWN])
+        facts["Observations"] = description.rows_used(fit)
+        facts["Standard errors"] = description.covariance(fit)
+        facts["Converged"] = description.convergence(fit)
+        return Section(description.title(fit), facts)
 
     def effects(self) -> Iterator[Section]:
-        higher = "" if self.problem.layout.regression else "A positive effect means higher levels."
+        higher = "" if self.fit.layout.regression else "A positive effect means higher levels."
         for title, kinds, reading in (
             ("Effects", ("intercept", "effect", "power"), higher),
             ("Nominal effects", ("nominal effect",), "A positive effect means levels above its threshold."),
@@ -174,8 +170,8 @@ class _Writer:
 
     def _shortened(self, table: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
         remarks = []
-        for (_, term), positions in self.problem.terms().items():
-            names = self.problem.index[positions]
+        for (_, term), positions in self.fit.terms().items():
+            names = self.fit.index[positions]
             if len(names := names[names.isin(table.index)]) > _MOST_ROWS_OF_TERM:
                 table = table.drop(index=names[_ROWS_OF_LONG_TERM:])
                 remarks.append(
@@ -186,18 +182,18 @@ class _Writer:
 
     def _profiled(self, kind: str) -> Section:
         """Parameters for which Wald's interval can mislead, with the profile's where that is quick."""
-        problem, table = self.problem, self.rows(kind)[["estimate", "std_error", *_INTERVAL]]
-        positions = {name: problem.layout.position(name) for name in table.index}
-        names = [name for name, at in positions.items() if self.estimate.estimated[at]]
-        can_profile = bool(names) and has_likelihood(self.estimate)
-        if not (can_profile and _can_refit_often(problem)):
+        fit, table = self.fit, self.rows(kind)[["estimate", "std_error", *_INTERVAL]]
+        positions = {name: fit.layout.position(name) for name in table.index}
+        names = [name for name, at in positions.items() if self.fit.estimated[at]]
+        can_profile = bool(names) and self.fit.can(Capability.LIKELIHOOD_RATIO)
+        if not (can_profile and _can_refit_often(fit)):
             remark = "The interval is Wald's, which can mislead here"
             remark += f"; confint({names[0]!r}) gives the profile's." if can_profile else "."
             return self.parameters(table, remarks=[remark] if table["conf_low"].notna().any() else [])
         try:
-            table.loc[names, _INTERVAL] = confint(self.estimate, names, self.level)[_INTERVAL]
+            table.loc[names, _INTERVAL] = confint(self.fit, names, self.level)[_INTERVAL]
             remark = "The interval is from the profile likelihood"
-            others = [name for name in names if why_not_held(self.estimate, positions[name])]
+            others = [name for name in names if why_not_held(self.fit, positions[name])]
             remark += f"; Wald's for {listing(others)}." if others else "."
         except OrdformulaError as refusal:
             remark = f"The interval is Wald's. {refusal}"
@@ -205,9 +201,9 @@ class _Writer:
 
     def shape(self) -> Iterator[Section]:
         yield self._profiled("shape")
-        if not (has_likelihood(self.estimate) and _can_refit_often(self.problem)):
+        if not (self.fit.can(Capability.LIKELIHOOD_RATIO) and _can_refit_often(self.fit)):
             return
-        if (cases := special_cases(self.estimate)) is not None:
+        if (cases := special_cases(self.fit)) is not None:
             at_end = cases.index[cases.pop("boundary")]
             remarks = [f"The test of {name} allows for its being a limit of the family." for name in at_end]
             yield replace(_tests(cases, *remarks), title="Special cases, by likelihood ratio")
@@ -215,13 +211,13 @@ class _Writer:
     def random_effects(self) -> Iterator[Section]:
         from ordformula.inference.random_terms import variance_test
 
-        yield replace(self._profiled("random effect"), facts=self.estimate.estimator.describe())
-        test = _chi_square(*variance_test(self.estimate))
+        yield replace(self._profiled("random effect"), facts=self.fit.estimator.describe())
+        test = _chi_square(*variance_test(self.fit))
         remark = f"Likelihood ratio against no random effects, allowing for the boundary at 0: {test}."
         yield Section(remarks=[remark])
 
     def thresholds(self) -> Iterator[Section]:
-        layout, estimate = self.problem.layout, self.estimate
+        layout, fit = self.fit.layout, self.fit
         table = self.rows("threshold")[["estimate", "std_error"]]
         if layout.n_cuts >= MOST_LEVELS_SHOWN:
             low, high = (format_number(value) for value in table["estimate"].iloc[[0, -1]])
@@ -230,18 +226,18 @@ class _Writer:
             return
         remarks = []
         if layout.structure is not None:
-            table = implied_thresholds(estimate, layout.structure)
-            kind = self.problem.options.thresholds
+            table = implied_thresholds(fit, layout.structure)
+            kind = self.fit.options.thresholds
             remarks.append(f"They are {kind}: the first {layout.n_thresholds} determine the others.")
         yield self.parameters(table, remarks=remarks)
 
     def ratio_tests(self) -> Iterator[Section]:
         remark = "Each term is tested given those that do not contain it, with the shape estimated anew."
-        yield _tests(term_tests(self.estimate, 2, "lr"), remark)
+        yield _tests(term_tests(self.fit, 2, "lr"), remark)
 
     def wald_tests(self) -> Iterator[Section]:
-        table = term_tests(self.estimate, 3, "wald")
-        rest = goodness_of_fit(self.estimate)
+        table = term_tests(self.fit, 3, "wald")
+        rest = goodness_of_fit(self.fit)
         residual = {"statistic": rest.statistic, "df": rest.df, "p_value": rest.p_value}
         rows = [*table.to_dict("records"), residual]
         table = pd.DataFrame(rows, [*table.index, "Residual"])
@@ -249,12 +245,12 @@ class _Writer:
         yield replace(_tests(table, remark), footer=1)
 
     def functions(self) -> Iterator[Section]:
-        yield Section(table=goodness_of_fit(self.estimate).functions, headings=_HEADINGS)
+        yield Section(table=goodness_of_fit(self.fit).functions, headings=_HEADINGS)
 
     def goodness(self) -> Iterator[Section]:
-        facts = {"Parameters": f"{self.estimate.n_estimated:,} estimated"}
-        if self.problem.options.method == "ml":
-            facts |= {label: f"{value:.3f}" for label, value in description.statistics(self.estimate).items()}
+        facts = {"Parameters": f"{self.fit.n_estimated:,} estimated"}
+        if self.fit.options.method == "ml":
+            facts |= {label: f"{value:.3f}" for label, value in description.statistics(self.fit).items()}
         yield Section(facts=facts)
-        for section in goodness_of_fit(self.estimate).sections():
+        for section in goodness_of_fit(self.fit).sections():
             yield replace(section, title="", headings=_HEADINGS | {"statistic": "Statistic"})

@@ -10,7 +10,6 @@ import pytest
 from scipy import linalg, optimize, special, stats
 
 from ordformula import OrdformulaError, OrdformulaWarning, datasets, ordfit
-from ordformula.inference.checks.response_functions import lack_of_fit, response_functions
 
 REFERENCE = Path(__file__).parents[1] / "reference"
 CASES = [
@@ -18,6 +17,10 @@ CASES = [
 ]
 HEALTH = datasets.load("mental_health", counts=True)
 CANCER = datasets.load("cancer", counts=True)
+
+
+def lack_of_fit(estimate):
+    return estimate.estimator.lack_of_fit(estimate.optimum)[:3]
 
 
 def wls(formula, data, **options):
@@ -79,7 +82,7 @@ def test_observed_and_fitted_functions_match_the_dense_formulas():
     fit = wls("health ~ ses", HEALTH, family="normal")
     observed, covariance = dense_cumulative(HEALTH["count"].to_numpy().reshape(6, 4), stats.norm)
     design = np.column_stack([np.tile(np.eye(3), (6, 1)), -np.arange(1, 7).repeat(3)])
-    table = response_functions(fit._estimate)
+    table = fit.gof().functions
     assert table.index.names == ["ses", "function"]
     assert table.index[4] == (2, "mild|moderate")
     np.testing.assert_allclose(table["observed"], observed)
@@ -158,7 +161,7 @@ def test_rows_cells_and_wide_tables_agree():
     ]
     for other in others:
         pd.testing.assert_frame_equal(other.vcov, fit.vcov)
-        pd.testing.assert_frame_equal(response_functions(other._estimate), response_functions(fit._estimate))
+        pd.testing.assert_frame_equal(other.gof().functions, fit.gof().functions)
 
 
 @pytest.mark.parametrize("model", ["cumulative", "adjacent", "continuation", "multinomial", "probability"])
@@ -230,4 +233,4 @@ def test_many_populations_need_no_dense_covariance():
 
 def test_response_functions_refuse_a_likelihood_fit():
     with pytest.raises(OrdformulaError, match='method="wls"'):
-        response_functions(ordfit("health ~ ses", HEALTH, weights="count")._estimate)
+        _ = ordfit("health ~ ses", HEALTH, weights="count").gof().functions

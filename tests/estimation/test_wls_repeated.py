@@ -6,7 +6,10 @@ import pytest
 from scipy import linalg, special
 
 from ordformula import OrdformulaError, OrdformulaWarning, datasets, ordfit
-from ordformula.inference.checks.response_functions import lack_of_fit, response_functions
+
+
+def lack_of_fit(estimate):
+    return estimate.estimator.lack_of_fit(estimate.optimum)[:3]
 
 
 def marginal(formula, data, **options):
@@ -66,7 +69,7 @@ def test_missing_occasions_match_a_dense_computation():
     np.testing.assert_allclose(fit.params, expected)
     np.testing.assert_allclose(fit.vcov, covariance)
     assert lack_of_fit(fit._estimate) == (pytest.approx(residual @ precision @ residual), 8, None)
-    errors = response_functions(fit._estimate)["observed_std_error"]
+    errors = fit.gof().functions["observed_std_error"]
     np.testing.assert_allclose(errors, np.linalg.norm(influence, axis=0))
 
 

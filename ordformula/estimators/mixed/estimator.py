@@ -65,6 +65,10 @@ class MarginalLikelihood(Estimator):
         return self.marginal
 
     @property
+    def quadrature(self) -> int:
+        return self.marginal.points
+
+    @property
     def _structure(self) -> Structure:
         return structure_of(self.problem.basis)
 

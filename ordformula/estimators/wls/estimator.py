@@ -1,12 +1,15 @@
-"""The weighted least squares estimator."""
+"""The weighted least squares estimator (Grizzle, Starmer and Koch 1969)."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Self
 
 import numpy as np
+import pandas as pd
 
 from ordformula.errors import Note
 from ordformula.estimators.base import Estimator, Optimum
+from ordformula.estimators.lack_of_fit import LackOfFit
 from ordformula.estimators.problem import Problem
 from ordformula.estimators.shape_search import not_identified
 from ordformula.estimators.subject_counts import subject_count_notes
@@ -14,6 +17,7 @@ from ordformula.estimators.wls import weights
 from ordformula.estimators.wls.cautions import range_notes, size_notes
 from ordformula.estimators.wls.criterion import LeastSquares, cut_jacobian
 from ordformula.estimators.wls.populations import Populations, ratios_and_influence, refuse_empty_cells
+from ordformula.estimators.wls.response_functions import response_functions
 from ordformula.fitted.capabilities import Capability
 from ordformula.fitted.diagnosis import Diagnosis
 from ordformula.fitted.encoding import design_rows
@@ -31,8 +35,10 @@ _NO_LIKELIHOOD = "needs a likelihood, and weighted least squares has none."
 @dataclass(frozen=True, eq=False)
 class WeightedLeastSquares(Estimator):
     squares: LeastSquares
+    add: float
     notes: tuple[Note, ...]
 
+    name = "weighted least squares"
     lacks = dict.fromkeys(
         (Capability.LIKELIHOOD, Capability.LIKELIHOOD_RATIO, Capability.INDEPENDENT_ROWS), _NO_LIKELIHOOD
     )
@@ -56,7 +62,7 @@ class WeightedLeastSquares(Estimator):
         example[populations.codes] = np.arange(len(rows.y))
         design = design_rows(dataset.spec, model, problem.basis, rows.table.take(example))
         squares = LeastSquares(populations, design, ratios, inverse, not isinstance(model, LikelihoodModel))
-        return cls(problem, squares, tuple(subject_count_notes(dataset)))
+        return cls(problem, squares, add, tuple(subject_count_notes(dataset)))
 
     @property
     def criterion(self) -> LeastSquares:
@@ -64,6 +70,22 @@ class WeightedLeastSquares(Estimator):
 
     def residual_df(self, optimum: Optimum[Self]) -> int:
         return max(self.squares.ratios.size - int(optimum.estimated.sum()), 0)
+
+    def lack_of_fit(self, optimum: Optimum[Self]) -> LackOfFit:
+        squares, point, keys = self.squares, optimum.point, self.squares.populations.keys
+        shares = -2 * squares.terms(point.cuts(squares.rows), point.distribution, False)[0].value
+        parts = pd.Series(shares, keys.set_index(list(keys.columns)).index, name="statistic")
+        return LackOfFit(
+            max(float(shares.sum()), 0.0),
+            self.residual_df(optimum),
+            parts if squares.weights.between is None else None,
+            partial(response_functions, squares),
+        )
+
+    def describe_information(self, design: str) -> str:
+        text = "the multinomial covariance of the observed proportions"
+        text += f", with repeated measures in {design}" if design else ""
+        return text + (f", after adding {self.add:g} to every cell" if self.add else "")
 
     def review(self, optimum: Optimum[Self], diagnosis: Diagnosis) -> Diagnosis:
         squares, model, layout = self.squares, self.problem.model, self.problem.layout

@@ -52,6 +52,11 @@ class Populations:
     def sizes(self) -> Floats:
         return self.counts.sum(axis=0)
 
+    @property
+    def keys(self) -> pd.DataFrame:
+        """The labels, or a number for each population if there are no predictors."""
+        return self.labels if self.labels.shape[1] else pd.DataFrame({"population": range(1, len(self) + 1)})
+
     def name(self, population: int) -> str:
         values = ", ".join(f"{name}={column.iloc[population]}" for name, column in self.labels.items())
         return values or f"population {population + 1}"

@@ -12,6 +12,7 @@ import pandas as pd
 from ordformula.document import Report, Section
 from ordformula.errors import OrdformulaError, collected_warnings, listing, warn
 from ordformula.estimation.estimate import Estimate
+from ordformula.fitted.capabilities import Capability
 from ordformula.fitted.encoding import encode
 from ordformula.formula import Dataset
 from ordformula.inference.checks.refusals import generator, require_count, require_size
@@ -104,17 +105,14 @@ class Bootstrap(Report):
         ]
 
 
-def bootstrap(
-    original: Estimate, n: int, seed: Any, statistic: Callable[[Estimate], Any] | None
-) -> Bootstrap:
-    problem = original
+def bootstrap(fit: Estimate, n: int, seed: Any, statistic: Callable[[Estimate], Any] | None) -> Bootstrap:
     n, rng = require_count(n, 2), generator(seed)
-    problem.require_rows("bootstrap()")
-    shown, source = ~problem.hidden, resampler(problem, with_table=statistic is not None)
+    fit.require(Capability.ROWS, "bootstrap()")
+    shown, source = ~fit.hidden, resampler(fit, with_table=statistic is not None)
     if statistic is None:
-        centre = pd.Series(original.values[shown], problem.index[shown])
+        centre = pd.Series(fit.values[shown], fit.index[shown])
     else:
-        centre = _as_series(statistic(original))
+        centre = _as_series(statistic(fit))
     require_size(
         n, len(centre), "bootstrap()", "Ask for fewer resamples, or give a statistic= with fewer values."
     )
@@ -124,7 +122,7 @@ def bootstrap(
     with closing(progress(range(n), "Bootstrap")) as numbers, collected_warnings():  # type: ignore[type-var]
         for number in numbers:
             try:
-                refitted, values = _refit(problem, source.draw(rng))
+                refitted, values = _refit(fit, source.draw(rng))
                 replicates[number] = (
                     values[shown] if statistic is None else _like(centre, statistic(refitted))
                 )
@@ -140,7 +138,7 @@ def bootstrap(
         pd.Series(status, table.index, name="status"),
         dict(failures),
         source.unit,
-        problem.layout.n_cuts if problem.layout.banded and statistic is None else 0,
+        fit.layout.n_cuts if fit.layout.banded and statistic is None else 0,
     )
     if remarks := result.remarks():
         warn(" ".join(remarks))
@@ -182,11 +180,7 @@ def _refit(original: Estimate, dataset: Dataset) -> tuple[Estimate, Floats]:
     present = np.bincount(dataset.rows.y, minlength=original.model.n_levels) > 0
     result = original.update(dataset if present.all() else _without_absent_levels(original, dataset, present))
     _require_same_meaning(original, result)
-    if not (
-        result.optimum.result.converged
-        or result.diagnosis.limits.any()
-        or result.optimum.touching is not None
-    ):
+    if not (result.optimum.converged or result.diagnosis.limits.any() or result.optimum.touching is not None):
         raise OrdformulaError("The fit did not converge.")
     if present.all():
         return result, result.values
@@ -213,18 +207,18 @@ def _without_absent_levels(original: Estimate, dataset: Dataset, present: Bools)
     return replace(dataset, spec=replace(dataset.spec, response=replace(response, occurs=occurs)), rows=rows)
 
 
-def _require_same_meaning(original: Estimate, problem: Estimate) -> None:
+def _require_same_meaning(original: Estimate, fit: Estimate) -> None:
     """A column of zeros loses only its own effect. Any other new aliasing changes what other effects mean."""
-    n_cuts = problem.layout.n_thresholds
-    lost = problem.aliased.copy()
+    n_cuts = fit.layout.n_thresholds
+    lost = fit.aliased.copy()
     lost[n_cuts:] &= ~original.aliased[original.layout.n_thresholds :]
     if not lost.any():
         return
-    for part, columns in vars(encode(problem.spec, problem.model, problem.rows.table)).items():
+    for part, columns in vars(encode(fit.spec, fit.model, fit.rows.table)).items():
         if columns is not None:
             used = [column.any() for column in columns.dense]
             used += [] if columns.sparse is None else list(abs(columns.sparse).sum(axis=0) > 0)
-            if lost[problem.layout.positions(part, np.compress(used, columns.positions).tolist())].any():
+            if lost[fit.layout.positions(part, np.compress(used, columns.positions).tolist())].any():
                 raise OrdformulaError(
                     "A reference level was absent from the resample, or its columns were collinear. "
                     "Merge rare levels of the predictors."

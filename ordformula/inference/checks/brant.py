@@ -27,67 +27,63 @@ from ordformula.progress import progress
 _INSTEAD = 'Use method="score" or "lr".'
 
 
-def binary_effects(estimate: Estimate, columns: Callable[[Chunk], Floats]) -> tuple[Floats, Floats]:
+def binary_effects(fit: Estimate, columns: Callable[[Chunk], Floats]) -> tuple[Floats, Floats]:
     """How far each binary fit moves the columns' effects, a row for each fit, and the joint covariance."""
-    _require_plain_cumulative(estimate)
-    problem = estimate
-    chunks = [_binary_rows(estimate, chunk, columns(chunk)) for chunk in chunks_of(problem)]
-    cuts = range(problem.layout.n_cuts)
-    fits = _BinaryFits([_fit(estimate, chunks, cut) for cut in progress(cuts, "Binary fits")])
+    _require_plain_cumulative(fit)
+    chunks = [_binary_rows(fit, chunk, columns(chunk)) for chunk in chunks_of(fit)]
+    cuts = range(fit.layout.n_cuts)
+    fits = _BinaryFits([_fit(fit, chunks, cut) for cut in progress(cuts, "Binary fits")])
     inner = np.array([point.inner for point in fits.points])
     size = inner.shape[1]
 
     joint = sum(map(fits.score_covariance, chunks))
     own = [slice(cut * size, (cut + 1) * size) for cut in cuts]
     bread = linalg.block_diag(*(np.linalg.pinv(joint[at, at], hermitian=True) for at in own))  # type: ignore[index]
-    binary = replace(estimate.estimator.problem, source=InMemory(chunks, problem.source.n_rows))
-    joint = estimate.covariance_estimator.of_scores(binary, fits.scores, np.asarray(joint))
-    first = size - len(columns(chunks_of(problem)[0].take(slice(1))))
+    binary = replace(fit.estimator.problem, source=InMemory(chunks, fit.source.n_rows))
+    joint = fit.covariance_estimator.of_scores(binary, fits.scores, np.asarray(joint))
+    first = size - len(columns(chunks_of(fit)[0].take(slice(1))))
     tested = np.tile(np.arange(size) >= first, len(cuts))
     return inner[:, first:], bread[tested] @ joint @ bread[tested].T
 
 
-def _require_plain_cumulative(estimate: Estimate) -> None:
-    problem = estimate
+def _require_plain_cumulative(fit: Estimate) -> None:
     for applies, cause in (
         (
-            problem.options.model != "cumulative",
-            f'is for the cumulative model, not "{problem.options.model}"',
+            fit.model.name != "cumulative",
+            f'is for the cumulative model, not "{fit.model.name}"',
         ),
-        (problem.layout.scale_columns, "cannot allow for scale="),
-        (estimate.diagnosis.regular[problem.layout.shapes].any(), "cannot allow for an estimated shape"),
+        (fit.layout.scale_columns, "cannot allow for scale="),
+        (fit.diagnosis.regular[fit.layout.shapes].any(), "cannot allow for an estimated shape"),
     ):
         if applies:
             raise OrdformulaError(f"Brant's test {cause}. {_INSTEAD}")
 
 
-def _binary_rows(estimate: Estimate, chunk: Chunk, tested: Floats) -> Chunk:
+def _binary_rows(fit: Estimate, chunk: Chunk, tested: Floats) -> Chunk:
     """The nominal columns, then the tested ones. The fitted location is an offset, so held effects stay."""
-    layout = estimate.layout
+    layout = fit.layout
     if chunk.nominal is not None:
-        aliased = estimate.aliased[layout.nominal].reshape(-1, layout.n_thresholds).all(axis=1)
+        aliased = fit.aliased[layout.nominal].reshape(-1, layout.n_thresholds).all(axis=1)
         tested = np.vstack([chunk.nominal.times(np.eye(len(aliased))[~aliased]), tested])
-    return replace(
-        chunk, location=Block(tested), nominal=None, offset=estimate.point.shift(chunk), log_bases=()
-    )
+    return replace(chunk, location=Block(tested), nominal=None, offset=fit.point.shift(chunk), log_bases=())
 
 
-def _fit(estimate: Estimate, chunks: list[Chunk], cut: int) -> Point:
-    whole, point = estimate, estimate.point
+def _fit(fit: Estimate, chunks: list[Chunk], cut: int) -> Point:
+    whole, point = fit, fit.point
     width, label = chunks[0].location.width, whole.layout.cut_labels()[cut]
     names = tuple(map(str, range(width)))
     layout = Layout(
         1, lambda: [label], None, (), names, shape_names=whole.layout.shape_names, tridiagonal=True
     )
-    shapes = estimate.parameters.outer_values(estimate.x)[len(point.powers) :]
+    shapes = fit.parameters.outer_values(fit.x)[len(point.powers) :]
     split = [replace(chunk, y=(chunk.y > cut).astype(np.int8)) for chunk in chunks]
     basis, held = Basis(NO_COLUMNS.widened(width), offset=0.0), dict(enumerate(shapes, layout.n_inner))
-    parameters = Parameters(layout, basis, estimate.parameters.family, held, np.zeros(layout.size, bool))
+    parameters = Parameters(layout, basis, fit.parameters.family, held, np.zeros(layout.size, bool))
     source, counts = InMemory(split, whole.source.n_rows), np.add.reduceat(whole.counts, [0, cut + 1])
     binary = MaximumLikelihood(Problem(Cumulative(2), parameters, source, whole.rows, counts, whole.nobs))
     start = replace(point, layout=layout, inner=np.append(point.by_cut[cut + 1, 0], np.zeros(width)))
     optimum = binary.fit(starts=[(start, np.zeros(layout.size))], search=False)
-    if optimum.separation is not None or not optimum.result.converged:
+    if optimum.separation is not None or not optimum.converged:
         cause = "is separated, so it has no finite effects" if optimum.separation else "did not converge"
         raise OrdformulaError(f"Brant's test cannot run: the binary fit at {label!r} {cause}. {_INSTEAD}")
     return optimum.point

@@ -23,10 +23,10 @@ def level_columns(response: Response) -> pd.Index:
     return level_index(response).rename(response.name)
 
 
-def probability_blocks(estimate: Estimate, table: Table) -> Iterator[tuple[slice, Floats]]:
+def probability_blocks(fit: Estimate, table: Table) -> Iterator[tuple[slice, Floats]]:
     """Stretches of rows with their levels' probabilities: NaN for a row that has a negative one."""
-    step = max(16, _BLOCK_CELLS // estimate.model.n_levels)
-    levels = each_level(Predictor.of(estimate), Faults())
+    step = max(16, _BLOCK_CELLS // fit.model.n_levels)
+    levels = each_level(Predictor.of(fit), Faults())
     for start in range(0, table.n_rows, step):
         block = slice(start, start + step)
         with np.errstate(all="ignore"):
@@ -38,19 +38,19 @@ def valid(shares: Floats) -> Floats:
     return np.where(shares.min(axis=0) > -1e-9, np.maximum(shares, 0), np.nan)
 
 
-def around_response(estimate: Estimate, table: Table, y: Ints) -> Floats:
+def around_response(fit: Estimate, table: Table, y: Ints) -> Floats:
     """For each row, the probabilities below, at and above its own level."""
-    problem, point = estimate, estimate.point
+    point = fit.point
     result = np.empty((3, len(y)))
-    if problem.layout.tridiagonal:  # two cuts are enough, however many levels there are
+    if fit.layout.tridiagonal:  # two cuts are enough, however many levels there are
         order = np.argsort(y, kind="stable")
-        chunk = encode(problem.spec, problem.model, table).chunk(problem.basis, order, y, None)
+        chunk = encode(fit.spec, fit.model, table).chunk(fit.basis, order, y, None)
         z = point.window(chunk).z
         lower, upper, _, _ = point.distribution.tails(z)
-        own = np.exp(problem.model.terms(z, chunk.y, point.distribution, False).value)  # type: ignore[attr-defined]
-        result[:, order] = lower[0] * (chunk.y > 0), own, upper[1] * (chunk.y < problem.model.n_cuts)
+        own = np.exp(fit.model.terms(z, chunk.y, point.distribution, False).value)  # type: ignore[attr-defined]
+        result[:, order] = lower[0] * (chunk.y > 0), own, upper[1] * (chunk.y < fit.model.n_cuts)
         return result
-    for block, shares in probability_blocks(estimate, table):
+    for block, shares in probability_blocks(fit, table):
         below, above = below_and_above(np.pad(shares, ((1, 1), (0, 0))))
         level, row = y[block].astype(np.intp), np.arange(shares.shape[1])
         result[:, block] = below[level, row], shares[level, row], above[level + 1, row]

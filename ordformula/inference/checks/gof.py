@@ -12,6 +12,8 @@ from scipy import special
 from ordformula.document import Report, Section, format_p_value
 from ordformula.errors import OrdformulaError, refusing_as_attribute
 from ordformula.estimation.estimate import Estimate
+from ordformula.estimators.lack_of_fit import LackOfFit
+from ordformula.fitted.capabilities import Capability
 from ordformula.inference.checks.fitted import around_response
 from ordformula.inference.checks.grouped import grouped_tests
 from ordformula.inference.checks.populations import MOST_TABLE_CELLS, Populations
@@ -51,9 +53,10 @@ class GoodnessOfFit(Report):
     pearson: float
     is_sparse: bool
     remarks: tuple[str, ...]
-    _estimate: Estimate
+    _fit: Estimate
     _populations: Populations | None
     _components: Floats | pd.Series | None
+    _own_test: LackOfFit | None = None
 
     @property
     def uncorrected_p_value(self) -> float:
@@ -87,7 +90,7 @@ class GoodnessOfFit(Report):
     @refusing_as_attribute()
     def fitted(self) -> pd.DataFrame:
         """The counts that the model expects, laid out as `observed`."""
-        require_probabilities(self._estimate, "gof().fitted")
+        require_probabilities(self._fit, "gof().fitted")
         with np.errstate(all="ignore"):
             return self._table.labelled(self._table.expected())
 
@@ -95,107 +98,96 @@ class GoodnessOfFit(Report):
     @refusing_as_attribute()
     def functions(self) -> pd.DataFrame:
         """For WLS, the observed response functions beside the fitted ones."""
-        if not self._is_wls:
+        if self._own_test is None:
             raise OrdformulaError('Only method="wls" has response functions. See gof().observed and .fitted.')
-        from ordformula.inference.checks import response_functions as wls
-
-        return wls.response_functions(self._estimate)
+        return self._own_test.functions(self._fit)
 
     @property
     @refusing_as_attribute()
     def grouped(self) -> pd.DataFrame:
         """The Lipsitz and Hosmer-Lemeshow tests, which need no repeated values of the predictors."""
-        if self._is_wls:
-            raise OrdformulaError('The grouped tests need a likelihood. Fit with method="ml".')
-        if _is_separated(self._estimate):
+        self._fit.require(Capability.LIKELIHOOD, "A grouped test", 'Fit with method="ml".')
+        if _is_separated(self._fit):
             raise OrdformulaError(_NO_GROUPED_TESTS)
         return self._grouped.copy()
 
-    @property
-    def _is_wls(self) -> bool:
-        return self._estimate.options.method == "wls"
-
     @cached_property
     def _grouped(self) -> pd.DataFrame:
-        return grouped_tests(self._estimate, self.df)
+        return grouped_tests(self._fit, self.df)
 
     @cached_property
     def _table(self) -> Populations:
-        self._estimate.require_rows("The table of counts")
-        return self._populations or Populations.of(self._estimate)
+        self._fit.require(Capability.ROWS, "The table of counts")
+        return self._populations or Populations.of(self._fit)
 
     def sections(self) -> Sequence[Section]:
         """The tests that apply, and the remarks."""
         if self.is_sparse:
-            grouped = None if _is_separated(self._estimate) else self.grouped
+            grouped = None if _is_separated(self._fit) else self.grouped
             return [Section("Goodness of fit", table=grouped, remarks=self.remarks)]
-        rows = {"Residual chi-square" if self._is_wls else "G": (self.statistic, self.df, self.p_value)}
-        if not self._is_wls:
+        rows = {"Residual chi-square" if self._own_test else "G": (self.statistic, self.df, self.p_value)}
+        if not self._own_test:
             rows["Pearson"] = (self.pearson, self.df, self.pearson_p_value)
         table = pd.DataFrame(list(rows.values()), list(rows), ["statistic", "df", "p_value"])
         return [Section("Goodness of fit", table=table.rename_axis("test"), remarks=self.remarks)]
 
 
 @np.errstate(all="ignore")
-def goodness_of_fit(estimate: Estimate) -> GoodnessOfFit:
-    problem = estimate
-    if problem.options.method == "wls":
-        from ordformula.inference.checks import response_functions as wls
-
-        statistic, df, parts = wls.lack_of_fit(estimate)
-        remarks = () if df else (_SATURATED,)
+def goodness_of_fit(fit: Estimate) -> GoodnessOfFit:
+    if own := fit.estimator.lack_of_fit(fit.optimum):
+        chance, remarks = p_value(own.statistic, own.df), () if own.df else (_SATURATED,)
         return GoodnessOfFit(
-            statistic, df, p_value(statistic, df), math.nan, False, remarks, estimate, None, parts
+            own.statistic, own.df, chance, math.nan, False, remarks, fit, None, own.components, own
         )
 
-    _require_independent_counts(problem)
-    table = Populations.of(estimate)
+    _require_independent_counts(fit)
+    table = Populations.of(fit)
     cells, observed = table.cells, frequencies(table.cells)
-    expected = table.sizes[table.codes] * around_response(estimate, cells.table, cells.y)[1]
+    expected = table.sizes[table.codes] * around_response(fit, cells.table, cells.y)[1]
     in_empty_cells = np.maximum(table.sizes - table.sums(expected), 0)
     components = 2 * (table.sums(special.kl_div(observed, expected)) + in_empty_cells)
     pearson = float((np.square(observed - expected) / expected).sum() + in_empty_cells.sum())
     statistic = float(components.sum())
     df, chance, said = _test_of_g(table, statistic)
     is_sparse = df > 0 and math.isnan(chance)
-    return GoodnessOfFit(statistic, df, chance, pearson, is_sparse, tuple(said), estimate, table, components)
+    return GoodnessOfFit(statistic, df, chance, pearson, is_sparse, tuple(said), fit, table, components)
 
 
-def _is_separated(estimate: Estimate) -> bool:
-    separation = estimate.optimum.separation
+def _is_separated(fit: Estimate) -> bool:
+    separation = fit.optimum.separation
     return separation is not None and separation.is_real
 
 
-def _require_independent_counts(problem: Estimate) -> None:
-    request, remedy = problem.dataset.request, "Test added terms with wald() or anova(), or see residuals()."
+def _require_independent_counts(fit: Estimate) -> None:
+    request, remedy = fit.dataset.request, "Test added terms with wald() or anova(), or see residuals()."
     for applies, cause in (
-        (problem.spec.random, "rows that share a random effect are not"),
+        (fit.spec.random, "rows that share a random effect are not"),
         (request.cluster is not None, "the rows of a cluster are not"),
         (request.sampling_weights is not None, "totals of survey weights are not"),
     ):
         if applies:
             raise OrdformulaError(f"G needs counts of independent observations, which {cause}. {remedy}")
-    problem.require_rows("gof()")
+    fit.require(Capability.ROWS, "gof()")
 
 
 def _test_of_g(table: Populations, statistic: float) -> tuple[int, float, list[str]]:
     """G's degrees of freedom, its p-value unless the table is too thin for one, and what to say of it."""
-    estimate, problem = table.estimate, table.estimate
-    df = max(len(table) * problem.model.n_cuts - estimate.n_estimated, 0)
+    fit = table.fit
+    df = max(len(table) * fit.model.n_cuts - fit.n_estimated, 0)
     if not df:
         return df, math.nan, [_SATURATED]
-    is_separated = _is_separated(estimate)
+    is_separated = _is_separated(fit)
     instead = "so G has no chi-square p-value. " + (
         _NO_GROUPED_TESTS if is_separated else "The grouped tests pool rows with like predictions."
     )
     too_thin = [f"Too many expected counts are small, {instead}"]
     if (table.sizes == 1).mean() > 0.5:
         return df, math.nan, [f"Most populations are single rows, {instead}"]
-    if len(table) * len(problem.spec.response.occurs) > min(2 * problem.nobs, MOST_TABLE_CELLS):
+    if len(table) * len(fit.spec.response.occurs) > min(2 * fit.nobs, MOST_TABLE_CELLS):
         return df, math.nan, too_thin
 
     expected, n_ruled_out, remarks = table.expected(), 0, []
-    if is_separated and (separation := estimate.optimum.separation):
+    if is_separated and (separation := fit.optimum.separation):
         n_ruled_out = int((expected < _RULED_OUT * table.sizes[:, None]).sum())
         df = max(df - n_ruled_out + int(separation.pinned.sum()), 0)
         remarks.append(

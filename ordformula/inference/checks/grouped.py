@@ -18,20 +18,19 @@ _COUNT_IN_A_CELL = 5
 
 
 @np.errstate(all="ignore")
-def grouped_tests(estimate: Estimate, table_df: int) -> pd.DataFrame:
+def grouped_tests(fit: Estimate, table_df: int) -> pd.DataFrame:
     """Lipsitz's test and the Hosmer-Lemeshow test; only the second for a multinomial."""
-    problem = estimate
-    rows, layout, weight = problem.rows, problem.layout, frequencies(problem.rows)
-    band = np.arange(problem.model.n_levels)
+    rows, layout, weight = fit.rows, fit.layout, frequencies(fit.rows)
+    band = np.arange(fit.model.n_levels)
     if len(band) > _MOST_BANDS and not layout.regression:
-        band = _equal_groups(problem.counts, _MOST_BANDS)
-    shares = _band_probabilities(estimate, rows.table, band)
+        band = _equal_groups(fit.counts, _MOST_BANDS)
+    shares = _band_probabilities(fit, rows.table, band)
     n_bands = len(shares)
     # A multinomial has no order, so its rows are ranked by the chance of not being at the reference.
-    rank = -shares[problem.model.reference] if layout.regression else np.arange(n_bands) @ shares  # type: ignore[attr-defined]
+    rank = -shares[fit.model.reference] if layout.regression else np.arange(n_bands) @ shares  # type: ignore[attr-defined]
     # Rounded, so that rows with equal predictors tie wherever they stand.
     ties = np.unique(rank.round(10), return_inverse=True)[1]
-    wanted = np.clip(problem.nobs // (_COUNT_IN_A_CELL * n_bands), _FEWEST_GROUPS, _MOST_GROUPS)
+    wanted = np.clip(fit.nobs // (_COUNT_IN_A_CELL * n_bands), _FEWEST_GROUPS, _MOST_GROUPS)
     group = _equal_groups(np.bincount(ties, weight), int(wanted))[ties]
     n_groups = int(group.max()) + 1
 
@@ -39,13 +38,13 @@ def grouped_tests(estimate: Estimate, table_df: int) -> pd.DataFrame:
     expected = np.concatenate([np.bincount(group, weight * share) for share in shares])
     statistic = np.where(observed == expected, 0, np.square(observed - expected) / expected).sum()
     # Effects that all cuts share take one degree of freedom, and effects by cut take one for each.
-    shared = (~problem.aliased[layout.location]).any()
+    shared = (~fit.aliased[layout.location]).any()
     df = (n_groups - 1) * (n_bands - 1) - (1 if shared else n_bands - 1)
-    results = {} if layout.regression else {"Lipsitz": _lipsitz(estimate, group, n_groups)}
+    results = {} if layout.regression else {"Lipsitz": _lipsitz(fit, group, n_groups)}
     results["Hosmer-Lemeshow"] = (statistic, min(max(df, 0), table_df))  # pooling cannot add any
     table = pd.DataFrame(list(results.values()), pd.Index(list(results), name="test"), ["statistic", "df"])
     # Uncorrected, a likelihood ratio with this many new parameters rejects 7% of true models on 200 rows.
-    bartlett = np.maximum(1 - (1 + len(layout.location_columns) + table["df"] / 2) / problem.nobs, 0)
+    bartlett = np.maximum(1 - (1 + len(layout.location_columns) + table["df"] / 2) / fit.nobs, 0)
     adjusted = table["statistic"] * np.where(table.index == "Lipsitz", bartlett, 1)
     return table.assign(p_value=p_value(adjusted, table["df"]), groups=n_groups)
 
@@ -56,22 +55,22 @@ def _equal_groups(weights: Floats, count: int) -> Ints:
     return np.unique(np.floor(middles * count / weights.sum()), return_inverse=True)[1]
 
 
-def _band_probabilities(estimate: Estimate, table: Table, band: Ints) -> Floats:
-    problem, point = estimate, estimate.point
+def _band_probabilities(fit: Estimate, table: Table, band: Ints) -> Floats:
+    point = fit.point
     starts = np.flatnonzero(np.diff(band, prepend=-1))
-    if problem.model.windowed:  # merging levels only leaves out cuts
-        z = point.cuts(problem.design_rows(table), starts[1:] - 1).z
-        return np.maximum(problem.model.probabilities(z, point.distribution), 0)
-    return np.hstack([np.add.reduceat(shares, starts) for _, shares in probability_blocks(estimate, table)])
+    if fit.model.windowed:  # merging levels only leaves out cuts
+        z = point.cuts(fit.design_rows(table), starts[1:] - 1).z
+        return np.maximum(fit.model.probabilities(z, point.distribution), 0)
+    return np.hstack([np.add.reduceat(shares, starts) for _, shares in probability_blocks(fit, table)])
 
 
-def _lipsitz(estimate: Estimate, group: Ints, n_groups: int) -> tuple[float, int]:
+def _lipsitz(fit: Estimate, group: Ints, n_groups: int) -> tuple[float, int]:
     """The likelihood ratio for giving each group a shift of its own."""
     if n_groups == 1:
         return 0.0, 0
     others = np.arange(1, n_groups)[:, None]
     larger = AugmentedModel.of(
-        estimate, "location", lambda chunk: (group[chunk.positions] == others).astype(float), len(others)
+        fit, "location", lambda chunk: (group[chunk.positions] == others).astype(float), len(others)
     )
     new, redundant = larger.score(expected=False).split(np.eye(len(others)))
     if not new.size:

@@ -24,38 +24,35 @@ _MOST_CLASSES = 1_000
 
 
 @np.errstate(all="ignore")
-def pseudo_r2(estimate: Estimate) -> pd.Series:
-    problem = estimate
-    if problem.options.method == "wls":
+def pseudo_r2(fit: Estimate) -> pd.Series:
+    if fit.options.method == "wls":
         raise OrdformulaError('Pseudo R-squared needs a likelihood. Fit with method="ml", or see gof().')
-    total = problem.counts.sum()
-    null = special.xlogy(problem.counts, problem.counts / total).sum()
-    gain = estimate.value - null
+    total = fit.counts.sum()
+    null = special.xlogy(fit.counts, fit.counts / total).sum()
+    gain = fit.value - null
     cox_snell = -np.expm1(-2 * gain / total)
     values = {
         "McFadden": -gain / null,
         "Cox-Snell": cox_snell,
         "Nagelkerke": cox_snell / -np.expm1(2 * null / total),
-        "McKelvey-Zavoina": _latent_share(estimate),
+        "McKelvey-Zavoina": _latent_share(fit),
     }
     return pd.Series(values, name="r2")
 
 
-def _latent_share(estimate: Estimate) -> float:
+def _latent_share(fit: Estimate) -> float:
     """The share of the latent response's variance that the fixed effects explain."""
-    problem, point, layout = estimate, estimate.point, estimate.layout
-    one_latent = problem.options.model == "cumulative" and not (
-        layout.nominal_columns or layout.scale_columns
-    )
-    if not one_latent or estimate.diagnosis.limits.any():
+    point, layout = fit.point, fit.layout
+    one_latent = fit.model.name == "cumulative" and not (layout.nominal_columns or layout.scale_columns)
+    if not one_latent or fit.diagnosis.limits.any():
         return math.nan
-    total, first, second = problem.source.total(partial(_shift_moments, point))
+    total, first, second = fit.source.total(partial(_shift_moments, point))
     explained, rest = max(second / total - (first / total) ** 2, 0), _variance(point.distribution)
-    if problem.spec.random:
+    if fit.spec.random:
         from ordformula.estimators.mixed import effects as mixed
 
-        spreads = mixed.shift_sd(point, problem.rows.table)
-        rest += np.average(np.square(spreads), weights=frequencies(problem.rows))
+        spreads = mixed.shift_sd(point, fit.rows.table)
+        rest += np.average(np.square(spreads), weights=frequencies(fit.rows))
     return float(explained / (explained + rest))
 
 
@@ -95,16 +92,15 @@ class Classification(Report):
 
 
 @np.errstate(all="ignore")
-def classification(estimate: Estimate) -> Classification:
-    problem = estimate
-    rows, response = problem.rows, problem.spec.response
-    require_probabilities(problem, "classification()")
+def classification(fit: Estimate) -> Classification:
+    rows, response = fit.rows, fit.spec.response
+    require_probabilities(fit, "classification()")
     size, declared = len(response.occurs), np.flatnonzero(response.occurs)
     require_size(size, size, "classification()", "Group the response's values.", _MOST_CLASSES**2)
     weight = weights_of(rows)
-    weight = weight * (problem.nobs / weight.sum())
+    weight = weight * (fit.nobs / weight.sum())
     counts = np.zeros((size, size))
-    for block, shares in probability_blocks(estimate, rows.table):
+    for block, shares in probability_blocks(fit, rows.table):
         require_valid(shares, "classification()")
         np.add.at(counts, (declared[rows.y[block]], declared[shares.argmax(axis=0)]), weight[block])
     levels = level_columns(response)

@@ -11,6 +11,7 @@ from ordformula.design.rows import Chunk
 from ordformula.errors import OrdformulaError, choose, listing, warn
 from ordformula.estimation.choices import MOST_UNBANDED_LEVELS
 from ordformula.estimation.estimate import Estimate
+from ordformula.fitted.capabilities import Capability
 from ordformula.inference.checks.augmented import AugmentedModel, Score
 from ordformula.inference.checks.brant import binary_effects
 from ordformula.inference.checks.refusals import require_size
@@ -35,31 +36,28 @@ class _Tested:
         terms: Each row of the result, with its own effects' positions.
     """
 
-    estimate: Estimate
+    fit: Estimate
     mixtures: Floats
     effects: Floats
     terms: list[tuple[str, list[int]]]
 
     @classmethod
-    def of(cls, estimate: Estimate, with_margins: bool) -> "_Tested":
+    def of(cls, fit: Estimate, with_margins: bool) -> "_Tested":
         """`with_margins` gives an interaction the terms within it, without which its coding would matter."""
-        problem = estimate
-        free = estimate.estimated[problem.layout.location]
-        natural = problem.basis.location.natural(np.eye(len(free)))
+        free = fit.estimated[fit.layout.location]
+        natural = fit.basis.location.natural(np.eye(len(free)))
         mixtures = np.linalg.qr(np.linalg.solve(natural, np.eye(len(free))[:, free]))[0]
         place = np.cumsum(free) - 1
-        part, terms = problem.spec.location, []
+        part, terms = fit.spec.location, []
         effects = {name: [place[at] for at in columns if free[at]] for name, columns in part.terms.items()}
         for name in filter(effects.__getitem__, effects):
             margins = [one for one in effects if with_margins and part.factors[one] < part.factors[name]]
             own = sorted(at for one in (name, *margins) for at in effects[one])
             terms.append((f"`{name}`" if name == _OVERALL else name, own))
-        return cls(
-            estimate, mixtures, (natural @ mixtures)[free], [*terms, (_OVERALL, list(range(free.sum())))]
-        )
+        return cls(fit, mixtures, (natural @ mixtures)[free], [*terms, (_OVERALL, list(range(free.sum())))])
 
     def columns(self, chunk: Chunk) -> Floats:
-        return self.estimate.point.location_block(chunk).times(self.mixtures.T)
+        return self.fit.point.location_block(chunk).times(self.mixtures.T)
 
     def moves(self, own: list[int]) -> Floats:
         """Orthonormal columns: the mixtures that change only these effects."""
@@ -67,25 +65,23 @@ class _Tested:
 
     def enlarged(self, moves: Floats) -> AugmentedModel:
         """The model in which these mixtures' effects differ at each threshold after the first."""
-        count, n_thresholds = moves.shape[1], self.estimate.layout.n_thresholds
-        larger = AugmentedModel.of(
-            self.estimate, "nominal", lambda chunk: moves.T @ self.columns(chunk), count
-        )
+        count, n_thresholds = moves.shape[1], self.fit.layout.n_thresholds
+        larger = AugmentedModel.of(self.fit, "nominal", lambda chunk: moves.T @ self.columns(chunk), count)
         return larger.without(np.arange(count) * n_thresholds)
 
     def scores(self) -> tuple[Score, list[Floats]]:
         """The score of all the departures, and for each term the moves among them that change the model."""
         score = self.enlarged(np.eye(len(self.effects))).score(expected=True)
-        later = np.eye(self.estimate.layout.n_thresholds - 1)
+        later = np.eye(self.fit.layout.n_thresholds - 1)
         return score, [score.split(np.kron(self.moves(own), later))[0] for _, own in self.terms]
 
 
 @np.errstate(all="ignore")
-def parallel_tests(estimate: Estimate, method: str) -> pd.DataFrame:
+def parallel_tests(fit: Estimate, method: str) -> pd.DataFrame:
     methods = {"brant": _brant, "score": _score, "lr": _likelihood_ratio}
     choose("method", method, methods)
-    _require_parallel_effects(estimate, method)
-    tested = _Tested.of(estimate, with_margins=method != "brant")
+    _require_parallel_effects(fit, method)
+    tested = _Tested.of(fit, with_margins=method != "brant")
     names = pd.Index([name for name, _ in tested.terms], name="term")
     table = pd.DataFrame(list(methods[method](tested)), names, ["statistic", "df"])
     if not table["df"].any():
@@ -94,62 +90,61 @@ def parallel_tests(estimate: Estimate, method: str) -> pd.DataFrame:
             "non-parallel effects would. Test the model without them."
         )
     # A sandwich makes a Wald statistic too large, but not a score statistic.
-    residual_df = estimate.residual_df if method == "brant" else math.inf
+    residual_df = fit.residual_df if method == "brant" else math.inf
     table["p_value"] = p_value(table["statistic"], table["df"], residual_df)
     if method == "brant" and (table["p_value"] < 0.05).any():
-        _doubt_brant_in_a_small_sample(estimate, len(tested.effects))
+        _doubt_brant_in_a_small_sample(fit, len(tested.effects))
     return table
 
 
-def _doubt_brant_in_a_small_sample(estimate: Estimate, n_effects: int) -> None:
+def _doubt_brant_in_a_small_sample(fit: Estimate, n_effects: int) -> None:
     """In simulation its 5% test rejects about 5% + 30% * parameters / observations of true models."""
-    layout = estimate.layout
+    layout = fit.layout
     n_parameters = layout.n_cuts * (1 + len(layout.nominal_columns) + n_effects)
-    if estimate.nobs < _BRANT_OBSERVATIONS_A_PARAMETER * n_parameters:
+    if fit.nobs < _BRANT_OBSERVATIONS_A_PARAMETER * n_parameters:
         warn(
             f"Brant's test rejects too often in a small sample, and its binary fits have {n_parameters:,} "
-            f'parameters for {estimate.nobs:,.0f} observations. Confirm it with method="score".'
+            f'parameters for {fit.nobs:,.0f} observations. Confirm it with method="score".'
         )
 
 
-def _require_parallel_effects(estimate: Estimate, method: str) -> None:
-    problem = estimate
-    layout, options = problem.layout, problem.options
-    count = int(estimate.estimated[layout.location].sum())
+def _require_parallel_effects(fit: Estimate, method: str) -> None:
+    layout, options = fit.layout, fit.options
+    count = int(fit.estimated[layout.location].sum())
     refit = 'Fit the term as nominal, with update(nominal="~ x"), and'
     refusals = [
         (layout.regression, f'model="{options.model}" assumes no parallel effects. Fit an ordinal model.'),
         (layout.n_cuts < 2, "two levels have one threshold, so the effects are parallel by definition."),
         (not count, "the formula has no estimated effect that the thresholds share. Add a term."),
         (options.method == "wls", f"it needs a likelihood. {refit} test its effects' equality with wald()."),
-        (problem.spec.random, f"it does not allow for random terms. {refit} compare the fits with anova()."),
+        (fit.spec.random, f"it does not allow for random terms. {refit} compare the fits with anova()."),
         (
             layout.n_cuts >= MOST_UNBANDED_LEVELS or count * layout.n_cuts > _MOST_PARAMETERS,
             f"{count:,} effects at each of {layout.n_cuts:,} thresholds are too many: the limits are "
             f"{MOST_UNBANDED_LEVELS} levels and {_MOST_PARAMETERS:,} effects in all. Merge levels.",
         ),
         (
-            method == "lr" and problem.model.windowed and layout.n_cuts >= _MOST_LEVELS_IN_ORDER,
+            method == "lr" and fit.model.windowed and layout.n_cuts >= _MOST_LEVELS_IN_ORDER,
             f'the likelihood ratio takes up to {_MOST_LEVELS_IN_ORDER} levels. Use method="score".',
         ),
         (
-            not estimate.diagnosis.converged,
+            not fit.diagnosis.converged,
             "the fit is not a finite maximum, as its summary explains. Merge sparse levels or drop the term.",
         ),
         (
-            method == "lr" and problem.is_robust,
+            method == "lr" and fit.is_robust,
             'clusters and survey weights rule out a likelihood ratio. Use method="score" or "brant".',
         ),
     ]
     for applies, reason in refusals:
         if applies:
             raise OrdformulaError(f"test_parallel() cannot run: {reason}")
-    problem.require_rows("test_parallel()")
-    require_size(problem.source.n_rows, count, "test_parallel()", "Test a sample, or fewer terms.")
+    fit.require(Capability.ROWS, "test_parallel()")
+    require_size(fit.source.n_rows, count, "test_parallel()", "Test a sample, or fewer terms.")
 
 
 def _brant(tested: _Tested) -> Iterator[Result]:
-    effects, covariance = binary_effects(tested.estimate, tested.columns)
+    effects, covariance = binary_effects(tested.fit, tested.columns)
     differences = np.diff(np.eye(len(effects)), axis=0)
     for name, own in tested.terms:
         contrasts = np.kron(differences, np.linalg.qr(tested.effects[own].T)[0].T)
@@ -192,7 +187,7 @@ def _quadratic_form(value: Floats, variance: Floats, name: str, tested: _Tested)
     if values[0] < 1e-10:
         cause = (
             "the sandwich covariance has too few clusters or rows. Test fewer terms, or merge levels"
-            if tested.estimate.is_robust
+            if tested.fit.is_robust
             else 'the binary fits cross so far that their covariance is not valid. Use method="score" or "lr"'
         )
         raise OrdformulaError(

@@ -17,9 +17,9 @@ from ordformula.prediction.sample import frequencies
 MOST_TABLE_CELLS = 20_000_000
 
 
-def rows_with_origins(problem: Estimate) -> Observations:
+def rows_with_origins(fit: Estimate) -> Observations:
     """Equal rows merged, unless that would forget which row of a wide table they came from."""
-    return problem.dataset.rows if problem.spec.outcome.is_counts else problem.rows
+    return fit.dataset.rows if fit.spec.outcome.is_counts else fit.rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,21 +31,20 @@ class Populations:
         codes: Each cell's population.
     """
 
-    estimate: Estimate
+    fit: Estimate
     cells: Observations
     codes: Ints
     labels: pd.DataFrame
 
     @classmethod
-    def of(cls, estimate: Estimate) -> "Populations":
-        problem = estimate
-        rows = rows_with_origins(problem)
-        codes, labels = replace(problem.dataset, rows=rows).populations()
+    def of(cls, fit: Estimate) -> "Populations":
+        rows = rows_with_origins(fit)
+        codes, labels = replace(fit.dataset, rows=rows).populations()
         if len(labels) < len(codes):
             cell, first = group_rows([codes, rows.y], len(codes))
             rows = replace(rows.take(first), frequency=np.bincount(cell, frequencies(rows)))
             codes = codes[first]
-        return cls(estimate, rows, codes, labels)
+        return cls(fit, rows, codes, labels)
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -78,19 +77,19 @@ class Populations:
 
     def expected(self) -> Floats:
         counts = self._empty_table()
-        for block, shares in probability_blocks(self.estimate, self.table):
+        for block, shares in probability_blocks(self.fit, self.table):
             counts[block] = (shares * self.sizes[block]).T
         return counts
 
     def labelled(self, counts: Floats) -> pd.DataFrame:
         """With a column of zeros for a level that never occurs."""
-        response = self.estimate.spec.response
+        response = self.fit.spec.response
         full = np.zeros((len(self), len(response.occurs)), counts.dtype)
         full[:, response.occurs] = counts
         return pd.DataFrame(full, self.index.copy(), level_columns(response))
 
     def _empty_table(self) -> Floats:
-        problem = self.estimate
+        fit = self.fit
         remedy = "Use gof().grouped or residuals()."
-        require_size(len(self), len(problem.spec.response.occurs), "This table", remedy, MOST_TABLE_CELLS)
-        return np.zeros((len(self), problem.model.n_levels))
+        require_size(len(self), len(fit.spec.response.occurs), "This table", remedy, MOST_TABLE_CELLS)
+        return np.zeros((len(self), fit.model.n_levels))

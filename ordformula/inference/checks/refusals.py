@@ -9,15 +9,16 @@ import pandas as pd
 from ordformula.data.frames import Frame
 from ordformula.errors import OrdformulaError
 from ordformula.estimation.estimate import Estimate
+from ordformula.fitted.capabilities import Capability
 from ordformula.numerics.arrays import Floats
 
 _MOST_CELLS = 200_000_000
 _MOST_DRAWS = 1_000_000
 
 
-def require_probabilities(problem: Estimate, feature: str) -> None:
-    problem.require_rows(feature)
-    if problem.options.model == "mean":
+def require_probabilities(fit: Estimate, feature: str) -> None:
+    fit.require(Capability.ROWS, feature)
+    if fit.model.name == "mean":
         raise OrdformulaError(
             f'{feature} needs the probability of each level, and model="mean" gives only their mean score. '
             "See gof().functions, or fit another model."
@@ -32,12 +33,12 @@ def require_valid(shares: Floats, feature: str) -> None:
         )
 
 
-def input_index(problem: Estimate, feature: str) -> pd.Index:
-    if problem.dataset.is_lazy:
+def input_index(fit: Estimate, feature: str) -> pd.Index:
+    if fit.dataset.is_lazy:
         raise OrdformulaError(
             f"{feature} gives a value for each input row, so it needs them in memory. Fit on data.compute()."
         )
-    return Frame(problem.dataset.data).index.copy()
+    return Frame(fit.dataset.data).index.copy()
 
 
 def require_size(n_rows: float, n_columns: float, feature: str, remedy: str, most: int = _MOST_CELLS) -> None:

@@ -27,19 +27,19 @@ class Resampler:
     draw: Callable[[np.random.Generator], Dataset]
 
 
-def resampler(problem: Estimate, with_table: bool) -> Resampler:
+def resampler(fit: Estimate, with_table: bool) -> Resampler:
     """`with_table` gives each resample an input table of its own, for methods that speak of single rows."""
-    if not with_table or problem.dataset.is_lazy:  # Dask's rows are known only as cells
-        return _by_unit(problem, rows_with_origins(problem))
-    original = problem.dataset
-    plain = _by_unit(problem, original.rows)
+    if not with_table or fit.dataset.is_lazy:  # Dask's rows are known only as cells
+        return _by_unit(fit, rows_with_origins(fit))
+    original = fit.dataset
+    plain = _by_unit(fit, original.rows)
     return Resampler(plain.unit, lambda rng: _with_own_table(plain.draw(rng), original))
 
 
-def _by_unit(problem: Estimate, rows: Observations) -> Resampler:
-    dataset = replace(problem.dataset, spec=problem.spec, rows=rows, notes=())
-    if problem.spec.random:
-        term = _outermost(problem, rows.table)
+def _by_unit(fit: Estimate, rows: Observations) -> Resampler:
+    dataset = replace(fit.dataset, spec=fit.spec, rows=rows, notes=())
+    if fit.spec.random:
+        term = _outermost(fit, rows.table)
         members = _Members.of(term.codes(rows.table))
         return Resampler(f"groups of {term.group!r}", partial(_draw_groups, dataset, members))
     if rows.cluster is not None:
@@ -124,9 +124,9 @@ def _regrouped(term: RandomTerm, table: Table) -> RandomTerm:
     )
 
 
-def _outermost(problem: Estimate, table: Table) -> RandomTerm:
+def _outermost(fit: Estimate, table: Table) -> RandomTerm:
     """The random term whose groups are independent: each group of every other lies inside one of them."""
-    terms = problem.spec.random
+    terms = fit.spec.random
     outer = min(terms, key=lambda term: len(term.cells))
     names = listing(dict.fromkeys(term.group for term in terms))
     for term in terms:
@@ -135,7 +135,7 @@ def _outermost(problem: Estimate, table: Table) -> RandomTerm:
                 f"The random terms {names} are crossed, so there are no independent groups to resample. "
                 "Refit to responses from simulate()."
             )
-        if term.variables.keys() <= problem.spec.required.keys():
+        if term.variables.keys() <= fit.spec.required.keys():
             raise OrdformulaError(
                 f"{term.group!r} is both a predictor and the group of a random term, so its groups cannot "
                 "be resampled. Refit to responses from simulate()."

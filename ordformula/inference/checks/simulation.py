@@ -28,89 +28,86 @@ from ordformula.progress import progress
 
 
 @np.errstate(all="ignore")
-def simulate(estimate: Estimate, n: int, seed: Any) -> pd.DataFrame:
-    problem = estimate
-    dataset, rows, response = problem.dataset, problem.dataset.rows, problem.spec.response
+def simulate(fit: Estimate, n: int, seed: Any) -> pd.DataFrame:
+    dataset, rows, response = fit.dataset, fit.dataset.rows, fit.spec.response
     n, rng = require_count(n, 1), generator(seed)
-    require_probabilities(problem, "simulate()")
-    index, remedy = input_index(problem, "simulate()"), "Ask for fewer simulations at a time."
+    require_probabilities(fit, "simulate()")
+    index, remedy = input_index(fit, "simulate()"), "Ask for fewer simulations at a time."
     names = pd.Index([f"sim_{number}" for number in range(1, n + 1)], name="simulation")
-    if not problem.layout.banded or problem.spec.outcome.is_counts:
-        require_size(len(rows.y), problem.model.n_levels, "simulate()", "Merge levels of the response.")
+    if not fit.layout.banded or fit.spec.outcome.is_counts:
+        require_size(len(rows.y), fit.model.n_levels, "simulate()", "Merge levels of the response.")
 
-    if problem.spec.outcome.is_counts:
+    if fit.spec.outcome.is_counts:
         require_size(dataset.n_input, n * len(response.occurs), "simulate()", remedy)
         sources, first, owner = np.unique(rows.source, return_index=True, return_inverse=True)
         totals = np.bincount(owner, frequencies(rows)).astype(np.int64)
         counts = np.zeros((len(sources), n, len(response.occurs)), np.int64)
-        for at, shares in enumerate(_probabilities(estimate, rows.table.take(first), n, rng)):
+        for at, shares in enumerate(_probabilities(fit, rows.table.take(first), n, rng)):
             counts[:, at, response.occurs] = rng.multinomial(totals, (shares / shares.sum(axis=0)).T)
         columns = pd.MultiIndex.from_product([names, level_columns(response)])
         table = pd.DataFrame(counts.reshape(len(sources), -1), sources, columns)
         return table.reindex(range(dataset.n_input)).set_axis(index)
 
-    require_size(
-        max(problem.nobs, dataset.n_input), n, "simulate()", f"{remedy} A cbind() table stays small."
-    )
+    require_size(max(fit.nobs, dataset.n_input), n, "simulate()", f"{remedy} A cbind() table stays small.")
     owner, places = np.arange(len(rows.y)), rows.source
     if rows.frequency is not None:
         owner = owner.repeat(rows.frequency.astype(np.intp))
         index, places = index[rows.source[owner]], np.arange(len(owner))
-    levels, codes = _typed_levels(problem), np.full(len(index), -1)
+    levels, codes = _typed_levels(fit), np.full(len(index), -1)
     simulations = []
-    for drawn in _draws(estimate, rows.table, owner, n, rng):
+    for drawn in _draws(fit, rows.table, owner, n, rng):
         codes[places] = drawn
         simulations.append(pd.api.extensions.take(levels, codes, allow_fill=True))
     return pd.DataFrame(dict(enumerate(simulations))).set_axis(index).set_axis(names, axis=1)
 
 
-def _typed_levels(problem: Estimate) -> Any:
+def _typed_levels(fit: Estimate) -> Any:
     """The levels that occur: plain if the response was numbers, else a Categorical, to keep the order."""
-    levels = level_index(problem.spec.response)
-    (source,) = problem.spec.outcome.sources.values()
-    frame = Frame(problem.dataset.data)  # a resample's has no response
+    levels = level_index(fit.spec.response)
+    (source,) = fit.spec.outcome.sources.values()
+    frame = Frame(fit.dataset.data)  # a resample's has no response
     column = frame.column(source) if isinstance(source, str) and source in frame.names else None
-    occurring = np.flatnonzero(problem.spec.response.occurs)
+    occurring = np.flatnonzero(fit.spec.response.occurs)
     if levels.dtype.kind in "iufb" and not isinstance(column, Coded):
         return levels.to_numpy(None if column is None else column.dtype)[occurring]
-    is_ordered = problem.dataset.request.ordered or (isinstance(column, Coded) and column.ordered)
+    is_ordered = fit.dataset.request.ordered or (isinstance(column, Coded) and column.ordered)
     return pd.Categorical.from_codes(occurring, levels, ordered=is_ordered)
 
 
-def _designs(estimate: Estimate, table: Table, n: int, rng: np.random.Generator) -> Iterator[Rows]:
+def _designs(fit: Estimate, table: Table, n: int, rng: np.random.Generator) -> Iterator[Rows]:
     """The rows for each simulation, with new random effects added to their offset."""
-    rows = estimate.design_rows(table)
+    rows = fit.design_rows(table)
     for _ in progress(range(n), "Simulating"):
-        if estimate.spec.random:
+        if fit.spec.random:
             from ordformula.estimators.mixed import effects as mixed
 
-            shifts = mixed.draw_shifts(estimate.optimum, table, rng)
+            shifts = mixed.draw_shifts(fit.optimum, table, rng)
             yield replace(rows, offset=shifts if rows.offset is None else rows.offset + shifts)
         else:
             yield rows
 
 
-def _probabilities(estimate: Estimate, table: Table, n: int, rng: np.random.Generator) -> Iterator[Floats]:
-    point, previous = estimate.point, None
-    for rows in _designs(estimate, table, n, rng):
+def _probabilities(fit: Estimate, table: Table, n: int, rng: np.random.Generator) -> Iterator[Floats]:
+    point, previous = fit.point, None
+    for rows in _designs(fit, table, n, rng):
         if rows is not previous:
-            shares = valid(estimate.model.probabilities(point.cuts(rows).z, point.distribution))
+            shares = valid(fit.model.probabilities(point.cuts(rows).z, point.distribution))
             require_valid(shares, "simulate()")
             previous = rows
         yield shares
 
 
-def _draws(estimate: Estimate, table: Table, owner: Ints, n: int, rng: np.random.Generator) -> Iterator[Ints]:
+def _draws(fit: Estimate, table: Table, owner: Ints, n: int, rng: np.random.Generator) -> Iterator[Ints]:
     """For each simulation, a level for each observation. `owner` gives the observations' rows."""
-    point = estimate.point
-    if estimate.layout.banded:  # too many levels to visit: cut a latent response
-        for rows in _designs(estimate, table, n, rng):
+    point = fit.point
+    if fit.layout.banded:  # too many levels to visit: cut a latent response
+        for rows in _designs(fit, table, n, rng):
             errors = point.distribution.quantile(rng.random(len(owner)))
             precision = point.cuts(rows, slice(1)).precision
             latent = point.shift(rows)[owner] + (errors if precision is None else errors / precision[owner])
             yield np.searchsorted(thresholds_of(point), latent)
         return
-    for shares in _probabilities(estimate, table, n, rng):
+    for shares in _probabilities(fit, table, n, rng):
         left, level = rng.random(len(owner)), np.zeros(len(owner), np.intp)
         for share in shares[:-1]:
             left -= share[owner]

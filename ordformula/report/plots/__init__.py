@@ -28,10 +28,10 @@ _KINDS: dict[str, Callable[..., Any]] = {
 
 
 @np.errstate(all="ignore")
-def plot(estimate: Estimate, kind: str, ax: Any, options: dict[str, Any]) -> Any:
+def plot(fit: Estimate, kind: str, ax: Any, options: dict[str, Any]) -> Any:
     draw = _KINDS[choose("kind of plot", kind, _KINDS)]
     known = list(inspect.signature(draw).parameters)[2:]
     for name in options:
         if name not in known:
             raise unknown(f"option of plot({kind!r}),", name, known)
-    return draw(estimate, ax, **options)
+    return draw(fit, ax, **options)

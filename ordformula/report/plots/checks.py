@@ -7,6 +7,7 @@ import numpy as np
 from ordformula.data.table import as_coded
 from ordformula.errors import OrdformulaError
 from ordformula.estimation.estimate import Estimate
+from ordformula.fitted.capabilities import Capability
 from ordformula.inference.checks.populations import Populations
 from ordformula.inference.checks.refusals import require_probabilities
 from ordformula.inference.checks.residuals import choose_type, residuals
@@ -20,14 +21,14 @@ _MOST_POINTS = 3_000
 _BINS = 10
 
 
-def plot_observed(estimate: Estimate, ax: Any) -> Any:
-    problem, response = estimate, estimate.spec.response
-    style.require_few_levels(problem, "observed")
-    problem.require_rows("plot('observed')")
-    require_probabilities(problem, "plot('observed')")
-    if problem.rows.sampling is not None:
+def plot_observed(fit: Estimate, ax: Any) -> Any:
+    response = fit.spec.response
+    style.require_few_levels(fit, "observed")
+    fit.require(Capability.ROWS, "plot('observed')")
+    require_probabilities(fit, "plot('observed')")
+    if fit.rows.sampling is not None:
         raise OrdformulaError("plot('observed') counts rows, without survey weights. Use plot('residuals').")
-    table = Populations.of(estimate)
+    table = Populations.of(fit)
     sizes = table.sizes
     if np.median(sizes) < 2:
         raise OrdformulaError(
@@ -48,12 +49,10 @@ def plot_observed(estimate: Estimate, ax: Any) -> Any:
     return ax
 
 
-def plot_residuals(
-    estimate: Estimate, ax: Any, variable: Any = None, type: Any = None, seed: Any = None
-) -> Any:
-    problem, rows = estimate, estimate.dataset.rows
-    name, is_factor = choose_variable(estimate, variable)
-    values, is_ordered = _of_observations(estimate, type, seed), problem.dataset.request.ordered
+def plot_residuals(fit: Estimate, ax: Any, variable: Any = None, type: Any = None, seed: Any = None) -> Any:
+    rows = fit.dataset.rows
+    name, is_factor = choose_variable(fit, variable)
+    values, is_ordered = _of_observations(fit, type, seed), fit.dataset.request.ordered
     weight = frequencies(rows)
     if is_factor:
         column = as_coded(rows.table[name])
@@ -68,14 +67,14 @@ def plot_residuals(
     ax.scatter(x[shown] + jitter, values[shown], areas, color=style.GREY, alpha=0.4, linewidths=0)
     words = [f"{len(shown):,} of {len(x):,} rows shown"] if len(shown) < len(x) else []
     if is_ordered:  # otherwise the residuals have no sign
-        is_independent = not (problem.spec.random or problem.is_robust or rows.cluster is not None)
+        is_independent = not (fit.spec.random or fit.is_robust or rows.cluster is not None)
         # A surrogate is one draw for a whole cell, so its count says nothing of the mean's error.
         has_errors = is_independent and (type != "surrogate" or rows.frequency is None)
         _draw_means(ax, x, values, weights_of(rows), bins, has_errors)
         words.append("squares: means" + ", with 95% intervals" * has_errors)
     if is_factor and len(column.levels) <= style.MOST_ROWS:
         style.label_columns(ax, column.levels)
-    kind = choose_type(problem, type)
+    kind = choose_type(fit, type)
     ax.set(
         xlabel=style.text(name),
         ylabel=f"{kind.replace('probability', 'probability-scale').capitalize()} residual",
@@ -84,16 +83,16 @@ def plot_residuals(
     return ax
 
 
-def plot_quantiles(estimate: Estimate, ax: Any, seed: Any = None) -> Any:
-    rows = estimate.dataset.rows
+def plot_quantiles(fit: Estimate, ax: Any, seed: Any = None) -> Any:
+    rows = fit.dataset.rows
     if rows.frequency is not None or rows.sampling is not None:
         raise OrdformulaError(
             "plot('qq') needs a row for each observation, with no weights. Use plot('observed') for a table."
         )
-    values = _of_observations(estimate, "surrogate", seed)
+    values = _of_observations(fit, "surrogate", seed)
     values = np.sort(values[np.isfinite(values)])
     ranks = np.unique(np.linspace(0, len(values) - 1, _MOST_POINTS).round().astype(int))
-    latent = estimate.point.distribution
+    latent = fit.point.distribution
     ax = style.axes(ax)
     ax.axline((latent.centre,) * 2, slope=1, color=style.GREY, linewidth=1)
     ax.plot(latent.quantile((ranks + 0.5) / len(values)), values[ranks], ".", color=style.ACCENT)
@@ -101,10 +100,10 @@ def plot_quantiles(estimate: Estimate, ax: Any, seed: Any = None) -> Any:
     return ax
 
 
-def _of_observations(estimate: Estimate, type: Any, seed: Any) -> Floats:
+def _of_observations(fit: Estimate, type: Any, seed: Any) -> Floats:
     """The residuals, in the order of the fitted rows. Without a seed the picture is the same each time."""
-    rows, occurs = estimate.dataset.rows, estimate.spec.response.occurs
-    values = residuals(estimate, type, 0 if seed is None and type == "surrogate" else seed).to_numpy()
+    rows, occurs = fit.dataset.rows, fit.spec.response.occurs
+    values = residuals(fit, type, 0 if seed is None and type == "surrogate" else seed).to_numpy()
     return values[rows.source] if values.ndim == 1 else values[:, occurs][rows.source, rows.y]
 
 

@@ -15,12 +15,11 @@ from ordformula.report.plots import style
 _RATIO_FOR_LOG_AXIS = 10
 
 
-def plot_parameter_profile(estimate: Estimate, ax: Any, name: Any = None) -> Any:
-    problem = estimate
-    shapes = problem.index[problem.layout.shapes][~problem.hidden[problem.layout.shapes]]
+def plot_parameter_profile(fit: Estimate, ax: Any, name: Any = None) -> Any:
+    shapes = fit.index[fit.layout.shapes][~fit.hidden[fit.layout.shapes]]
     if name is None and shapes.empty:
         raise OrdformulaError("This fit has no estimated shape. Name a parameter: plot('profile', name=...).")
-    return plot_profile(profile(estimate, shapes[0] if name is None else name), ax)
+    return plot_profile(profile(fit, shapes[0] if name is None else name), ax)
 
 
 @np.errstate(all="ignore")
@@ -53,10 +52,10 @@ def plot_profile(profile: Profile, ax: Any = None) -> Any:
     return ax
 
 
-def plot_families(estimate: Estimate, ax: Any, families: Any = None) -> Any:
-    problem, dataset = estimate, estimate.dataset
-    table = compare(dataset.request, replace(problem.options, shape=None), dataset.data, families)
-    is_wls = problem.options.method == "wls"
+def plot_families(fit: Estimate, ax: Any, families: Any = None) -> Any:
+    dataset = fit.dataset
+    table = compare(dataset.request, replace(fit.options, shape=None), dataset.data, families)
+    is_wls = fit.options.method == "wls"
     measure = table["deviance"] if is_wls else table["aic"] - table["aic"].min()
     labels = [
         f"{name} (failed)" if np.isnan(value) else name if np.isnan(shape) else f"{name} ({shape:.3g})"
@@ -68,5 +67,5 @@ def plot_families(estimate: Estimate, ax: Any, families: Any = None) -> Any:
     style.label_rows(ax, labels)
     ax.set_xlabel("Residual chi-square" if is_wls else "AIC above the best family's")
     shapes = ["estimated shapes in parentheses"] if table["shape"].notna().any() else []
-    style.caption(ax, "Best first", *shapes, *["AIC is only a guide here"] * problem.is_robust)
+    style.caption(ax, "Best first", *shapes, *["AIC is only a guide here"] * fit.is_robust)
     return ax

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from ordformula.errors import OrdformulaError, listing, unknown
-from ordformula.estimation.estimate import Estimate
+from ordformula.fitted.model import FittedModel
 from ordformula.prediction.outputs import as_list
 from ordformula.report.description import reference_level
 from ordformula.report.parameters import BASIS, EFFECTS, parameter_kinds, tidy
@@ -13,10 +13,10 @@ from ordformula.report.plots import style
 
 
 def plot_forest(
-    estimate: Estimate, ax: Any, names: Any = None, exponentiate: bool = False, level: float = 0.95
+    fit: FittedModel, ax: Any, names: Any = None, exponentiate: bool = False, level: float = 0.95
 ) -> Any:
-    table = tidy(estimate, exponentiate, level)
-    effects = table[np.isin(parameter_kinds(estimate), EFFECTS)]
+    table = tidy(fit, exponentiate, level)
+    effects = table[np.isin(parameter_kinds(fit), EFFECTS)]
     if names is not None:
         names = as_list(names)
         for name in names:
@@ -46,7 +46,7 @@ def plot_forest(
     style.label_rows(ax, [name if shown else f"{name} ({value:g})" for name, value, shown in labels])
     what = " or ".join(effects["kind"].unique()).capitalize() if exponentiate else "Estimate"
     ax.set_xlabel(f"{what}, with {100 * level:g}% Wald interval")
-    reference = reference_level(estimate)
+    reference = reference_level(fit)
     words = [] if reference is None else [f"each level against {style.text(reference)}"]
     style.caption(ax, *words, *["splines and polynomials are left out"] * bool(len(basis)))
     if exponentiate:

@@ -17,19 +17,19 @@ _MOST_DENSITIES = 20
 _RIDGE_HEIGHT = 0.85
 
 
-def choose_variable(estimate: Estimate, variable: Any) -> tuple[str, bool]:
+def choose_variable(fit: Estimate, variable: Any) -> tuple[str, bool]:
     """The predictor, by default the first, and whether it acts by its levels."""
-    spec = estimate.spec
+    spec = fit.spec
     if not spec.variables:
         raise OrdformulaError("The model has no predictor to plot against. Add one, or use plot('observed').")
     name = spec.variables[0] if variable is None else variable
     if not isinstance(name, str) or name not in spec.variables:
         raise unknown("predictor", name, spec.variables)
-    return name, Sample(estimate).levels(name) is not None
+    return name, Sample(fit).levels(name) is not None
 
 
-def _values(estimate: Estimate, name: str, at: Any, most: int) -> list[Any]:
-    sample = Sample(estimate)
+def _values(fit: Estimate, name: str, at: Any, most: int) -> list[Any]:
+    sample = Sample(fit)
     values = as_list(sample.labels(name, sample.values(name)) if at is None else at)
     if not 0 < len(values) <= most:
         raise OrdformulaError(
@@ -38,42 +38,42 @@ def _values(estimate: Estimate, name: str, at: Any, most: int) -> list[Any]:
     return values
 
 
-def _grid(estimate: Estimate, name: str, values: Any, given: Any) -> pd.DataFrame:
+def _grid(fit: Estimate, name: str, values: Any, given: Any) -> pd.DataFrame:
     given = {} if given is None else given
     if not isinstance(given, dict) or name in given or any(map(pd.api.types.is_list_like, given.values())):
         raise OrdformulaError(f"given= takes a dict with one value each for predictors other than {name!r}.")
-    return typical_rows(estimate, {name: values} | {other: [value] for other, value in given.items()})
+    return typical_rows(fit, {name: values} | {other: [value] for other, value in given.items()})
 
 
-def _caption(ax: Any, estimate: Estimate, grid: pd.DataFrame, name: str, *more: str) -> None:
-    others = [other for other in estimate.spec.variables if other != name]
+def _caption(ax: Any, fit: Estimate, grid: pd.DataFrame, name: str, *more: str) -> None:
+    others = [other for other in fit.spec.variables if other != name]
     held = [f"{style.text(other)} = {style.text(grid[other].iloc[0])}" for other in others]
     held = held if len(held) <= 4 else ["typical values of the other predictors"]
     style.caption(ax, *more, *([f"at {', '.join(held)}"] if held else []))
 
 
 def plot_probabilities(
-    estimate: Estimate, ax: Any, variable: Any = None, at: Any = None, given: Any = None, level: float = 0.95
+    fit: Estimate, ax: Any, variable: Any = None, at: Any = None, given: Any = None, level: float = 0.95
 ) -> Any:
-    problem, response = estimate, estimate.spec.response
+    response = fit.spec.response
     kind, cuts, labels = "prob", None, list(response.labels)
-    if problem.options.model == "mean":
+    if fit.model.name == "mean":
         kind, labels = "mean", ["mean"]
-    elif problem.dataset.request.ordered and len(response.levels) > style.MOST_LEVELS:
-        kind, cuts = "exceedance", _quartiles(problem)
+    elif fit.dataset.request.ordered and len(response.levels) > style.MOST_LEVELS:
+        kind, cuts = "exceedance", _quartiles(fit)
         labels = [f"> {cut}" for cut in style.rounded(cuts)]
     else:
-        style.require_few_levels(problem, "probabilities")
-    name, is_factor = choose_variable(estimate, variable)
+        style.require_few_levels(fit, "probabilities")
+    name, is_factor = choose_variable(fit, variable)
     if is_factor or at is not None:
-        values: Any = _values(estimate, name, at, style.MOST_ROWS if is_factor else 10_000)
+        values: Any = _values(fit, name, at, style.MOST_ROWS if is_factor else 10_000)
     else:
-        column = np.asarray(problem.rows.table[name], float)
+        column = np.asarray(fit.rows.table[name], float)
         values = np.linspace(column.min(), column.max(), _POINTS_OF_CURVE)
-    grid = _grid(estimate, name, values, given)
+    grid = _grid(fit, name, values, given)
     grid = grid if is_factor else grid.sort_values(name, ignore_index=True)
-    random = "population" if problem.spec.random else None
-    long = predict(estimate, grid, kind, True, level, at=cuts, random=random)
+    random = "population" if fit.spec.random else None
+    long = predict(fit, grid, kind, True, level, at=cuts, random=random)
     middle, low, high = (
         long[column]
         .to_numpy(float)
@@ -99,39 +99,39 @@ def plot_probabilities(
     if kind != "mean":
         ax.set_ylim(bottom=min(np.nanmin(low, initial=0), 0))
     style.legend(ax, handles, labels, response.name)
-    averaged = ["averaged over the random effects"] if problem.spec.random else []
-    _caption(ax, estimate, grid, name, f"{100 * level:g}% intervals", *averaged)
+    averaged = ["averaged over the random effects"] if fit.spec.random else []
+    _caption(ax, fit, grid, name, f"{100 * level:g}% intervals", *averaged)
     return ax
 
 
-def _quartiles(problem: Estimate) -> list[Any]:
+def _quartiles(fit: Estimate) -> list[Any]:
     """The response's levels at its quartiles, each with some level above it."""
-    response = problem.spec.response
-    places = np.searchsorted(np.cumsum(problem.counts) / problem.counts.sum(), [0.25, 0.5, 0.75])
-    places = np.unique(np.minimum(places, len(problem.counts) - 2))
+    response = fit.spec.response
+    places = np.searchsorted(np.cumsum(fit.counts) / fit.counts.sum(), [0.25, 0.5, 0.75])
+    places = np.unique(np.minimum(places, len(fit.counts) - 2))
     return [response.levels[at] for at in np.flatnonzero(response.occurs)[places]]
 
 
-def plot_latent(estimate: Estimate, ax: Any, variable: Any = None, at: Any = None, given: Any = None) -> Any:
-    problem, point, response = estimate, estimate.point, estimate.spec.response
-    if problem.options.model != "cumulative":
+def plot_latent(fit: Estimate, ax: Any, variable: Any = None, at: Any = None, given: Any = None) -> Any:
+    point, response = fit.point, fit.spec.response
+    if fit.model.name != "cumulative":
         raise OrdformulaError(
-            f'Only model="cumulative" cuts one latent response at thresholds, not {problem.options.model!r}. '
+            f'Only model="cumulative" cuts one latent response at thresholds, not {fit.model.name!r}. '
             "Use plot('probabilities')."
         )
-    style.require_few_levels(problem, "latent")
-    name, is_factor = choose_variable(estimate, variable)
+    style.require_few_levels(fit, "latent")
+    name, is_factor = choose_variable(fit, variable)
     if not is_factor and at is None:
-        at = _low_middle_high(estimate, name)
-    grid = _grid(estimate, name, _values(estimate, name, at, _MOST_DENSITIES), given)
-    cuts, latent = point.cuts(problem.design_rows(problem.spec.new_rows(grid).table)), point.distribution
-    centres = predict(estimate, grid, "latent").to_numpy(float)
-    if estimate.diagnosis.limits.any() or not (np.diff(cuts.z, axis=0) >= 0).all():
+        at = _low_middle_high(fit, name)
+    grid = _grid(fit, name, _values(fit, name, at, _MOST_DENSITIES), given)
+    cuts, latent = point.cuts(fit.design_rows(fit.spec.new_rows(grid).table)), point.distribution
+    centres = predict(fit, grid, "latent").to_numpy(float)
+    if fit.diagnosis.limits.any() or not (np.diff(cuts.z, axis=0) >= 0).all():
         raise OrdformulaError(
             "The latent scale cannot be drawn: an estimate is not finite, or the thresholds cross at these "
             "values. See summary(), and use plot('probabilities')."
         )
-    spreads = np.full(len(grid), estimate.parameters.growth(point))
+    spreads = np.full(len(grid), fit.parameters.growth(point))
     spreads = spreads if cuts.precision is None else spreads / cuts.precision
     thresholds = centres + spreads * cuts.z
     # A heavy tail is cut off at a few interquartile ranges.
@@ -154,16 +154,14 @@ def plot_latent(estimate: Estimate, ax: Any, variable: Any = None, at: Any = Non
         ax.vlines(thresholds[:, row], row - 1, row, color=style.ACCENT, linestyle="--", linewidth=1)
     style.label_rows(ax, list(grid[name]))
     ax.set(xlim=x[[0, -1]], ylim=(len(grid) - 0.9, -1), ylabel=style.text(name))
-    ax.set_xlabel(f"Latent response ({style.text(problem.options.family.name)})")
+    ax.set_xlabel(f"Latent response ({style.text(fit.parameters.family.name)})")
     style.legend(ax, handles, response.labels, response.name)
-    _caption(
-        ax, estimate, grid, name, "Dashed: thresholds", *(["random effects 0"] * bool(problem.spec.random))
-    )
+    _caption(ax, fit, grid, name, "Dashed: thresholds", *(["random effects 0"] * bool(fit.spec.random)))
     return ax
 
 
-def _low_middle_high(estimate: Estimate, name: str) -> Any:
-    rows = estimate.rows
+def _low_middle_high(fit: Estimate, name: str) -> Any:
+    rows = fit.rows
     column = np.asarray(rows.table[name], float)
     deciles = np.quantile(column, [0.1, 0.5, 0.9], weights=rows.frequency, method="inverted_cdf")
     return np.unique(deciles if np.ptp(deciles) else [column.min(), column.max()])

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from ordformula.document.cells import one_line
 from ordformula.errors import OrdformulaError, import_extra
-from ordformula.estimation.estimate import Estimate
+from ordformula.fitted.model import FittedModel
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -108,8 +108,8 @@ def use_plain_log_axis(ax: Any) -> None:
     ax.xaxis.set_minor_formatter(ticker.NullFormatter())
 
 
-def require_few_levels(problem: Estimate, kind: str) -> None:
-    response = problem.spec.response
+def require_few_levels(fit: FittedModel, kind: str) -> None:
+    response = fit.spec.response
     if len(response.levels) > MOST_LEVELS:
         raise OrdformulaError(
             f"plot({kind!r}) draws every level, and {response.name!r} has {len(response.levels):,}; the "
