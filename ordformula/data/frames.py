@@ -1,4 +1,4 @@
-"""The one door for data: any supported table in, NumPy numbers or coded labels out."""
+"""Reads the columns of any supported data frame as NumPy numbers or coded labels."""
 
 import copy
 import datetime

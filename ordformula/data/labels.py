@@ -1,4 +1,4 @@
-"""Normalises and matches labels. For speed, these functions take distinct labels, not rows."""
+"""Normalizes and matches labels. For speed, these functions take distinct labels, not rows."""
 
 import re
 import unicodedata
@@ -9,13 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from ordformula.errors import Note, OrdformulaError, listing
+from ordformula.errors import Note, listing
 from ordformula.numerics.arrays import Ints, as_float
 
 _INVISIBLE = re.compile("[\u200b\u2060\ufeff]")
-_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d{1,2})?")
-# Also numbers as spreadsheets show them: 1,5 and 1 234.5, $12, 12 %, (3.5), <0.1.
-_FORMATTED_NUMBER = re.compile(r"[-+\u2212(<>'$€£ ]*[.,]?\d[\d.,' \u2019]*([eE][-+]?\d+)?[)%$€£ ]*-?")
+PLAIN_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d{1,2})?")
 _MISSING_SPELLINGS = frozenset(
     ("na", "n/a", "n.a.", "#n/a", "<na>", "nan", "null", "\\n", ".", "-", "--", "\u2013", "\u2014", "?")
 )
@@ -39,7 +37,7 @@ def as_number(label: object) -> float | None:
     """The number that a label is or plainly spells."""
     if isinstance(label, str):
         text = squeezed(label).replace("\u2212", "-")
-        return float(text) if _NUMBER.fullmatch(text) else None
+        return float(text) if PLAIN_NUMBER.fullmatch(text) else None
     return as_float(label) if isinstance(label, Real) else None
 
 
@@ -122,20 +120,3 @@ def label_warnings(name: str, labels: Sequence[Any]) -> list[Note]:
         )
         notes.append(Note(text, is_warning=True))
     return notes
-
-
-def refuse_numbers_as_text(name: str, labels: Sequence[str], codes: Ints) -> None:
-    """Refuse text that is nearly all numbers, which would otherwise become a factor unnoticed."""
-    numeric = np.array([bool(_FORMATTED_NUMBER.fullmatch(squeezed(label))) for label in labels])
-    if not numeric.any():
-        return
-    words = ~numeric & ~np.array([spells_missing(label) for label in labels])
-    counts = np.bincount(codes, minlength=len(labels))
-    if 4 * words.sum() > numeric.sum() and 9 * counts[words].sum() > counts[numeric].sum():
-        return
-    odd = [label for label in labels if not _NUMBER.fullmatch(label)]
-    evidence = f"; the odd values are {listing(odd)}" if odd else f", such as {listing(labels[:3])}"
-    raise OrdformulaError(
-        f"{name!r} holds numbers stored as text{evidence}. Convert the column with pd.to_numeric, or read "
-        f"the file with decimal=, thousands= or na_values=. If a factor is meant, write C({name})."
-    )

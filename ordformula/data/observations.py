@@ -1,13 +1,20 @@
 """The rows that a model is fitted to."""
 
 import math
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field, replace
+from functools import reduce
 from typing import Any
 
 import numpy as np
 
+from ordformula.data.frames import Frame
+from ordformula.data.missing import read_without
+from ordformula.data.schema import as_identifier, find_gaps, refuse_infinities
 from ordformula.data.table import Coded, Column, Table, group_rows
-from ordformula.numerics.arrays import Floats, Ints
+from ordformula.data.weights import Roles, check_weights
+from ordformula.errors import OrdformulaError
+from ordformula.numerics.arrays import Bools, Floats, Ints, compact
 
 _FEWEST_ROWS_TO_COLLAPSE = 500
 
@@ -23,7 +30,8 @@ class Observations:
         sampling: The survey weights.
         cluster: Each row's position in `cluster_labels`.
         source: The position of the input row.
-        cluster_labels: The clusters' own labels, by which batches of rows can be matched.
+        cluster_labels: The clusters' own labels, by which partitions can be matched.
+        n_missing: How many values each column of the input lacked, where any.
     """
 
     table: Table
@@ -33,18 +41,45 @@ class Observations:
     cluster: Ints | None
     source: Ints
     cluster_labels: tuple[Any, ...] = ()
+    n_missing: Mapping[str, int] = field(default_factory=dict)
 
     @property
-    def for_sandwich(self) -> dict[str, Any]:
-        """The further columns that chunks carry where there are clusters or survey weights."""
+    def sampling_design(self) -> dict[str, Any]:
+        """The further columns that chunks carry for a design-based covariance, by their names in a chunk."""
         is_robust = self.cluster is not None or self.sampling is not None
         return {"cluster": self.cluster, "frequency": self.frequency} if is_robust else {}
 
+    def weights(self, mean_sampling: float) -> Floats | None:
+        """Each row's weight in the likelihood. Survey weights count relative to their mean."""
+        if self.sampling is None:
+            return self.frequency
+        return self.sampling / mean_sampling * (1 if self.frequency is None else self.frequency)
+
+    def counted(self) -> Bools | None:
+        """The rows of positive weight; None if all are."""
+        positive = [weights > 0 for weights in (self.frequency, self.sampling) if weights is not None]
+        mask = reduce(np.logical_and, positive) if positive else None
+        return None if mask is None or mask.all() else mask
+
     def take(self, positions: Ints | slice) -> "Observations":
         """The rows at some positions, in a slice, or under a mask. Clusters keep their codes."""
-        arrays: Any = (self.y, self.frequency, self.sampling, self.cluster, self.source)
-        taken: Any = (None if array is None else array[positions] for array in arrays)
-        return Observations(self.table.take(positions), *taken, cluster_labels=self.cluster_labels)  # type: ignore[misc]
+        taken: Any = {name: one[positions] for name, one in vars(self).items() if isinstance(one, np.ndarray)}
+        return replace(self, table=self.table.take(positions), **taken)
+
+    def lengthened(self, rows: Ints, counts: Floats) -> "Observations":
+        """A row for each cell of a wide table."""
+        cells = self.take(rows)
+        return replace(cells, frequency=counts if cells.frequency is None else counts * cells.frequency)
+
+    def with_response(self, codes: Ints) -> "Observations":
+        """The rows of positive weight with their response codes, and only those rows' clusters."""
+        rows, counted = replace(self, y=codes), self.counted()
+        rows = rows if counted is None else rows.take(counted)
+        if rows.cluster is None:
+            return rows
+        clusters = Coded(rows.cluster, rows.cluster_labels)
+        clusters = clusters.without(~clusters.occurs())
+        return replace(rows, cluster=clusters.codes.astype(np.intp), cluster_labels=clusters.levels)
 
     def collapsed(self) -> "Observations":
         """Equal rows merged, with their frequencies summed; itself where that would not pay."""
@@ -57,6 +92,55 @@ class Observations:
             return self
         groups, first = group_rows(keys, n_rows)
         return replace(self.take(first), frequency=np.bincount(groups, self.frequency).astype(np.float64))
+
+
+def complete_rows(
+    frame: Frame, names: Collection[str], roles: Roles, terms: Mapping[str, str]
+) -> Observations:
+    """The named columns as they were read, without incomplete rows. `y` is 0 until `with_response`."""
+    columns = {name: read_without(frame, name, roles.na_values) for name in names}
+    cluster = roles.read("cluster", frame)
+    cluster_name = roles.cluster if isinstance(roles.cluster, str) else "cluster="
+    gaps, suspects = find_gaps(columns if cluster is None else {**columns, cluster_name: cluster})
+    n_missing = {name: int(rows.sum()) for name, rows in gaps.items()}
+    check_missing(n_missing, roles)
+    kept = np.flatnonzero(~reduce(np.logical_or, gaps.values())) if gaps else slice(None)
+    source = compact(np.arange(frame.n_rows))[kept]
+    for name, column in columns.items() if gaps else ():
+        was_boolean = name in gaps and not isinstance(column, Coded) and frame.is_boolean(name)
+        columns[name] = column[kept] == 1 if was_boolean else column[kept]  # type: ignore[assignment]
+
+    def weights(keyword: str) -> Floats | None:
+        values = roles.read(keyword, frame)
+        return None if values is None else check_weights(values[kept], f"The {keyword}", keyword == "weights")
+
+    codes, labels = None, tuple[Any, ...]()
+    if cluster is not None:
+        coded = as_identifier("cluster=", cluster[kept])
+        codes, labels = coded.codes, coded.levels
+    table, y = Table(columns, len(source)), np.zeros(len(source), np.int8)
+    rows = Observations(
+        table, y, weights("weights"), weights("sampling_weights"), codes, source, labels, n_missing
+    )
+    if suspects:
+        counted = rows.counted()
+        refuse_infinities(table if counted is None else table.take(counted), suspects, terms)
+    return rows
+
+
+def check_missing(n_missing: Mapping[str, int], roles: Roles) -> None:
+    """Refuse missing values, if the caller asked for that."""
+    if n_missing and roles.missing == "raise":
+        counts = describe_missing(n_missing)
+        raise OrdformulaError(
+            f"The data has missing values ({counts}). Fill them in, or pass missing='drop'."
+        )
+
+
+def describe_missing(n_missing: Mapping[str, int]) -> str:
+    """The columns with the most missing values, for a message."""
+    worst = [f"{n_missing[name]:,} in {name!r}" for name in sorted(n_missing, key=lambda n: -n_missing[n])]
+    return ", ".join(worst if len(worst) <= 8 else [*worst[:8], "..."])
 
 
 def _has_many_repeats(keys: list[Column], n_rows: int) -> bool:

@@ -10,6 +10,7 @@ import pandas as pd
 from ordformula.data.label_order import apparent_order, is_alphabetical
 from ordformula.data.labels import as_number
 from ordformula.data.non_answers import label_codes, non_answer_codes, non_answer_labels
+from ordformula.data.numerals import describe_limits
 from ordformula.errors import OrdformulaError, listing
 from ordformula.numerics.arrays import Floats, Ints
 
@@ -61,11 +62,14 @@ def refuse_alphabetical(name: str, levels: Sequence[Any]) -> None:
 def no_order(name: str, levels: Sequence[Any]) -> OrdformulaError:
     """The error for three or more labels in no declared order."""
     text = [level for level in levels if as_number(level) is None]
-    cause = (
-        f"is numbers except for {listing(text)}. If that means missing, pass na_values=[{listing(text)}]."
-        if 2 * len(text) < len(levels)
-        else "has no stated order."
-    )
+    cause, odd = "has no stated order.", listing(text)
+    if 2 * len(text) <= len(levels) and (limits := describe_limits(text)):
+        cause = (
+            f"{limits} Only the order of a response counts, so replace each by a number beyond the measured "
+            "values, and convert the column with pd.to_numeric. Or give the order."
+        )
+    elif 2 * len(text) < len(levels):
+        cause = f"is numbers except for {odd}. If that means missing, pass na_values=[{odd}]."
     return OrdformulaError(f"The response {name!r} {cause} {_how_to_order(levels)}")
 
 

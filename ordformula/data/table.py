@@ -52,9 +52,9 @@ class Coded:
         levels = tuple(self.levels[position] for position in kept)
         return replace(self, codes=translate(self.codes, new_codes), levels=levels)
 
-    def without(self, unwanted: Sequence[bool]) -> "Coded":
+    def without(self, unwanted: Sequence[bool] | Bools) -> "Coded":
         """Without the levels that are marked. Their rows become missing."""
-        if not any(unwanted):
+        if not np.any(unwanted):
             return self
         kept = ~np.array(unwanted)
         levels = tuple(itertools.compress(self.levels, kept))

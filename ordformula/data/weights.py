@@ -1,20 +1,46 @@
 """Weights and clusters: arguments that name a column or give a value for each row."""
 
-import copy
+from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from ordformula.data.frames import Frame, library_of, read_column
+from ordformula.data.frames import Frame, own_labels, read_column
+from ordformula.data.libraries import for_pandas, library_of, own_copy
+from ordformula.data.missing import Values, read_without
 from ordformula.data.table import Coded, Column, spelt_numbers
 from ordformula.errors import OrdformulaError, listing
 from ordformula.numerics.arrays import Floats
 
+ROW_ARGUMENTS = ("weights", "sampling_weights", "cluster")
 
-def column_name(argument: Any) -> str | None:
-    """The column that an argument names, if it names one."""
-    return argument if isinstance(argument, str) else None
+
+@dataclass(frozen=True, eq=False)
+class Roles:
+    """The `ROW_ARGUMENTS`, each a column's name or an array, and the treatment of missing values."""
+
+    weights: Any
+    sampling_weights: Any
+    cluster: Any
+    missing: str
+    na_values: Mapping[str, Values]
+
+    @property
+    def columns(self) -> list[str]:
+        """The columns that they name."""
+        return [name for keyword in ROW_ARGUMENTS if isinstance(name := getattr(self, keyword), str)]
+
+    def read(self, keyword: str, frame: Frame) -> Column | None:
+        """The values of one of the arguments."""
+        if (argument := getattr(self, keyword)) is None:
+            return None
+        if isinstance(argument, str):
+            return read_without(frame, argument, self.na_values)
+        if len(argument) != frame.n_rows:
+            raise OrdformulaError(f"{keyword}= was an array for other rows. Give a column's name instead.")
+        return read_column(pd.Series(argument, copy=False), keyword)
 
 
 def source_column(argument: Any, frame: Frame) -> str | None:
@@ -27,14 +53,11 @@ def source_column(argument: Any, frame: Frame) -> str | None:
 
 
 def snapshot_argument(argument: Any, keyword: str, frame: Frame) -> Any:
-    """A column's name, or a copy of an array with one value for each row."""
+    """A column's name, or an array that shares no memory or labels with the caller's table."""
     if argument is None or isinstance(argument, str):
         return argument
-    if (
-        isinstance(argument, list | tuple)
-        and len(argument) == 1 != frame.n_rows
-        and isinstance(argument[0], str)
-    ):
+    is_single = isinstance(argument, list | tuple) and len(argument) == 1 != frame.n_rows
+    if is_single and isinstance(argument[0], str):
         return argument[0]
     is_array = library_of(argument) == "pyarrow" or pd.api.types.is_list_like(argument, allow_sets=False)
     is_array &= hasattr(argument, "__len__") and not isinstance(argument, dict)
@@ -42,33 +65,13 @@ def snapshot_argument(argument: Any, keyword: str, frame: Frame) -> Any:
         raise OrdformulaError(
             f"{keyword}= takes one column's name, or a value for each of the {frame.n_rows:,} rows."
         )
-    if isinstance(argument, pd.Series):
-        if (
-            frame.is_pandas
-            and not argument.index.equals(frame.index)
-            and argument.index.isin(frame.index).all()
-        ):
-            raise OrdformulaError(
-                f"{keyword}= has the data's index in another order. Put it in the data and give its name, "
-                "or pass .to_numpy() to match by position."
-            )
-        return argument.reset_index(drop=True).array.copy()
-    return (
-        pd.Series(argument).array.copy()
-        if isinstance(argument, list | tuple | range | np.ndarray)
-        else copy.copy(argument)
-    )
-
-
-def read_argument(argument: Any, keyword: str, frame: Frame) -> Column | None:
-    """The values of an argument from `snapshot_argument`."""
-    if argument is None:
-        return None
-    if isinstance(argument, str):
-        return frame.column(argument)
-    if len(argument) != frame.n_rows:
-        raise OrdformulaError(f"{keyword}= was an array for other rows. Give a column's name instead.")
-    return read_column(pd.Series(argument) if library_of(argument) == "pandas" else argument, keyword)
+    index = argument.index if isinstance(argument, pd.Series) and frame.is_pandas else frame.index
+    if not index.equals(frame.index) and index.isin(frame.index).all():
+        raise OrdformulaError(
+            f"{keyword}= has the data's index in another order. Put it in the data and give its name, "
+            "or pass .to_numpy() to match by position."
+        )
+    return own_copy(own_labels(pd.Series(for_pandas(argument), copy=False).array))
 
 
 def check_weights(column: Column, what: str, must_be_whole: bool = True) -> Floats:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 
 @dataclass(frozen=True)
-class Table:
+class Entry:
     """The description of tables/NAME.csv."""
 
     description: str
@@ -23,14 +23,14 @@ _GRIZZLE = "Grizzle, Starmer and Koch (1969)"
 _TEACHING = "A teaching example from the lecture notes 'Categorical Data Analysis'"
 
 TABLES = {
-    "cancer": Table(
+    "cancer": Entry(
         "Severity of cancer in ten occupations",
         "Hirotsu (1978, 1983)",
         "y",
         ("mild", "moderate", "severe"),
         factors={"occ": tuple("ABCDEFGHIJ")},
     ),
-    "depression": Table(
+    "depression": Entry(
         "Normal (n) or abnormal (a) at three times, by diagnosis and treatment",
         "Koch et al. (1977)",
         "y",
@@ -39,7 +39,7 @@ TABLES = {
         count=None,
         subject="subject",
     ),
-    "drugs": Table(
+    "drugs": Entry(
         "Favourable (F) or unfavourable (U) response of each subject to three drugs",
         _GRIZZLE,
         "y",
@@ -48,14 +48,14 @@ TABLES = {
         count=None,
         subject="subject",
     ),
-    "dumping": Table(
+    "dumping": Entry(
         "Severity of dumping syndrome after four operations in four hospitals",
         _GRIZZLE,
         "severity",
         ("none", "slight", "moderate"),
         factors={"treatment": ("a", "b", "c", "d")},
     ),
-    "guthrie": Table(
+    "guthrie": Entry(
         "A binary response on four trials, in three groups",
         "Guthrie (1981)",
         "y",
@@ -64,7 +64,7 @@ TABLES = {
         count=None,
         subject="subject",
     ),
-    "housing": Table(
+    "housing": Entry(
         "Tenants' satisfaction, by influence, type of housing and contact with neighbours",
         "Madsen (1976)",
         "Sat",
@@ -76,20 +76,20 @@ TABLES = {
         },
         count="Freq",
     ),
-    "mental_health": Table(
+    "mental_health": Entry(
         "Mental health by parents' socioeconomic status, with its orthogonal polynomials p1 to p5",
         "Srole et al. (1962), as analysed by Haberman (1974)",
         "health",
         ("well", "mild", "moderate", "impaired"),
     ),
-    "rats": Table(
+    "rats": Entry(
         "Reaction of rats of three ages to five doses",
         _TEACHING,
         "reaction",
         ("pos", "neg", "neutral"),
         is_ordered=False,
     ),
-    "school": Table(
+    "school": Entry(
         "Pupils' preferred style of learning, by school and programme",
         "Stokes, Davis and Koch (1995)",
         "style",
@@ -97,13 +97,13 @@ TABLES = {
         is_ordered=False,
         factors={"program": ("regular", "afternoon")},
     ),
-    "signal": Table(
+    "signal": Entry(
         "Confidence ratings at six signal intensities",
         _TEACHING,
         "confidence",
         ("very low", "low", "medium", "high", "very high"),
     ),
-    "wine": Table(
+    "wine": Entry(
         "Bitterness of wine as rated by nine judges, by temperature and skin contact",
         "Randall (1989)",
         "rating",

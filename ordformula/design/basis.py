@@ -1,4 +1,4 @@
-"""Centring and scaling of the columns, so that units and origins never reach the solver."""
+"""Centring and scaling of the columns, so that units and origins never reach the optimizer."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -16,9 +16,9 @@ _SAMPLE = 128
 
 @dataclass(frozen=True)
 class ColumnBasis:
-    """Inner columns are (x - centre) / spread, times `mix` where some had to be parted.
+    """Inner columns are (x - centre) / spread, times `mix` where some had to be orthogonalized.
 
-    `dense` gives the positions of the dense columns. Location columns that had to be parted from nominal
+    `dense` gives the positions of the dense columns. Location columns orthogonalized to nominal
     ones also get the inner nominal columns times `borrowed`.
     """
 
@@ -124,10 +124,10 @@ class RandomCovariance(Protocol):
         """The inner parameter that holds one natural parameter at a value."""
 
     def holding(self, held: Mapping[int, float]) -> "RandomCovariance":
-        """The variation in whose inner parameters these natural ones can be held."""
+        """The parameterization in whose inner parameters these natural ones can be held."""
 
     def adopt(self, other: Any, inner: Floats) -> Floats:
-        """This variation's inner parameters from another's."""
+        """This parameterization's inner parameters from another's."""
 
 
 @dataclass(frozen=True)
@@ -146,7 +146,7 @@ class Basis:
 
     @property
     def is_orthogonalized(self) -> bool:
-        """Whether some columns were parted."""
+        """Whether some columns were orthogonalized."""
         return any(part.mix is not None for part in (self.location, self.nominal, self.scale))
 
     def lent(self, location: Floats) -> Floats:

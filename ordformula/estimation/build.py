@@ -1,19 +1,18 @@
 """Builds the design matrix and the parameters, and chooses the estimator and the covariance."""
 
-from dataclasses import dataclass, replace
-from typing import NamedTuple, Protocol
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from ordformula.covariance.base import CovarianceEstimator, ModelBased
-from ordformula.data import Observations
 from ordformula.design import aliasing
 from ordformula.design.basis import NO_COLUMNS, Basis, ColumnBasis, RandomCovariance
 from ordformula.design.layout import Layout
 from ordformula.design.offset import with_offset_slopes
 from ordformula.design.parameters import Parameters
 from ordformula.design.rows import Encoded
-from ordformula.design.source import InMemory, Source, chunk_rows
 from ordformula.errors import Note, OrdformulaError, listing
 from ordformula.estimation.choices import choose_model, choose_scores, held_values, lay_out
 from ordformula.estimation.options import Options, check_combination
@@ -22,57 +21,9 @@ from ordformula.estimators.likelihood import MaximumLikelihood
 from ordformula.estimators.problem import Problem
 from ordformula.fitted.encoding import encode
 from ordformula.formula import Dataset, Spec
-from ordformula.models.base import Model
 from ordformula.numerics.arrays import Bools, Floats
-from ordformula.optimize.settings import SETTINGS
 
 _MOST_EXPECTED_CELLS = 200_000_000
-_FEW_LEVELS = 12
-
-
-class Supply(Protocol):
-    """The rows to fit. `rows` and `encoded` may be only a sample, if it has every response level."""
-
-    rows: Observations
-    encoded: Encoded
-    counts: Floats
-    nobs: float
-
-    def sources(self, layout: Layout, basis: Basis) -> tuple[Source, Source | None]:
-        """All the rows in this basis, and a pilot sample of them where that pays."""
-        ...
-
-
-@dataclass
-class LocalSupply:
-    rows: Observations
-    encoded: Encoded
-    counts: Floats
-    nobs: float
-    weight: Floats | None
-
-    @classmethod
-    def of(cls, dataset: Dataset, spec: Spec, model: Model) -> "LocalSupply":
-        rows = dataset.rows.collapsed()
-        weight, nobs = rows.frequency, len(rows.y) if rows.frequency is None else rows.frequency.sum()
-        if rows.sampling is not None:
-            relative = rows.sampling / rows.sampling.max()  # their own sum may overflow
-            weight = relative if weight is None else weight * relative
-            weight = weight * (nobs / weight.sum())  # so that their scale changes nothing
-        counts = np.bincount(rows.y, weight, model.n_levels).astype(float)
-        return cls(rows, encode(spec, model, rows.table), counts, float(nobs), weight)
-
-    def sources(self, layout: Layout, basis: Basis) -> tuple[Source, Source | None]:
-        y, size = self.rows.y, chunk_rows(layout)
-        # Neighbouring rows are quickest to gather; with many levels, a chunk should meet few thresholds.
-        order = np.argsort(y) if len(self.counts) > _FEW_LEVELS else np.arange(len(y))
-        source = InMemory.build(self.encoded, basis, order, y, self.weight, size, **self.rows.for_sandwich)
-        if layout.banded or len(y) < SETTINGS.subsample_stride * max(500, 8 * layout.size):
-            return source, None
-        sample = order[:: SETTINGS.subsample_stride]
-        if np.bincount(y[sample], minlength=len(self.counts)).min() < 2:
-            return source, None
-        return source, InMemory.build(self.encoded, basis, sample, y, self.weight, size)
 
 
 class Method(NamedTuple):
@@ -94,18 +45,16 @@ def build(dataset: Dataset, options: Options) -> Method:
     layout = lay_out(options, spec, model, random_covariance)
     held, given = held_values(options, layout)
 
-    supply: Supply = (
-        dataset.supply(spec, model) if hasattr(dataset, "supply") else LocalSupply.of(dataset, spec, model)
-    )
-    basis = _learn_basis(supply.encoded, spec, random_covariance)
-    source, pilot = supply.sources(layout, basis)
+    design = dataset.design_matrix(partial(encode, spec, model))
+    basis = _learn_basis(design.encoded, spec, random_covariance)
+    source, pilot = design.sources(layout, basis)
     aliased, hidden, notes = np.zeros(layout.size, bool), np.zeros(layout.size, bool), tuple[Note, ...]()
     if not any(aliasing.is_well_conditioned(rows, basis, layout, held) for rows in (pilot, source) if rows):
-        _check_magnitudes(supply.encoded, layout)
+        _check_magnitudes(design.encoded, layout)
         basis, aliased = aliasing.resolve(source, basis, layout, held)
         if basis.is_orthogonalized:
             del source, pilot
-            source, pilot = supply.sources(layout, basis)
+            source, pilot = design.sources(layout, basis)
         hidden, remarks = _explain_aliased(layout, aliased)
         notes += remarks
     if basis.offset is not None and len(given) < len(layout.shape_names):
@@ -113,10 +62,10 @@ def build(dataset: Dataset, options: Options) -> Method:
         free[list(held)] = False
         basis = with_offset_slopes(source, basis, layout, free)
         del source, pilot
-        source, pilot = supply.sources(layout, basis)
+        source, pilot = design.sources(layout, basis)
     hidden[given] = True
     parameters = Parameters(layout, basis, options.family, {}, aliased).holding(held)
-    problem = Problem(model, parameters, source, supply.rows, supply.counts, supply.nobs, pilot)
+    problem = Problem(model, parameters, source, design.rows, design.counts, design.nobs, pilot)
     return Method(
         _estimator(problem, dataset, options, scores), _covariance(dataset, options), scores, hidden, notes
     )
@@ -157,11 +106,8 @@ def _covariance(dataset: Dataset, options: Options) -> CovarianceEstimator:
     if options.method == "wls" or (request.cluster is None and request.sampling_weights is None):
         return ModelBased()
     from ordformula.covariance.sandwich import Sandwich
-    from ordformula.estimators.subject_counts import subject_count_notes
 
-    return Sandwich(
-        request.cluster is not None, dataset.spec.response.name, tuple(subject_count_notes(dataset))
-    )
+    return Sandwich(request.cluster is not None, dataset.spec.response.name, dataset.cluster_notes)
 
 
 def _learn_basis(encoded: Encoded, spec: Spec, random_covariance: RandomCovariance | None) -> Basis:

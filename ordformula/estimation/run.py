@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from ordformula.data.libraries import library_of
 from ordformula.estimation.estimate import Estimate, estimate
 from ordformula.estimation.options import Options
 from ordformula.formula import Request, read
@@ -13,7 +14,7 @@ from ordformula.formula import Request, read
 @np.errstate(all="ignore")
 def run(request: Request, options: Options, data: Any) -> Estimate:
     request = replace(request, ordered=options.model not in ("multinomial", "probability"))
-    if type(data).__module__.startswith("dask"):
+    if library_of(data).startswith("dask"):
         from ordformula.backends.dask.reading import read_partitions
 
         return estimate(read_partitions(request, data, needs_cells=options.method == "wls"), options)

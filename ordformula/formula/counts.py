@@ -1,9 +1,10 @@
-"""Warns of a table of counts without weights=, and of survey weights given as weights=."""
+"""Warns of a table of counts without weights=, and of weights= that may mean something else."""
 
 import re
 from collections.abc import Iterable
 
 import numpy as np
+import pandas as pd
 
 from ordformula.data.frames import Frame
 from ordformula.data.observations import Observations
@@ -62,6 +63,28 @@ def survey_weight_notes(
         "sampling_weights=. If they are counts, name their column 'count' to avoid this warning."
     )
     return [Note(text, is_warning=True)]
+
+
+def frequency_ranges(rows: Observations, weights: object) -> pd.DataFrame | None:
+    """Each cluster's lowest and highest frequency and its number of rows, if `weights` was given."""
+    if weights is None or rows.cluster is None or rows.frequency is None:
+        return None
+    return pd.Series(rows.frequency).groupby(rows.cluster).agg(["min", "max", "size"])
+
+
+def subject_count_notes(ranges: pd.DataFrame | None) -> tuple[Note, ...]:
+    """Warn of frequencies that differ between clusters and never within one, as in a table of profiles."""
+    if ranges is None:
+        return ()
+    lowest, highest, n_rows = ranges.to_numpy().T
+    if (lowest != highest).any() or not np.ptp(lowest) or n_rows.max() < 2:
+        return ()
+    text = (
+        "weights= is the same in all of a cluster's rows, so it may count whole subjects. It was taken to "
+        "repeat rows within one subject, which gives other standard errors. If it counts subjects, give each "
+        "its own rows, as profiles_to_long() does; if it is a survey weight, use sampling_weights=."
+    )
+    return (Note(text, is_warning=True),)
 
 
 def _if_table(

@@ -2,22 +2,20 @@
 
 import contextlib
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
 
-from ordformula.data.batch import gather
-from ordformula.data.frames import Frame, library_of
-from ordformula.data.observations import Observations
+from ordformula.data.frames import Frame
+from ordformula.data.observations import Observations, complete_rows
 from ordformula.data.table import Coded, Table, code_numbers
 from ordformula.errors import Note, OrdformulaError
+from ordformula.formula.chunks import DesignMatrix, Encoder
 from ordformula.formula.expressions import Expression
 from ordformula.formula.request import Request
 from ordformula.formula.spec import NewRows, Spec
 from ordformula.numerics.arrays import Ints
-
-_ROWS_CHECKED = 1000
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +27,8 @@ class Dataset:
         n_input: The table's length.
         n_dropped: The rows dropped for missing values.
         data: A snapshot of the caller's table. A pickle keeps only the columns in use.
+        cluster_notes: Warnings that hold only for a method that allows for the clusters.
+        is_lazy: Whether `data` is out of memory. Then `rows` are its cells or a sample, not its own rows.
     """
 
     spec: Spec
@@ -38,14 +38,27 @@ class Dataset:
     n_dropped: int
     data: Any
     request: Request
+    cluster_notes: tuple[Note, ...] = ()
+    is_lazy: ClassVar[bool] = False
+
+    def design_matrix(self, encoder: Encoder) -> DesignMatrix:
+        """The rows to fit, equal ones merged, as the source of an estimator's chunks."""
+        rows, mean = self.rows.collapsed(), 1.0
+        if rows.sampling is not None:
+            largest = rows.sampling.max()  # the weights' own sum may overflow
+            mean = largest * np.average(rows.sampling / largest, weights=rows.frequency)
+        weight, nobs = rows.weights(mean), len(rows.y) if rows.frequency is None else rows.frequency.sum()
+        counts = np.bincount(rows.y, weight, np.count_nonzero(self.spec.response.occurs)).astype(float)
+        return DesignMatrix(rows, encoder, weight, counts, float(nobs))
 
     def __getstate__(self) -> dict[str, Any]:
         self._check_narrowed_functions()
-        if self.is_lazy:
-            return {**self.__dict__, "data": None}
         used = self.spec.columns_used
         identifiers = used - {*self.spec.required, *self.spec.outcome.variables}
-        return {**self.__dict__, "data": Frame(self.data).extract(used, identifiers)}
+        return {**vars(self), "data": None if self.is_lazy else Frame(self.data).extract(used, identifiers)}
+
+    def _rows_in_memory(self) -> Any:
+        return self.data
 
     def _check_narrowed_functions(self) -> None:
         """Refuse a pickle in which a caller's function would give other values than it does here."""
@@ -54,9 +67,8 @@ class Dataset:
             return
         spec = self.spec
         names = {*spec.schema.columns, *spec.outcome.variables}
-        frame = Frame(self.data.head(_ROWS_CHECKED, npartitions=-1) if self.is_lazy else self.data)
         roles = replace(spec.roles, weights=None, sampling_weights=None, cluster=None)
-        responses = gather(frame, names, roles, {}).table
+        responses = complete_rows(Frame(self._rows_in_memory()), names, roles, {}).table
         uses = [(factor.expression, self.rows.table) for factor in spec.all_factors()]
         for expression, table in [*uses, *((source, responses) for source in spec.outcome.sources.values())]:
             if not isinstance(expression, Expression):
@@ -69,11 +81,6 @@ class Dataset:
                 "would hold all its columns. Let the function name the columns that it needs, as in "
                 "table['age'], or give it only the numbers that it takes from the table."
             )
-
-    @property
-    def is_lazy(self) -> bool:
-        """Whether `data` is a Dask frame. Then `rows` are its cells or a sample, and not its own rows."""
-        return library_of(self.data) == "dask"
 
     def inputs(self) -> NewRows:
         """All the input rows, for prediction. An unfitted one is incomplete if a term has no value there."""

@@ -9,8 +9,8 @@ import pandas as pd
 from formulaic.transforms.contrasts import Contrasts
 
 from ordformula.data.frames import read_column
-from ordformula.data.labels import refuse_numbers_as_text
 from ordformula.data.limits import MAX_REPEATED_ROWS
+from ordformula.data.numerals import refuse_numbers_as_text
 from ordformula.data.table import Coded, Column, Table, as_coded, recode
 from ordformula.errors import OrdformulaError, listing
 from ordformula.formula import vectors

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from ordformula.data.frames import unknown_column
-from ordformula.data.labels import label_warnings, refuse_numbers_as_text
+from ordformula.data.labels import label_warnings
 from ordformula.data.limits import MAX_COLUMNS, too_many_columns
+from ordformula.data.numerals import refuse_numbers_as_text
 from ordformula.data.schema import TIMES, check_finite, unseen_levels
 from ordformula.data.table import Coded, Column, Stored, Table, as_coded, is_finite, labels_at, recode
 from ordformula.errors import Note, OrdformulaError, listing

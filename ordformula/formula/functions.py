@@ -160,6 +160,7 @@ def to_series(column: Column) -> pd.Series:
 
 
 def _as_character(x: Any) -> Any:
+    x = vectors.ifelse(x, "TRUE", "FALSE") if vectors.is_logical(x) else x
     coded = as_coded(read_column(x, "The argument"))
     return np.array([*map(as_text, coded.levels), None], dtype=object)[coded.codes]
 

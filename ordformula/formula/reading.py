@@ -6,16 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from ordformula.data.batch import Batch, describe_gaps
 from ordformula.data.frames import Frame
 from ordformula.data.labels import as_number, label_warnings
 from ordformula.data.limits import MAX_COLUMNS, too_many_columns
-from ordformula.data.numerals import refuse_bounds
+from ordformula.data.numerals import refuse_numbers_as_text
+from ordformula.data.observations import Observations, describe_missing
 from ordformula.data.response import Response, code_against, find_levels, make_response
 from ordformula.data.schema import TIMES, Schema, as_identifier
 from ordformula.data.table import Coded, Column, Table
 from ordformula.errors import Note, OrdformulaError
-from ordformula.formula.counts import forgotten_counts
+from ordformula.formula.counts import forgotten_counts, frequency_ranges, subject_count_notes
 from ordformula.formula.dataset import Dataset
 from ordformula.formula.factors import Factor, check_level_count, learn_factor
 from ordformula.formula.outcome import Outcome, count_levels
@@ -23,7 +23,7 @@ from ordformula.formula.parts import Part, RandomTerm, make_part
 from ordformula.formula.request import Plan, Request, make_plan
 from ordformula.formula.spec import Spec
 from ordformula.formula.terms import Bar, spell
-from ordformula.numerics.arrays import Ints
+from ordformula.numerics.arrays import Floats
 
 
 def read(request: Request, data: Any) -> Dataset:
@@ -31,80 +31,73 @@ def read(request: Request, data: Any) -> Dataset:
     frame = Frame(data)
     plan = make_plan(request, frame)
     frame = frame.snapshot(plan.columns_used)
-    batch = plan.gather(frame)
-    dataset = learn(plan, batch, frame.native, frame.n_rows, frame.n_rows - batch.table.n_rows)
-    forgotten = forgotten_counts(dataset.spec, dataset.rows, frame, plan.parts["location"].has_dot)
-    return replace(dataset, notes=(*dataset.notes, *forgotten)) if forgotten else dataset
+    dataset = learn(plan, plan.complete_rows(frame), frame.native, frame.n_rows)
+    notes = forgotten_counts(dataset.spec, dataset.rows, frame, plan.parts["location"].has_dot)
+    cluster_notes = subject_count_notes(frequency_ranges(dataset.rows, request.weights))
+    return replace(dataset, notes=(*dataset.notes, *notes), cluster_notes=cluster_notes)
 
 
 def learn(
-    plan: Plan, batch: Batch, data: Any, n_input: int, n_dropped: int, n_observations: float | None = None
+    plan: Plan, rows: Observations, data: Any, n_input: int, n_complete: int = 0, nobs: float | None = None
 ) -> Dataset:
-    """Learn the spec from complete rows. If they are only a sample, `n_observations` counts the whole."""
-    notes = []
+    """Learn the spec from complete rows. If they are a sample, `n_complete` and `nobs` count the whole."""
+    notes, request, n_dropped = [], plan.request, n_input - (n_complete or len(rows.y))
+    missing = describe_missing(rows.n_missing)
     if n_dropped:
-        rows_word = "row" if n_dropped == 1 else "rows"
         notes.append(
-            Note(f"{n_dropped:,} {rows_word} dropped for missing values ({describe_gaps(batch.gaps)}).")
+            Note(f"{n_dropped:,} row{'s' * (n_dropped > 1)} dropped for missing values ({missing}).")
         )
-    if batch.table.n_rows == 0:
-        cause = (
-            f"every row has a missing value ({describe_gaps(batch.gaps)})"
-            if n_dropped
-            else "the data is empty"
-        )
+    if len(rows.y) == 0:
+        cause = f"every row has a missing value ({missing})" if n_dropped else "the data is empty"
         raise OrdformulaError(f"There are no rows to fit: {cause}.")
-    outcome, response, batch, y = _read_response(plan, batch, notes)
-    schema, columns = learn_schema(plan, batch.table)
+    outcome, response, rows = _read_response(plan, rows, notes)
     for name in plan.bare:
-        refuse_bounds(name, columns[name], is_response=False)
-    total = n_observations or (len(y) if batch.frequency is None else batch.frequency.sum())
-    factors, table = _learn_factors(plan, schema, Table(columns, len(y)), batch, total, notes)
+        column = rows.table[name]
+        if isinstance(column, Coded) and column.declared is None and isinstance(column.levels[0], str):
+            refuse_numbers_as_text(name, column.levels, column.codes)
+    schema, table = learn_schema(plan, rows.table)
+    nobs = nobs or (len(rows.y) if rows.frequency is None else rows.frequency.sum())
+    factors, table = _learn_factors(plan, schema, table, rows.frequency, nobs, notes)
     parts = _make_parts(plan, factors)
     random = tuple(_random_term(bar, plan, table, factors, notes) for bar in plan.parts["location"].bars)
     location, nominal, scale = parts["location"], parts.get("nominal"), parts.get("scale")
     spec = Spec(plan.formula, response, location, nominal, scale, random, schema, outcome, plan.roles)
-    rows = batch.observations(table, y)
-    if isinstance(batch.cluster, Coded):
-        notes += label_warnings(
-            plan.request.cluster if isinstance(plan.request.cluster, str) else "cluster", rows.cluster_labels
-        )
-    request = plan.request
+    notes += label_warnings(
+        request.cluster if isinstance(request.cluster, str) else "cluster", rows.cluster_labels
+    )
     if request.ordered and request.levels is None:
         request = replace(request, accepted=response)
+    rows = replace(rows, table=table, y=response.occurring(rows.y))
     return Dataset(spec, rows, tuple(dict.fromkeys(notes)), n_input, n_dropped, data, request)
 
 
-def _read_response(plan: Plan, batch: Batch, notes: list[Note]) -> tuple[Outcome, Response, Batch, Ints]:
-    """The response, with the rows of positive weight and their codes."""
-    outcome, values = plan.outcome.learn(batch.table, batch.frequency)
-    levels = plan.levels
-    earlier = plan.request.accepted
+def _read_response(
+    plan: Plan, rows: Observations, notes: list[Note]
+) -> tuple[Outcome, Response, Observations]:
+    """The response, and the rows of positive weight with their positions among all its levels."""
+    outcome, values = plan.outcome.learn(rows.table, rows.frequency)
+    levels, request, earlier = plan.levels, plan.request, plan.request.accepted
     accepted = earlier.levels if earlier is not None and earlier.name == outcome.name else ()
     if outcome.is_counts:
         levels = count_levels(outcome, levels)
-        rows, codes, counts = outcome.cells(values, levels)
-        batch = batch.lengthened(rows, counts)
-        if plan.request.ordered and plan.request.levels is None:
+        positions, codes, counts = outcome.cells(values, levels)
+        rows = rows.lengthened(positions, counts)
+        if request.ordered and request.levels is None:
             outcome.check_cells(codes, counts, accepted)
     elif levels is not None:
-        codes = code_against(outcome.name, values[0], levels, batch.counted(), batch.frequency)
+        codes = code_against(outcome.name, values[0], levels, rows.counted(), rows.frequency)
     else:
-        if plan.request.ordered:
-            refuse_bounds(outcome.name, values[0], is_response=True)
-        codes, levels, warnings = find_levels(
-            outcome.name, values[0], plan.request.ordered, batch.frequency, accepted
-        )
-        notes += warnings
-    batch, codes = batch.positive(codes)
-    if len(codes) == 0:
+        codes, levels, found = find_levels(outcome.name, values[0], request.ordered, rows.frequency, accepted)
+        notes += found
+    rows = rows.with_response(codes)
+    if len(rows.y) == 0:
         raise OrdformulaError("There are no rows to fit: every weight or count is 0.")
-    response, absent = make_response(outcome.name, levels, codes)
+    response, absent = make_response(outcome.name, levels, rows.y)
     notes += absent
-    return outcome, response, batch, response.occurring(codes)
+    return outcome, response, rows
 
 
-def learn_schema(plan: Plan, table: Table) -> tuple[Schema, dict[str, Column]]:
+def learn_schema(plan: Plan, table: Table) -> tuple[Schema, Table]:
     """The columns in normal form, with only the levels that occur."""
     bare = set(plan.bare)
     labelled = {bound.program.labelled for bound in plan.atoms.values() if bound.program}
@@ -119,32 +112,28 @@ def learn_schema(plan: Plan, table: Table) -> tuple[Schema, dict[str, Column]]:
             if name in bare or name in labelled:
                 check_level_count(name, column)
             column = column.compact()
-            if name not in bare and name not in labelled and _measures(column):
+            if name not in bare and name not in labelled and _is_measured(column):
                 open_ended.add(name)
         columns[name] = column if isinstance(column, Coded) else column.astype(np.float64, copy=False)
         empty[name] = column[[]]
-    return Schema(empty, frozenset(open_ended)), columns
+    return Schema(empty, frozenset(open_ended)), Table(columns, table.n_rows)
 
 
 def _is_inexact(column: Column) -> bool:
     """Whether some integers would become equal as floats."""
-    return (
-        not isinstance(column, Coded)
-        and column.dtype.kind in "iu"
-        and max(-int(column.min()), int(column.max())) > 2**53
-    )
+    if isinstance(column, Coded) or column.dtype.kind not in "iu":
+        return False
+    return max(-int(column.min()), int(column.max())) > 2**53
 
 
-def _measures(column: Coded) -> bool:
+def _is_measured(column: Coded) -> bool:
     """Whether labels are dates or numerals, of which new rows may well have others."""
-    is_plain = column.declared is None
-    return is_plain and all(
-        isinstance(level, TIMES) or as_number(level) is not None for level in column.levels[:100]
-    )
+    first = column.levels[:100]
+    return column.declared is None and all(isinstance(v, TIMES) or as_number(v) is not None for v in first)
 
 
 def _learn_factors(
-    plan: Plan, schema: Schema, table: Table, batch: Batch, total: float, notes: list[Note]
+    plan: Plan, schema: Schema, table: Table, frequency: Floats | None, nobs: float, notes: list[Note]
 ) -> tuple[dict[str, Factor], Table]:
     """Each factor by its source, and the table with the values that must be stored."""
     booleans = {
@@ -152,9 +141,7 @@ def _learn_factors(
     }
     factors, stored = {}, {}
     for source, bound in plan.atoms.items():
-        factors[source], values, warnings = learn_factor(
-            bound, plan.scope, table, batch.frequency, booleans, total
-        )
+        factors[source], values, warnings = learn_factor(bound, plan.scope, table, frequency, booleans, nobs)
         notes += warnings
         if values is not None:
             stored[source] = values

@@ -5,16 +5,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-import numpy as np
-
-from ordformula.data.batch import Batch, Roles, gather
-from ordformula.data.frames import Frame, own_labels, unknown_column
-from ordformula.data.libraries import for_pandas, own_copy
+from ordformula.data.frames import Frame, unknown_column
 from ordformula.data.missing import NaValues, levels_without
 from ordformula.data.numerals import refuse_labelled_numbers
+from ordformula.data.observations import Observations, complete_rows
 from ordformula.data.response import Response, declared_levels
 from ordformula.data.table import Coded
-from ordformula.data.weights import snapshot_argument, source_column
+from ordformula.data.weights import ROW_ARGUMENTS, Roles, snapshot_argument, source_column
 from ordformula.errors import OrdformulaError, choose
 from ordformula.formula.compiler import arguments
 from ordformula.formula.factors import Bound, bind
@@ -97,35 +94,30 @@ class Plan:
         """The columns that are terms as they stand, with no function around them."""
         return [bound.atom.column for bound in self.atoms.values() if bound.atom.column is not None]
 
-    def gather(self, frame: Frame) -> Batch:
+    def complete_rows(self, frame: Frame) -> Observations:
         """A frame's complete rows."""
         names = {**self.variables, **dict.fromkeys(self.outcome.variables)}
-        batch = gather(frame, names, self.roles, self.predictors)
+        rows = complete_rows(frame, names, self.roles, self.predictors)
         for name in self.bare:
-            if isinstance(column := batch.table[name], Coded) and column.declared is not None:
+            if isinstance(column := rows.table[name], Coded) and column.declared is not None:
                 # Its na_values count: without them it would pass for a factor that was meant.
                 whole: Any = frame.column(name) if name in self.roles.na_values else column
                 refuse_labelled_numbers(name, whole.levels)
-        for bound in self.atoms.values() if batch.gaps else ():
-            lacking = [name for name in bound.variables if name in batch.gaps]
+        for bound in self.atoms.values() if rows.n_missing else ():
+            lacking = [name for name in bound.variables if name in rows.n_missing]
             if lacking and _HANDLES_MISSING.search(bound.source or ""):
                 raise OrdformulaError(
                     f"The term {bound.atom.name!r} would never see the missing values of {lacking[0]!r}: "
                     "incomplete rows are dropped first. To keep them, compute it as a column of the data."
                 )
-        return batch
+        return rows
 
 
 def make_plan(request: Request, frame: Frame) -> Plan:
     """Parse the formulas, and find each name among the columns or in the caller's context."""
     columns = frame.names
-    arrays = {
-        keyword: _own(snapshot_argument(getattr(request, keyword), keyword, frame))
-        for keyword in ("weights", "sampling_weights", "cluster")
-    }
-    roles = Roles(
-        **arrays, missing=choose("value of missing=:", request.missing, ("drop", "raise")), na_values={}
-    )
+    arrays = {key: snapshot_argument(getattr(request, key), key, frame) for key in ROW_ARGUMENTS}
+    missing = choose("value of missing=:", request.missing, ("drop", "raise"))
     na_values = NaValues.of(request.na_values, columns)
     texts = {"location": request.formula, "nominal": request.nominal, "scale": request.scale}
     parts = {key: parse(text) for key, text in texts.items() if text is not None or key == "location"}
@@ -138,7 +130,7 @@ def make_plan(request: Request, frame: Frame) -> Plan:
     groups = {atom: _grouping_variable(atom, frame) for bar in bars for atom in bar.group}
     has_dot = parts["location"].has_dot
     if any(parsed.has_dot for parsed in parts.values()):
-        taken = {*responses, *roles.columns, *groups.values()}
+        taken = {*responses, *(name for name in arrays.values() if isinstance(name, str)), *groups.values()}
         taken.update(filter(None, (source_column(getattr(request, keyword), frame) for keyword in arrays)))
         dot = tuple(name for name in columns if name not in taken)
         if odd := [name for name in dot if "`" in name or name in ("", ".")]:
@@ -171,16 +163,10 @@ def make_plan(request: Request, frame: Frame) -> Plan:
     )
     formula = f"{response.source} ~ {parts['location'].spell()}" if has_dot else request.formula
     outcome = make_outcome(response, sources, scope)
-    roles = replace(roles, na_values=na_values.resolved(outcome.variables, outcome.is_counts))
+    roles = Roles(
+        **arrays, missing=missing, na_values=na_values.resolved(outcome.variables, outcome.is_counts)
+    )
     return Plan(kept, formula, parts, outcome, atoms, predictors, groups, roles, scope)
-
-
-def _own(argument: Any) -> Any:
-    """An argument's array with no memory of the caller's table, from which it may be a slice."""
-    if argument is None or isinstance(argument, str):
-        return argument
-    values = own_labels(for_pandas(argument))
-    return own_copy(np.array(values, dtype=object) if isinstance(values, list) else values)
 
 
 def _atoms(key: str, parsed: Parsed) -> list[Atom]:

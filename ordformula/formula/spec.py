@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ordformula.data.batch import Roles, gather
 from ordformula.data.frames import Frame
 from ordformula.data.missing import read_without
-from ordformula.data.observations import Observations
+from ordformula.data.observations import Observations, complete_rows
 from ordformula.data.response import Response, code_against
 from ordformula.data.schema import Schema, find_gaps, refuse_infinities
 from ordformula.data.table import Coded, Column, Table
+from ordformula.data.weights import Roles
 from ordformula.errors import OrdformulaError
 from ordformula.formula.factors import Factor
 from ordformula.formula.outcome import Outcome
@@ -100,7 +100,9 @@ class Spec:
     def observe(self, frame: Any) -> Observations:
         """Another batch of training rows, such as a partition. Its clusters are numbered within the batch."""
         outcome, response = self.outcome, self.response
-        batch = gather(Frame(frame), {*self.schema.columns, *outcome.variables}, self.roles, self.required)
+        batch = complete_rows(
+            Frame(frame), {*self.schema.columns, *outcome.variables}, self.roles, self.required
+        )
         values: list[Column] = [np.empty(0)] * len(outcome.sources)
         if batch.table.n_rows:
             values = outcome.evaluate(batch.table)
@@ -109,12 +111,12 @@ class Spec:
             batch = batch.lengthened(rows, counts)
         else:
             codes = code_against(response.name, values[0], response.levels, batch.counted(), batch.frequency)
-        batch, codes = batch.positive(codes)
-        y = response.occurring(codes)
+        batch = batch.with_response(codes)
+        y = response.occurring(batch.y)
         if y.min(initial=0) < 0:
-            level = response.levels[codes[y.argmin()]]
+            level = response.levels[batch.y[y.argmin()]]
             raise OrdformulaError(
                 f"The level {level!r} of {response.name!r} was absent when the levels were learned."
             )
         columns = {name: self.schema.hold(name, batch.table[name]) for name in self.schema.columns}
-        return batch.observations(Table(columns, len(y)), y)
+        return replace(batch, table=Table(columns, len(y)), y=y)

@@ -31,7 +31,7 @@ _ONE = Term([Factor("1", eval_method="literal")])
 Terms = dict[Term, None]
 
 
-class _Reader:
+class _TermExpander:
     """Expands one formula. formulaic's factors carry only a key into `items`."""
 
     def __init__(self, text: str, dot: tuple[Product | Bar, ...] | None, is_update: bool = False) -> None:
@@ -254,7 +254,7 @@ def parse(text: object, dot: tuple[str, ...] | None = None) -> Parsed:
 def _parse(text: str, dot: tuple[str, ...] | None) -> Parsed:
     terms = None if dot is None else tuple((column_atom(name),) for name in dot)
     try:
-        return _Reader(text, terms).read()
+        return _TermExpander(text, terms).read()
     except RecursionError:
         raise OrdformulaError("The formula is nested too deeply. Write it with fewer brackets.") from None
 
@@ -273,5 +273,5 @@ def update_formula(old: str, change: str) -> str:
         )
     else:
         dot: Any = (*before.terms, *((offset,) for offset in before.offsets), *before.bars)
-        right = _Reader(change, dot, is_update=True).read().spell()
+        right = _TermExpander(change, dot, is_update=True).read().spell()
     return f"{response.source} ~ {right}" if response else f"~ {right}"

@@ -32,10 +32,11 @@ def refuse_factors(*values: Any) -> None:
 
 def as_count(x: Any) -> Any:
     """Booleans as 0 and 1, since NumPy takes their sum to be their logical or."""
-    return x.astype(np.float64) if _is_logical(x) else x
+    return x.astype(np.float64) if is_logical(x) else x
 
 
-def _is_logical(x: Any) -> bool:
+def is_logical(x: Any) -> bool:
+    """Whether an argument is a logical vector."""
     return getattr(getattr(x, "dtype", None), "kind", "") == "b"
 
 
@@ -56,7 +57,7 @@ def undefined_with(result: Any, *operands: Any) -> Any:
 
 def as_logical(x: Any) -> Any:
     """True where a value is not zero."""
-    return x if _is_logical(x) else undefined_with(np.logical_not(np.logical_not(x)), x)
+    return x if is_logical(x) else undefined_with(np.logical_not(np.logical_not(x)), x)
 
 
 def logical(name: str, *values: Any) -> Any:

@@ -1,4 +1,4 @@
-"""Small stand-ins for a partition's values, which give a basis or a summary of all the rows exactly."""
+"""Sketches of a partition's values, which give a basis or a summary of all the rows exactly."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field

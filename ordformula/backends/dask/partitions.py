@@ -22,23 +22,30 @@ _FAN_IN = 4
 class Partitions:
     """Some columns of a Dask frame. Every pass computes them anew, so no worker keeps any rows."""
 
-    def __init__(self, frame: Any) -> None:
+    def __init__(self, frame: Any, identifiers: Collection[str] = (), n_rows: int | None = None) -> None:
         self.frame = frame
-        self.n_rows: int | None = None  # known after the first pass
-
-    @classmethod
-    def of(cls, frame: Any, names: Collection[str]) -> "Partitions":
-        return cls(frame[[key for key in frame.columns if str(key) in names]])
+        self.identifiers = identifiers  # columns such as the cluster, whose unused categories are not pickled
+        self.n_rows = n_rows  # known after the first pass
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A recipe for reading files is short. One with a byte for each row holds the whole source table."""
-        import dask
-
         recipe = dumps(self.frame)  # its graph may hold lambdas
         if self.n_rows is not None and len(recipe) >= self.n_rows:
             with contextlib.suppress(OSError):  # the recipe of a few rows whose files have gone
-                return _from_pieces, (dask.compute(*self._pieces), self.frame.divisions, self.n_rows)
+                return _from_pieces, (self._own_rows(), self.frame.divisions, self.n_rows)
         return _restore, (recipe,)
+
+    def _own_rows(self) -> list[pd.DataFrame]:
+        import dask
+
+        pieces = [piece.copy() for piece in dask.compute(*self._pieces)]
+        for key in pieces[0].select_dtypes("category"):
+            if str(key) in self.identifiers:
+                used = set().union(*(piece[key].unique() for piece in pieces))
+                for piece in pieces:
+                    labels = piece[key].cat.categories
+                    piece[key] = piece[key].cat.set_categories(labels[labels.isin(used)])
+        return pieces
 
     def __len__(self) -> int:
         return len(self._pieces)
@@ -66,15 +73,13 @@ def _restore(pickled: bytes) -> Partitions:
     return Partitions(pickle.loads(pickled))
 
 
-def _from_pieces(pieces: tuple[pd.DataFrame, ...], divisions: tuple[Any, ...], n_rows: int) -> Partitions:
+def _from_pieces(pieces: list[pd.DataFrame], divisions: tuple[Any, ...], n_rows: int) -> Partitions:
     import dask.dataframe as dd
 
     frame = dd.from_map(
         pd.DataFrame, pieces, meta=pieces[0].iloc[:0], divisions=divisions, enforce_metadata=False
     )
-    partitions = Partitions(frame)
-    partitions.n_rows = n_rows
-    return partitions
+    return Partitions(frame, n_rows=n_rows)
 
 
 def _apply(shared: list[Callable[[pd.DataFrame], Any]], partition: pd.DataFrame, number: int) -> Any:

@@ -7,18 +7,19 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ordformula.backends.dask.cells import Cells
+from ordformula.backends.dask.dataset import DaskDataset, Totals, with_clusters
 from ordformula.backends.dask.partitions import Partitions
-from ordformula.backends.dask.questions import AskingExpression
-from ordformula.backends.dask.scan import Key, PartitionScan, Scanner, categories_of
-from ordformula.backends.dask.supply import LazyDataset, StreamedDataset, Totals, with_clusters
+from ordformula.backends.dask.reductions import PartitionExpression
+from ordformula.backends.dask.scan import Cells, Key, PartitionScan, Scanner, categories_of
 from ordformula.data.frames import Frame
 from ordformula.data.labels import label_warnings
+from ordformula.data.observations import check_missing
 from ordformula.data.response import Levels, code_against
 from ordformula.data.table import Coded
+from ordformula.data.weights import ROW_ARGUMENTS
 from ordformula.errors import OrdformulaError
 from ordformula.formula import Dataset, Request
-from ordformula.formula.counts import survey_weight_notes
+from ordformula.formula.counts import subject_count_notes, survey_weight_notes
 from ordformula.formula.reading import learn
 from ordformula.formula.request import Plan, make_plan
 from ordformula.numerics.arrays import Ints
@@ -33,7 +34,8 @@ def read_partitions(request: Request, data: Any, needs_cells: bool) -> Dataset:
     """The dataset's rows are all the cells where those are few, and otherwise a sample."""
     plan = _make_plan(request, data)
     names = plan.columns_used
-    partitions = Partitions.of(data, names)
+    identifiers = names - {*plan.predictors, *plan.outcome.variables}
+    partitions = Partitions(data[[key for key in data.columns if str(key) in names]], identifiers)
     quota = min(_SAMPLE_ROWS, _SAMPLE_VALUES // len(names)) // len(partitions) + 1
     lenient = replace(plan, roles=replace(plan.roles, missing="drop"))
     scanner = Scanner(lenient, _expressions(plan), quota, MOST_WLS_CELLS if needs_cells else MOST_CELLS)
@@ -41,11 +43,11 @@ def read_partitions(request: Request, data: Any, needs_cells: bool) -> Dataset:
     if scan is None:
         raise OrdformulaError("There are no rows to fit: the data is empty.")
     partitions.n_rows = scan.n_input
-    plan.roles.check_gaps(scan.gaps)
+    check_missing(scan.n_missing, plan.roles)
     scanner = replace(scanner, most_cells=0)
     if scan.cells is not None:
         merged = _learn(plan, _settle_on_cells(scanner, plan, scan.cells), scan, scan.cells.rows, data)
-        return LazyDataset(**vars(merged), partitions=partitions, frequency_spans=scan.frequency_spans)
+        return DaskDataset(**vars(merged), partitions=partitions)
     if needs_cells:
         raise OrdformulaError(
             f'method="wls" needs a table of counts, and this Dask frame has more than {MOST_WLS_CELLS:,} '
@@ -63,7 +65,7 @@ def _make_plan(request: Request, data: Any) -> Plan:
     empty = getattr(data, "_meta", None)
     if not isinstance(empty, pd.DataFrame):
         raise OrdformulaError(f"The data must be a Dask DataFrame, not a Dask {type(data).__name__}.")
-    for keyword in ("weights", "sampling_weights", "cluster"):
+    for keyword in ROW_ARGUMENTS:
         if not isinstance(getattr(request, keyword), str | None):
             raise OrdformulaError(
                 f"With a Dask frame, {keyword}= takes a column's name. Add the values with data.assign()."
@@ -74,33 +76,33 @@ def _make_plan(request: Request, data: Any) -> Plan:
             f"The random term {bars[0].source} needs the rows in memory. Fit on data.compute(), or leave it "
             "out and allow for the groups with cluster=."
         )
-    replace(plan, roles=replace(plan.roles, missing="drop")).gather(Frame(empty))  # checks the columns
+    plan.complete_rows(Frame(empty))  # checks the columns
     return plan
 
 
-def _expressions(plan: Plan) -> dict[Key, AskingExpression]:
+def _expressions(plan: Plan) -> dict[Key, PartitionExpression]:
     terms = {("term", source): bound.expression(plan.scope) for source, bound in plan.atoms.items()}
     responses = {("response", label): source for label, source in plan.outcome.sources.items()}
     found = {**terms, **responses}
-    return {key: AskingExpression.of(one) for key, one in found.items() if not isinstance(one, str | None)}
+    return {key: PartitionExpression.of(one) for key, one in found.items() if not isinstance(one, str | None)}
 
 
 def _settle(scanner: Scanner, scan: Any, run: Callable[[Scanner], Any]) -> tuple[Scanner, PartitionScan]:
-    """Answer the expressions' questions, all that are open at once, until no more rows are needed."""
-    while scan.questions:
-        answered = {key: scanner.expressions[key].answered(one) for key, one in scan.questions.items()}
-        scanner = replace(scanner, expressions={**scanner.expressions, **answered})
+    """Compute the expressions' reductions, all that are open at once, until no more rows are needed."""
+    while scan.reductions:
+        updated = {key: scanner.expressions[key].with_result(one) for key, one in scan.reductions.items()}
+        scanner = replace(scanner, expressions={**scanner.expressions, **updated})
         if scanner.quota and scan.tally is not None:
-            # If the sample shows that the answers open no new question or factor, a pass is spared.
+            # If the sample shows that the results open no new reduction or factor, a pass is spared.
             trial = scanner(scan.examples())
-            if not trial.questions and trial.witnesses.keys() <= scan.witnesses.keys():
+            if not trial.reductions and trial.level_rows.keys() <= scan.level_rows.keys():
                 break
         scan = run(scanner)
     return scanner, scan
 
 
 def _settle_on_cells(scanner: Scanner, plan: Plan, cells: Cells) -> Scanner:
-    """The cells and their counts are all the rows, so the questions need no more passes."""
+    """The cells and their counts are all the rows, so the reductions need no more passes."""
     counted = replace(plan, roles=replace(plan.roles, weights=cells.counts))
     scanner = replace(scanner, plan=counted, quota=0)
     return _settle(scanner, scanner(cells.rows), lambda look: look(cells.rows))[0]
@@ -114,13 +116,15 @@ def _learn(plan: Plan, scanner: Scanner, scan: PartitionScan, rows: pd.DataFrame
     tally = scan.tally
     if tally is not None and plan.levels is not None and not plan.outcome.is_counts:
         _level_codes(plan.outcome.name, tally, plan.levels)  # refuses with the counts of all rows
-    batch = replace(scanner.plan.gather(Frame(rows)), gaps=scan.gaps)
+    complete = replace(scanner.plan.complete_rows(Frame(rows)), n_missing=scan.n_missing)
     total = None if tally is None else tally["frequency"].sum()
-    dataset = learn(plan, batch, data, scan.n_input, scan.n_input - scan.n_complete, total)
+    dataset = learn(plan, complete, data, scan.n_input, scan.n_complete, total)
     if total is None:
         total = 0 if dataset.rows.frequency is None else dataset.rows.frequency.sum()
     notes = survey_weight_notes(dataset.spec, dataset.rows, (), scan.n_complete, total)
-    return replace(dataset, notes=(*dataset.notes, *notes))
+    return replace(
+        dataset, notes=(*dataset.notes, *notes), cluster_notes=subject_count_notes(scan.frequency_ranges)
+    )
 
 
 def _level_codes(name: str, tally: pd.DataFrame, levels: Levels) -> Ints:
@@ -128,21 +132,18 @@ def _level_codes(name: str, tally: pd.DataFrame, levels: Levels) -> Ints:
     return code_against(name, labels, levels, None, tally["frequency"].to_numpy())
 
 
-def _streamed(sample: Dataset, scan: PartitionScan, partitions: Partitions) -> StreamedDataset:
+def _streamed(sample: Dataset, scan: PartitionScan, partitions: Partitions) -> DaskDataset:
     response, tally, clusters = sample.spec.response, scan.tally, scan.clusters
     assert tally is not None
     nobs = float(tally["frequency"].sum())
-    factor = nobs / tally["weight"].sum()
+    mean = tally["weight"].sum() / nobs
     y = response.occurring(_level_codes(response.name, tally, response.levels))
-    totals = Totals(scan.n_rows, nobs, factor * np.bincount(y, tally["weight"]), factor, clusters)
+    totals = Totals(scan.n_rows, nobs, np.bincount(y, tally["weight"]) / mean, mean, clusters)
     if clusters is not None:
         rows = replace(with_clusters(sample.rows, clusters), cluster_labels=tuple(clusters.tolist()))
         name = sample.request.cluster
-        notes = [
-            note for note in sample.notes if note not in label_warnings(name, sample.rows.cluster_labels)
-        ]
+        of_sample = label_warnings(name, sample.rows.cluster_labels)
+        notes = [note for note in sample.notes if note not in of_sample]
         notes += label_warnings(name, rows.cluster_labels)
         sample = replace(sample, rows=rows, notes=tuple(dict.fromkeys(notes)))
-    return StreamedDataset(
-        **vars(sample), partitions=partitions, frequency_spans=scan.frequency_spans, totals=totals
-    )
+    return DaskDataset(**vars(sample), partitions=partitions, totals=totals)

@@ -8,15 +8,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ordformula.backends.dask.cells import Cells
 from ordformula.backends.dask.partitions import stack
-from ordformula.backends.dask.questions import AskingExpression, Question
-from ordformula.data.batch import Batch
+from ordformula.backends.dask.reductions import PartitionExpression, Reduction
 from ordformula.data.frames import Frame
-from ordformula.data.schema import as_identifier, check_finite
-from ordformula.data.table import Coded, Table, as_coded
+from ordformula.data.observations import Observations
+from ordformula.data.schema import check_finite
+from ordformula.data.table import Coded, Table, as_coded, group_rows
 from ordformula.errors import OrdformulaError
-from ordformula.estimators.subject_counts import frequency_spans, joined_spans
+from ordformula.formula.counts import frequency_ranges
 from ordformula.formula.expressions import Value
 from ordformula.formula.factors import check_defined, check_level_count
 from ordformula.formula.reading import learn_schema
@@ -24,10 +23,45 @@ from ordformula.formula.request import Plan
 from ordformula.numerics.arrays import Floats, Ints
 
 MOST_LABELS = 1_000_000
-_MOST_OPEN = 1000  # dates or numerals with more values than this are measurements, and need no witnesses
+_MOST_OPEN = 1000  # dates or numerals with more values than this are measurements, and not levels
 
-# What a label or a question belongs to: its role, and a column's name or an expression's source.
+# What a label or a reduction belongs to: its role, and a column's name or an expression's source.
 Key = tuple[str, str]
+
+
+@dataclass(frozen=True, eq=False)
+class Cells:
+    """Complete rows as the user gave them, equal ones merged for as long as there are few different ones.
+
+    Attributes:
+        keys: The columns in which rows must agree to be merged; None if every row stands for itself.
+    """
+
+    rows: pd.DataFrame
+    counts: Floats
+    keys: tuple[str, ...] | None
+    limit: int
+
+    def merged(self) -> "Cells | None":
+        """None if there are more cells than the limit."""
+        if self.keys is None or not len(self.rows):
+            return self if len(self.rows) <= self.limit else None
+        # The first rows usually show that there are too many, and spare sorting the rest.
+        head = self.rows.iloc[: self.limit + self.limit // 4 + 1]
+        if len(self.rows) > 2 * len(head) and len(_groups(head, self.keys)[1]) > self.limit:
+            return None
+        groups, first = _groups(self.rows, self.keys)
+        if len(first) > self.limit:
+            return None
+        return replace(self, rows=self.rows.take(first), counts=np.bincount(groups, self.counts))
+
+    def joined(self, other: "Cells") -> "Cells | None":
+        counts = np.concatenate([self.counts, other.counts])
+        return replace(self, rows=stack([self.rows, other.rows]), counts=counts).merged()
+
+
+def _groups(rows: pd.DataFrame, keys: tuple[str, ...]) -> tuple[Ints, Ints]:
+    return group_rows(map(Frame(rows).column, keys), len(rows))
 
 
 @dataclass
@@ -37,53 +71,56 @@ class PartitionScan:
     Attributes:
         n_rows: The rows of positive weight; of a wide table, the non-empty cells.
         sample: Complete rows, drawn at random or for being extreme.
-        witnesses: For the response and each factor, one row for every label, which is its index.
+        level_rows: For the response and each factor, one row for every label, which is its index.
         tally: The total frequency and weight of each response label.
-        frequency_spans: By cluster label, where there are both clusters and frequencies.
+        frequency_ranges: By cluster label, where there are both clusters and frequencies.
         uneven: The columns whose categories differ between partitions.
     """
 
     n_input: int
     n_complete: int
-    gaps: Counter[str]
+    n_missing: Counter[str]
     sample: pd.DataFrame
     cells: Cells | None
     n_rows: int = 0
-    witnesses: dict[Key, pd.DataFrame] = field(default_factory=dict)
+    level_rows: dict[Key, pd.DataFrame] = field(default_factory=dict)
     tally: pd.DataFrame | None = None
     clusters: pd.Index | None = None
-    frequency_spans: pd.DataFrame | None = None
-    questions: dict[Key, Question] = field(default_factory=dict)
+    frequency_ranges: pd.DataFrame | None = None
+    reductions: dict[Key, Reduction] = field(default_factory=dict)
     uneven: set[str] = field(default_factory=set)
 
     def __iadd__(self, other: "PartitionScan") -> "PartitionScan":
         self.n_input += other.n_input
         self.n_complete += other.n_complete
         self.n_rows += other.n_rows
-        self.gaps += other.gaps
+        self.n_missing += other.n_missing
         ours, theirs = categories_of(self.sample), categories_of(other.sample)
         self.uneven |= other.uneven | {str(key) for key in ours if not ours[key].equals(theirs.get(key))}
         self.sample = stack([self.sample, other.sample])
         self.cells = self.cells and other.cells and self.cells.joined(other.cells)
-        for key, rows in other.witnesses.items():
-            if key in self.witnesses:
-                rows = stack([self.witnesses[key], rows[~rows.index.isin(self.witnesses[key].index)]])
+        for key, rows in other.level_rows.items():
+            if key in self.level_rows:
+                rows = stack([self.level_rows[key], rows[~rows.index.isin(self.level_rows[key].index)]])
             _check_label_count(key[1], len(rows))
-            self.witnesses[key] = rows
+            self.level_rows[key] = rows
         if other.tally is not None:
             self.tally = pd.concat([self.tally, other.tally]).groupby(level=0, sort=False).sum()
         if other.clusters is not None:
             self.clusters = _joined_clusters(self.clusters, other.clusters)
-        if other.frequency_spans is not None:
-            self.frequency_spans = joined_spans([self.frequency_spans, other.frequency_spans])
-        for key, question in other.questions.items():
-            earlier = self.questions[key].digests if key in self.questions else []
-            self.questions[key] = replace(question, digests=earlier + question.digests)
+        if other.frequency_ranges is not None:
+            by_cluster = pd.concat([self.frequency_ranges, other.frequency_ranges]).groupby(
+                level=0, sort=False
+            )
+            self.frequency_ranges = by_cluster.agg({"min": "min", "max": "max", "size": "sum"})
+        for key, reduction in other.reductions.items():
+            earlier = self.reductions[key].digests if key in self.reductions else []
+            self.reductions[key] = replace(reduction, digests=earlier + reduction.digests)
         return self
 
     def examples(self) -> pd.DataFrame:
-        """The sample and the witnesses, whose index is still the labels."""
-        return stack([rows.reset_index(drop=True) for rows in (self.sample, *self.witnesses.values())])
+        """The sample, and a row for each level."""
+        return stack([rows.reset_index(drop=True) for rows in (self.sample, *self.level_rows.values())])
 
 
 def categories_of(rows: pd.DataFrame) -> dict[Any, pd.Index]:
@@ -113,7 +150,7 @@ def _check_label_count(name: str, count: int) -> None:
 
 @dataclass(frozen=True, eq=False)
 class Scanner:
-    """Surveys one partition.
+    """Scans one partition.
 
     Attributes:
         quota: How many rows to draw.
@@ -122,7 +159,7 @@ class Scanner:
     """
 
     plan: Plan
-    expressions: Mapping[Key, AskingExpression]
+    expressions: Mapping[Key, PartitionExpression]
     quota: int
     most_cells: int
     categories: Mapping[Any, pd.Index] = field(default_factory=dict)
@@ -131,78 +168,80 @@ class Scanner:
         partition = partition.reset_index(drop=True)
         for key, categories in self.categories.items():
             partition[key] = partition[key].cat.set_categories(categories)
-        batch = self.plan.gather(Frame(partition))
-        n_rows = batch.table.n_rows
-        cells = self._cells(partition, batch) if self.most_cells else None
+        rows = self.plan.complete_rows(Frame(partition))
+        n_rows = rows.table.n_rows
+        cells = self._cells(partition, rows) if self.most_cells else None
         scan = PartitionScan(
-            len(partition), n_rows, Counter(batch.gaps), partition.take(batch.source[:1]), cells
+            len(partition), n_rows, Counter(rows.n_missing), partition.take(rows.source[:1]), cells
         )
-        if n_rows and (counted := self._response(scan, partition, batch)) is not None:
+        if n_rows and (counted := self._response(scan, partition, rows)) is not None:
             self._predictors(scan, partition, counted)
         return scan
 
-    def _cells(self, partition: pd.DataFrame, batch: Batch) -> Cells | None:
+    def _cells(self, partition: pd.DataFrame, rows: Observations) -> Cells | None:
         roles = replace(self.plan.roles, weights=None)
         # The rows of a wide table are its populations.
-        keys = None if self.plan.outcome.is_counts else tuple(dict.fromkeys([*batch.table, *roles.columns]))
-        rows = partition.take(batch.source) if batch.gaps else partition
-        counts = np.ones(len(rows)) if batch.frequency is None else batch.frequency
-        return Cells(rows, counts, keys, self.most_cells).merged()
+        keys = None if self.plan.outcome.is_counts else tuple(dict.fromkeys([*rows.table, *roles.columns]))
+        complete = partition.take(rows.source) if rows.n_missing else partition
+        counts = np.ones(len(complete)) if rows.frequency is None else rows.frequency
+        return Cells(complete, counts, keys, self.most_cells).merged()
 
     def _value(self, scan: PartitionScan, key: Key, table: Table, frequency: Floats | None) -> Value | None:
         found = self.expressions[key].attempt(table, frequency)
         if isinstance(found, Value):
             return found
-        scan.questions[key] = found
+        scan.reductions[key] = found
         return None
 
-    def _response(self, scan: PartitionScan, partition: pd.DataFrame, batch: Batch) -> Batch | None:
-        """Tally the response, and give the rows that count, if there are any and it asked no question."""
+    def _response(
+        self, scan: PartitionScan, partition: pd.DataFrame, rows: Observations
+    ) -> Observations | None:
+        """Tally the response, and give the rows that count, if there are any and it needs no reduction."""
         outcome, columns = self.plan.outcome, []
         for label, source in outcome.sources.items():
             if isinstance(source, str):
-                columns.append(batch.table[source])
-            elif value := self._value(scan, ("response", label), batch.table, batch.frequency):
+                columns.append(rows.table[source])
+            elif value := self._value(scan, ("response", label), rows.table, rows.frequency):
                 columns.append(value.columns[0])
-        if scan.questions:
+        if scan.reductions:
             return None
         if outcome.is_counts:
-            rows, codes, counts = outcome.cells(columns, tuple(outcome.sources))
-            batch, response = batch.lengthened(rows, counts), Coded(codes, tuple(outcome.sources))
+            positions, codes, counts = outcome.cells(columns, tuple(outcome.sources))
+            rows, response = rows.lengthened(positions, counts), Coded(codes, tuple(outcome.sources))
         else:
             response = as_coded(columns[0])
             if response.codes.min() < 0:
                 raise OrdformulaError(
                     f"The response {outcome.name!r} has no value in some rows. Drop those rows."
                 )
-            if batch.counted() is not None:  # a label of weight 0 is still a level
-                scan.witnesses["declared", outcome.name] = _witnesses(partition, batch.source, response)
-        batch, codes = batch.positive(response.codes)
-        if not len(codes):
+            if rows.counted() is not None:  # a label of weight 0 is still a level
+                scan.level_rows["declared", outcome.name] = _level_rows(partition, rows.source, response)
+        rows = rows.with_response(response.codes)
+        if not len(codes := rows.y):
             return None
         _check_label_count(outcome.name, len(response.levels))
         scan.n_rows = len(codes)
-        scan.witnesses["response", outcome.name] = _witnesses(
-            partition, batch.source, response.with_codes(codes)
+        scan.level_rows["response", outcome.name] = _level_rows(
+            partition, rows.source, response.with_codes(codes)
         )
-        frequency = np.ones(len(codes)) if batch.frequency is None else batch.frequency
-        weight = frequency if batch.sampling is None else frequency * batch.sampling
-        totals = {"frequency": np.bincount(codes, frequency), "weight": np.bincount(codes, weight)}
-        tally = pd.DataFrame(totals, _index(response.levels)[: len(totals["weight"])])
+        totals = {
+            "frequency": np.bincount(codes, rows.frequency),
+            "weight": np.bincount(codes, rows.weights(1)),
+        }
+        tally = pd.DataFrame(totals, _index(response.levels)[: len(totals["weight"])], dtype=float)
         scan.tally = tally[tally.frequency > 0]
-        return batch
+        return rows
 
-    def _predictors(self, scan: PartitionScan, partition: pd.DataFrame, batch: Batch) -> None:
-        schema, columns = learn_schema(self.plan, batch.table)
-        table = Table(columns, batch.table.n_rows)
+    def _predictors(self, scan: PartitionScan, partition: pd.DataFrame, rows: Observations) -> None:
+        schema, table = learn_schema(self.plan, rows.table)
         labelled: dict[Key, Coded] = {
             ("column", name): column
-            for name, column in columns.items()
+            for name, column in table.items()
             if isinstance(column, Coded)
             and not (name in schema.open_ended and len(column.levels) > _MOST_OPEN)
         }
         for source, bound in self.plan.atoms.items():
-            value = bound.program and self._value(scan, ("term", source), table, batch.frequency)
+            value = bound.program and self._value(scan, ("term", source), table, rows.frequency)
             if value and (value.mark is not None or isinstance(value.columns[0], Coded)):
                 labelled["term", source] = coded = as_coded(value.columns[0])
                 check_defined(bound.atom, coded)
@@ -211,14 +250,12 @@ class Scanner:
                 for numbers in value.columns:
                     check_finite(bound.atom.name, numbers)  # type: ignore[arg-type]
         for key, coded in labelled.items():
-            scan.witnesses[key] = _witnesses(partition, batch.source, coded)
-        if batch.cluster is not None:
-            clusters = as_identifier("cluster=", batch.cluster)
-            scan.clusters = cluster_index(clusters.levels)
-            if batch.frequency is not None and self.plan.request.weights is not None:
-                spans = frequency_spans(clusters.codes, batch.frequency)
-                scan.frequency_spans = spans.set_axis(scan.clusters)
-        scan.sample = partition.take(np.unique(batch.source[self._sampled(table)]))
+            scan.level_rows[key] = _level_rows(partition, rows.source, coded)
+        if rows.cluster is not None:
+            scan.clusters = cluster_index(rows.cluster_labels)
+            if (ranges := frequency_ranges(rows, self.plan.request.weights)) is not None:
+                scan.frequency_ranges = ranges.set_axis(scan.clusters)
+        scan.sample = partition.take(np.unique(rows.source[self._sampled(table)]))
 
     def _sampled(self, table: Table) -> Ints:
         """Random rows, and those with each numeric column's extremes."""
@@ -238,7 +275,7 @@ def _index(labels: tuple[Any, ...]) -> pd.Index:
     return pd.Index(labels, dtype=object, tupleize_cols=False)
 
 
-def _witnesses(partition: pd.DataFrame, source: Ints, coded: Coded) -> pd.DataFrame:
+def _level_rows(partition: pd.DataFrame, source: Ints, coded: Coded) -> pd.DataFrame:
     rows = np.full(len(coded.levels), -1)
     rows[coded.codes] = source
     return partition.take(rows[rows >= 0]).set_axis(_index(coded.levels)[rows >= 0])

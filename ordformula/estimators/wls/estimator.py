@@ -12,7 +12,6 @@ from ordformula.estimators.base import Estimator, Optimum
 from ordformula.estimators.lack_of_fit import LackOfFit
 from ordformula.estimators.problem import Problem
 from ordformula.estimators.shape_search import not_identified
-from ordformula.estimators.subject_counts import subject_count_notes
 from ordformula.estimators.wls import weights
 from ordformula.estimators.wls.cautions import range_notes, size_notes
 from ordformula.estimators.wls.criterion import LeastSquares, cut_jacobian
@@ -62,7 +61,7 @@ class WeightedLeastSquares(Estimator):
         example[populations.codes] = np.arange(len(rows.y))
         design = design_rows(dataset.spec, model, problem.basis, rows.table.take(example))
         squares = LeastSquares(populations, design, ratios, inverse, not isinstance(model, LikelihoodModel))
-        return cls(problem, squares, add, tuple(subject_count_notes(dataset)))
+        return cls(problem, squares, add, dataset.cluster_notes)
 
     @property
     def criterion(self) -> LeastSquares:

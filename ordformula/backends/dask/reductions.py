@@ -1,4 +1,4 @@
-"""Expressions on part of the rows. Where one needs all of them, it stops and asks."""
+"""Expressions on part of the rows. One that needs all of them stops, and gives a reduction to compute."""
 
 import contextlib
 from collections.abc import Callable
@@ -50,7 +50,7 @@ _EXTREMES, _RANKED = ("min", "max"), ("bs", "ns", "median", "quantile")
 
 
 @dataclass
-class Question:
+class Reduction:
     """A call that needs all the rows, with a digest of its first argument from each partition."""
 
     site: int
@@ -63,27 +63,27 @@ class Question:
 class Pending(BaseException):
     """Stops an evaluation. It is no Exception, which would be reported as a fault in the term."""
 
-    def __init__(self, question: Question | None) -> None:
-        self.question = question
+    def __init__(self, reduction: Reduction | None) -> None:
+        self.reduction = reduction
 
 
 @dataclass(frozen=True, eq=False)
-class AskingExpression(Expression):
-    """An expression whose `states` and `answers` came from all the partitions."""
+class PartitionExpression(Expression):
+    """An expression whose `states` and `results` came from all the partitions."""
 
-    answers: dict[int, Any] = field(default_factory=dict)
+    results: dict[int, Any] = field(default_factory=dict)
     brackets: dict[int, Floats] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, expression: Expression) -> "AskingExpression":
+    def of(cls, expression: Expression) -> "PartitionExpression":
         return cls(expression.name, expression.source, expression.columns, expression.scope)
 
-    def attempt(self, table: Table, frequency: Floats | None) -> Value | Question:
-        """The value for some rows, or the first question that has no answer yet."""
-        return self._outcome(_Asking(self, table, frequency))
+    def attempt(self, table: Table, frequency: Floats | None) -> Value | Reduction:
+        """The value for some rows, or the first reduction that has no result yet."""
+        return self._outcome(_PartitionEvaluation(self, table, frequency))
 
     def learn(self, table: Table, frequency: Floats | None) -> tuple[Expression, Value]:
-        evaluation = _Asking(self, table, frequency)
+        evaluation = _PartitionEvaluation(self, table, frequency)
         value = self._outcome(evaluation)
         assert isinstance(value, Value)
         learned = Expression(
@@ -95,37 +95,39 @@ class AskingExpression(Expression):
             raise self._refusal()
         return learned, value
 
-    def answered(self, question: Question) -> "AskingExpression":
-        """This expression with one answer more, or with the brackets that lead to it."""
-        site, kind = question.site, question.kind
+    def with_result(self, reduction: Reduction) -> "PartitionExpression":
+        """This expression with one result more, or with the brackets that lead to it."""
+        site, kind = reduction.site, reduction.kind
         if kind == "levels":
-            levels = compact_factor(pd.concat(question.digests)).levels
+            levels = compact_factor(pd.concat(reduction.digests)).levels
             return replace(self, states={**self.states, site: {"levels": levels}})
         if kind in _EXTREMES:
-            x, memory = pd.concat(question.digests), Memory()
+            x, memory = pd.concat(reduction.digests), Memory()
         elif kind in _RANKED:
-            runs = np.hstack(question.digests)
+            runs = np.hstack(reduction.digests)
             x, memory = np.unique(runs[:2]), Bucketed(runs=runs)
         else:
-            x, weights = np.hstack(question.digests)
+            x, weights = np.hstack(reduction.digests)
             memory = Memory(frequency=weights)
         try:
-            result = (LEARNERS | _SUMMARIES)[kind](x, *question.arguments, **question.options, memory=memory)
+            result = (LEARNERS | _SUMMARIES)[kind](
+                x, *reduction.arguments, **reduction.options, memory=memory
+            )
         except TooCoarse as coarse:
             return replace(self, brackets={**self.brackets, site: coarse.brackets})
         except (ValueError, TypeError, IndexError) as error:
             raise OrdformulaError(f"Cannot compute the term {self.name!r}: {error}.") from None
         if kind in LEARNERS:
             return replace(self, states={**self.states, site: memory.state})
-        return replace(self, answers={**self.answers, site: result})
+        return replace(self, results={**self.results, site: result})
 
-    def _outcome(self, evaluation: "_Asking") -> Value | Question:
+    def _outcome(self, evaluation: "_PartitionEvaluation") -> Value | Reduction:
         try:
             return self._run(evaluation)
         except Pending as pending:
-            if pending.question is None:
+            if pending.reduction is None:
                 raise self._refusal() from None
-            return pending.question
+            return pending.reduction
 
     def _refusal(self) -> OrdformulaError:
         return OrdformulaError(
@@ -146,8 +148,8 @@ def _ignores_groups(expression: Expression, table: Table) -> bool:
     return True
 
 
-class _Asking(Evaluation):
-    def __init__(self, expression: AskingExpression, table: Table, frequency: Floats | None) -> None:
+class _PartitionEvaluation(Evaluation):
+    def __init__(self, expression: PartitionExpression, table: Table, frequency: Floats | None) -> None:
         super().__init__(expression, table, frequency, learns=True)
         self.expression, self.states = expression, dict(expression.states)
 
@@ -158,8 +160,8 @@ class _Asking(Evaluation):
         is_method = isinstance(owner, pd.Series | np.ndarray) and function.__name__ in _SUMMARIES
         kind = function.__name__ if is_method else _KINDS.get(id(function))
         arguments = (owner, *values) if is_method else values
-        if site in self.expression.answers:
-            return self.expression.answers[site]
+        if site in self.expression.results:
+            return self.expression.results[site]
         options.pop("na.rm", None)
         is_of_rows = bool(arguments) and getattr(arguments[0], "shape", ())[:1] == (self.table.n_rows,)
         if kind and site is not None and not self.states.get(site) and (is_of_rows or kind in LEARNERS):
@@ -168,7 +170,7 @@ class _Asking(Evaluation):
                 options = {"ddof": 1, **options}
             if function is NAMES["quantile"] and len(arguments) == 1:
                 options["q"] = options.pop("probs", QUARTILES)
-            raise Pending(self._question(site, kind, arguments, options))
+            raise Pending(self._reduction(site, kind, arguments, options))
         was_trusted = self.is_trusted
         result = super().call(site, function, *values, **options)
         if owner is None and all(map(pd.api.types.is_scalar, (*values, *options.values()))):
@@ -178,10 +180,10 @@ class _Asking(Evaluation):
     def levels(self, site: int, value: Any) -> tuple[Any, ...]:
         coded = compact_factor(value)
         distinct = to_series(coded.with_codes(np.arange(len(coded.levels))))
-        raise Pending(Question(site, "levels", (), {}, [distinct]))
+        raise Pending(Reduction(site, "levels", (), {}, [distinct]))
 
     def keep(self, site: int, compute: Any) -> Any:
-        """A summary is sound only if nothing but answers and known functions went into it."""
+        """A summary is sound only if nothing but results and known functions went into it."""
         was_trusted, self.is_trusted = self.is_trusted, True
         is_sound = False
 
@@ -197,9 +199,9 @@ class _Asking(Evaluation):
         self.is_trusted &= was_trusted
         return value
 
-    def _question(
+    def _reduction(
         self, site: int, kind: str, arguments: tuple[Any, ...], options: dict[str, Any]
-    ) -> Question | None:
+    ) -> Reduction | None:
         if not arguments or np.shape(arguments[0]) != (self.table.n_rows,):
             return None
         x, *others = arguments
@@ -209,7 +211,7 @@ class _Asking(Evaluation):
         counted = slice(None) if self.frequency is None else self.frequency > 0
         frequency = None if self.frequency is None else self.frequency[counted]
         if kind in _EXTREMES:
-            return Question(site, kind, (), {}, [pd.Series(x)[counted].agg([kind])])
+            return Reduction(site, kind, (), {}, [pd.Series(x)[counted].agg([kind])])
         x = basis_numbers(x)[counted]
         if not is_finite(x):
             raise ValueError("its argument is infinite or undefined in some rows")
@@ -221,4 +223,4 @@ class _Asking(Evaluation):
         else:
             degree = next(iter(others), options.get("degree", 1)) if kind == "poly" else 1
             digest = gauss_rule(x, frequency, int(np.clip(int(degree), 1, MAX_DEGREE)) + 1)
-        return Question(site, kind, tuple(others), options, [digest])
+        return Reduction(site, kind, tuple(others), options, [digest])
