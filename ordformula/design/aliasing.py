@@ -1,11 +1,12 @@
 """Finds the columns that others determine, and a basis in which the rest are well apart."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial, reduce
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import linalg
 
 from ordformula.design.basis import Basis, ColumnBasis
 from ordformula.design.block import Block, gram_with_intercept
@@ -42,7 +43,7 @@ def is_well_conditioned(source: Source, basis: Basis, layout: Layout, held: Mapp
 
 
 def resolve(source: Source, basis: Basis, layout: Layout, held: Mapping[int, float]) -> tuple[Basis, Bools]:
-    """The basis with nearly collinear columns parted, and the parameters that are aliased.
+    """The basis with nearly collinear columns orthogonalized, and the parameters that are aliased.
 
     A held parameter is not aliased, and its column no longer stands in for another.
     """
@@ -61,7 +62,7 @@ def resolve(source: Source, basis: Basis, layout: Layout, held: Mapping[int, flo
         columns = [(part, at) for part, one in zip(parts, own, strict=True) for at in range(len(one.spread))]
         places = [layout.positions(part, [at]) for part, at in columns]
         used = np.array([free[at].all() for at in places])
-        orthogonalization, kept = _part(
+        orthogonalization, kept = _independent(
             source,
             partial(_joined, parts, basis, generic_powers(layout, held)),
             reduce(ColumnBasis.beside, own),
@@ -75,10 +76,45 @@ def resolve(source: Source, basis: Basis, layout: Layout, held: Mapping[int, flo
     return replace(basis, **bases, aliased=tuple(np.flatnonzero(aliased[layout.location]).tolist())), aliased
 
 
-def _part(
+class NullSpace(NamedTuple):
+    """The linear dependences among an intercept and the inner columns of some parts.
+
+    Attributes:
+        places: The positions of each column's parameters.
+        aliased: Marks the columns that depend on others. `vectors` has a column for each.
+    """
+
+    parts: tuple[str, ...]
+    places: list[list[int]]
+    aliased: Bools
+    vectors: Floats
+
+
+def null_spaces(
+    source: Source, basis: Basis, layout: Layout, held: Mapping[int, float], aliased: Bools, estimated: Bools
+) -> Iterator[NullSpace]:
+    """Regress each aliased column on the estimated ones, in each set of parts that has any."""
+    for parts in SHARED_SPANS:
+        places = [layout.positions(p, [at]) for p in parts for at in range(len(getattr(basis, p).spread))]
+        dependent = np.array([False, *(aliased[at].all() for at in places)])
+        if dependent.any():
+            kept = np.array([True, *(estimated[at].all() for at in places)])
+            gram = source.total(partial(gram_of, parts, basis, generic_powers(layout, held)))[kept]
+            vectors = np.eye(len(kept))[:, dependent]
+            vectors[kept] = -solve_gram(gram[:, kept], gram[:, dependent])
+            yield NullSpace(parts, places, dependent[1:], vectors)
+
+
+def solve_gram(matrix: Floats, right: Floats) -> Floats:
+    """Solve normal equations. The slight ridge only guards against columns that depend on others."""
+    ridge = np.diag(1e-14 * len(matrix) * matrix.diagonal() + 1e-300)
+    return linalg.cho_solve(linalg.cho_factor(matrix + ridge, check_finite=False), right, check_finite=False)
+
+
+def _independent(
     source: Source, block_of: BlockOf, basis: ColumnBasis, used: Bools, steady: Bools, may_be_constant: Bools
 ) -> tuple[Orthogonalization | None, Bools]:
-    """The parting of some rival columns, and those that are kept.
+    """The orthogonalization of some columns, and those that are kept.
 
     Only `steady` columns can be mixed: one under power() changes with the exponent.
     """
@@ -122,7 +158,7 @@ def _is_ordinary(columns: ColumnBasis) -> bool:
 
 
 def _groups(basis: Basis) -> list[list[str]]:
-    """Each set of rival parts, without those that have no columns."""
+    """Each set of parts that share a span, without those that have no columns."""
     groups = ([part for part in parts if len(getattr(basis, part).spread)] for parts in SHARED_SPANS)
     return [parts for parts in groups if parts]
 

@@ -35,6 +35,14 @@ class Differences(Generic[T]):
         return {at: (function(above) - function(below)) / (2 * OUTER_STEP) for at, (above, below) in pairs}
 
 
+def central_difference(
+    function: Callable[[Floats], Floats], x: Floats, position: int, step: float = 1e-6
+) -> Floats:
+    """The derivative in one entry of x, of a function that is computed to nearly full precision."""
+    change = step * (np.arange(len(x)) == position)
+    return (function(x + change) - function(x - change)) / (2 * step)
+
+
 class Stencil(NamedTuple):
     """The weights of the changes in value at multiples of the step, for the first and second derivatives."""
 

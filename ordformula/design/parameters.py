@@ -14,7 +14,13 @@ import numpy as np
 from scipy.special import exprel
 
 from ordformula.design.basis import Basis
-from ordformula.design.differences import FIVE_POINTS, THREE_POINTS, Differences, with_outer_derivatives
+from ordformula.design.differences import (
+    FIVE_POINTS,
+    THREE_POINTS,
+    Differences,
+    central_difference,
+    with_outer_derivatives,
+)
 from ordformula.design.layout import Layout
 from ordformula.design.point import Point
 from ordformula.families.base import Distribution, LatentFamily
@@ -36,6 +42,7 @@ class _Power(Shape):
 
 # Not quite 1, where power(x) would repeat a plain x beside it.
 POWER = _Power("power", start=0.95, bounds=(-10.0, 10.0), domain=(-math.inf, math.inf))
+_INNER_STEP = 1e-5
 
 
 class _Held(NamedTuple):
@@ -187,9 +194,9 @@ class Parameters:
         return Derivatives(derivatives.value, gradient, information)
 
     def chain_rule_matrix(self, point: Point, matrix: Bordered) -> Bordered:
-        pulled = self.chain_rule(point, Derivatives(0, np.zeros(self.layout.n_inner), matrix)).information
-        assert pulled is not None
-        return pulled
+        mapped = self.chain_rule(point, Derivatives(0, np.zeros(self.layout.n_inner), matrix)).information
+        assert mapped is not None
+        return mapped
 
     def inner_directions(self, point: Point, directions: Floats) -> Floats:
         """Directions in x, one a column, as those of the inner parameters at fixed powers and shapes."""
@@ -203,8 +210,13 @@ class Parameters:
         """The points from which to differentiate anything in the `varied` powers and shapes."""
         return Differences.around(x, [at for at in self.outer if varied[at]], self.point)
 
-    def neighbours(self, x: Floats, position: int) -> tuple[Point, Point]:
-        return Differences.around(x, [position], self.point).pairs[position]
+    def derivative(self, function: Callable[[Point], Floats], x: Floats, position: int) -> Floats:
+        """By a central difference in one inner parameter, or in one working power or shape."""
+        if position in self.outer:
+            return Differences.around(x, [position], self.point).derivatives(function)[position]
+        point = self.point(x)
+        step = _INNER_STEP * self._units(point.distribution)[position]
+        return central_difference(lambda at: function(replace(point, inner=at)), point.inner, position, step)
 
     def natural(self, x: Floats, point: Point | None = None) -> Floats:
         """The parameters as users know them."""
@@ -226,26 +238,27 @@ class Parameters:
         result = np.zeros(directions.shape)
         result[: layout.n_inner] = self._linear(inner, point.powers)
         if (random_covariance := self.basis.random_covariance) is not None:
-            at, steps = point.inner[layout.random], 1e-6 * np.eye(len(random_covariance.names))
-            slopes = [
-                (random_covariance.natural(at + step) - random_covariance.natural(at - step)) / 2e-6
-                for step in steps
-            ]
-            result[layout.random] = np.transpose(slopes) @ inner[layout.random]
+            at = point.inner[layout.random]
+            jacobian = [central_difference(random_covariance.natural, at, one) for one in range(len(at))]
+            result[layout.random] = np.transpose(jacobian) @ inner[layout.random]
         if layout.scale_columns and point.scale_centred:
             grown = np.flatnonzero(self.in_latent_units)
             result[grown] *= self.growth(point)
             result[grown] += np.outer(self.natural(x, point)[grown], self._log_growth(inner[layout.scale]))
         varied = [position for position in self.outer if directions[position].any()]
-        for position, slope in Differences.around(x, varied, self.natural).derivatives(np.asarray).items():
-            result += np.outer(np.nan_to_num(slope), directions[position])
+        for position, column in Differences.around(x, varied, self.natural).derivatives(np.asarray).items():
+            result += np.outer(np.nan_to_num(column), directions[position])
         result[list(self.held)] = 0
         return result
 
     def growth(self, point: Point) -> float:
         """Natural latent units in an inner one: the spread at the scale columns' centre."""
-        centred = point.scale_centred and self.layout.scale_columns
-        return float(np.exp(self._log_growth(point.inner[self.layout.scale]))) if centred else 1.0
+        return float(np.exp(self.log_growth(point, point.inner)))
+
+    def log_growth(self, point: Point, inner: Floats) -> Floats:
+        """It is linear in the inner parameters, so `inner` may also hold directions, one a column."""
+        is_centred = point.scale_centred and self.layout.scale_columns
+        return self._log_growth(inner[self.layout.scale]) if is_centred else np.zeros(inner.shape[1:])
 
     def _log_growth(self, scale: Floats) -> Floats:
         return self.basis.scale.centre @ self.basis.scale.natural(scale)

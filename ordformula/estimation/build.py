@@ -77,7 +77,7 @@ def build(dataset: Dataset, options: Options) -> Method:
 def _random_covariance(dataset: Dataset) -> RandomCovariance | None:
     if not dataset.spec.random:
         return None
-    from ordformula.estimators.mixed.structure import learn_structure
+    from ordformula.fitted.random.structure import learn_structure
 
     return learn_structure(dataset.spec.random, dataset.rows.table)
 

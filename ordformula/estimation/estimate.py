@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,10 +14,14 @@ from ordformula.design.source import Source
 from ordformula.errors import Note
 from ordformula.estimation.build import Method, build
 from ordformula.estimation.options import Options
+from ordformula.estimation.summaries import find_estimability, summarize_data
 from ordformula.estimators.base import Estimator, Optimum
 from ordformula.estimators.diagnosis import diagnose
 from ordformula.fitted.capabilities import Capability
+from ordformula.fitted.data_summary import DataSummary
+from ordformula.fitted.estimability import Estimability
 from ordformula.fitted.model import FittedModel
+from ordformula.fitted.random.effects import GroupEffects
 from ordformula.formula import Dataset
 from ordformula.numerics.arrays import Floats
 
@@ -42,6 +47,22 @@ class Estimate(FittedModel):
     @property
     def source(self) -> Source:
         return self.estimator.problem.source
+
+    @cached_property
+    def estimability(self) -> Estimability:
+        return find_estimability(self, self.optimum)
+
+    @cached_property
+    def data_summary(self) -> DataSummary:
+        return summarize_data(self, self.dataset, self.rows)
+
+    @cached_property
+    def group_effects(self) -> GroupEffects | None:
+        if not self.spec.random:
+            return None
+        from ordformula.estimators.mixed.effects import LazyGroupEffects
+
+        return LazyGroupEffects(self.optimum, self.inner_covariance.root.any(axis=1))
 
     @property
     def is_robust(self) -> bool:

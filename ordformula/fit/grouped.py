@@ -41,9 +41,9 @@ class Grouped:
             A row for each effect of each group, with the columns `group` (the grouping variable), `effect`
             (`Intercept` or a slope), `estimate` and `std_error`. The errors treat the parameters as known.
         """
-        from ordformula.estimators.mixed import effects as mixed
+        from ordformula.prediction.groups import effects_table
 
-        return mixed.effects_table(self._estimate.optimum)
+        return effects_table(self._estimate)
 
     def test_random(self) -> RandomTest:
         """Test the model against that without its random terms, allowing for the boundary at 0."""

@@ -9,6 +9,7 @@ from ordformula.formula import RandomTerm
 from ordformula.prediction.effects import effects
 from ordformula.prediction.means import Means, means
 from ordformula.prediction.predict import predict
+from ordformula.prediction.sample import Sample
 
 
 class Prediction:
@@ -40,7 +41,9 @@ class Prediction:
                 or "population". By default a fitted group gets its own effect, and one that is new or not
                 given is averaged over the population.
         """
-        return predict(self._estimate, newdata, type, interval, level, q, at, random, self._original_terms)
+        fitted = self._estimate
+        dataset = fitted.dataset if isinstance(fitted, Estimate) else None
+        return predict(fitted, newdata, type, interval, level, q, at, random, self._original_terms, dataset)
 
     def effects(
         self,
@@ -61,7 +64,7 @@ class Prediction:
             level: The intervals' confidence level.
             at: The response's levels or values, as in `predict`.
         """
-        return effects(self._estimate, variables, by, type, level, at)
+        return effects(self._sample(), variables, by, type, level, at)
 
     def means(
         self,
@@ -82,4 +85,8 @@ class Prediction:
             level: The intervals' confidence level.
             at: The response's levels or values, as in `predict`.
         """
-        return means(self._estimate, variables, type, weights, level, at)
+        return means(self._sample(), variables, type, weights, level, at)
+
+    def _sample(self) -> Sample:
+        fitted = self._estimate
+        return Sample(fitted, fitted.rows if isinstance(fitted, Estimate) else None)

@@ -10,3 +10,5 @@ class Capability(StrEnum):
     LIKELIHOOD_RATIO = "likelihood ratio"  # twice a difference in that follows the chi-square law
     INDEPENDENT_ROWS = "independent rows"  # the objective is a sum over rows, each with a score and a weight
     ROWS = "rows"  # all the fitted rows are in memory
+    DATA = "data"  # it has the table that it was fitted to, if only as a Dask frame
+    GROUPS = "groups"  # it has the effects of the groups of any random terms

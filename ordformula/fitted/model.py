@@ -1,9 +1,9 @@
 """The fitted model: all that estimation leaves, without the rows."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property, partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -17,8 +17,11 @@ from ordformula.design.point import Point
 from ordformula.design.rows import Rows
 from ordformula.errors import Note, OrdformulaError
 from ordformula.fitted.capabilities import Capability
+from ordformula.fitted.data_summary import DataSummary
 from ordformula.fitted.diagnosis import Diagnosis
 from ordformula.fitted.encoding import design_rows
+from ordformula.fitted.estimability import Estimability
+from ordformula.fitted.random.effects import ConditionalModes, GroupEffects
 from ordformula.formula import Spec
 from ordformula.models.base import Model
 from ordformula.numerics.arrays import Bools, Floats
@@ -31,6 +34,9 @@ _TEXT = pd.Index([""]).dtype  # pandas takes longer to infer it than to store a 
 @dataclass(frozen=True, eq=False)
 class FittedModel:
     """Arrays have an entry for every parameter of the layout, hidden ones too.
+
+    Three more attributes cost a pass over the rows. An `Estimate` computes them when they are first read,
+    and a `StandaloneModel` stores them: `estimability`, `data_summary` and `group_effects`.
 
     Attributes:
         scores: A number for each declared level of the response.
@@ -65,6 +71,31 @@ class FittedModel:
     covariance_type: str
     n_input: int
     n_dropped: int
+
+    if TYPE_CHECKING:
+
+        @property
+        def estimability(self) -> Estimability: ...
+        @property
+        def data_summary(self) -> DataSummary: ...
+        @property
+        def group_effects(self) -> GroupEffects | None: ...
+
+    def standalone(self, groups: bool = True) -> "StandaloneModel":
+        """The model without the rows; and unless `groups`, without the effects of the fitted groups."""
+        reason = "needs the fitted rows, and a saved model has none. Fit the model again."
+        lacks = {**self.lacks, Capability.ROWS: reason, Capability.DATA: reason}
+        effects = self.group_effects if groups else None
+        if self.spec.random and effects is None:
+            lacks[Capability.GROUPS] = (
+                "needs the groups' effects, and this model was saved with groups=False."
+            )
+        return StandaloneModel(
+            **{one.name: getattr(self, one.name) for one in fields(FittedModel)} | {"lacks": lacks},
+            estimability=self.estimability,
+            data_summary=self.data_summary,
+            group_effects=effects and effects.conditional(with_derivatives=True),
+        )
 
     def can(self, capability: Capability) -> bool:
         return capability not in self.lacks
@@ -169,3 +200,12 @@ class FittedModel:
             if (part := getattr(self.spec, name)) is not None:
                 found |= {(name, term): self.layout.positions(block, at) for term, at in part.terms.items()}
         return found
+
+
+@dataclass(frozen=True, eq=False)
+class StandaloneModel(FittedModel):
+    """A fitted model with nothing left to compute from the rows, as a saved file holds it."""
+
+    estimability: Estimability
+    data_summary: DataSummary
+    group_effects: ConditionalModes | None

@@ -6,7 +6,7 @@ import numpy as np
 
 from ordformula.errors import OrdformulaError, listing
 from ordformula.estimation.estimate import Estimate
-from ordformula.estimators.mixed.structure import structure_of
+from ordformula.fitted.random.structure import structure_of
 from ordformula.inference.ratio import ratio_p_value, ratio_statistic
 
 

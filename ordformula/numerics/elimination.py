@@ -96,19 +96,34 @@ class Elimination:
     """
 
     def __init__(self, pattern: Pattern, entries: Floats, weights: Floats) -> None:
-        self.pattern, width = pattern, pattern.width
+        width, border = pattern.width, None
         blocks = np.empty((pattern.n_blocks, width, width))
         for one, other in combinations_with_replacement(range(width), 2):
             sums = np.bincount(pattern.blocks, weights * entries[one] * entries[other], len(blocks))
             blocks[:, one, other] = blocks[:, other, one] = sums + (one == other)
+        if not pattern.is_block_diagonal:
+            border = pattern.matrix(entries * weights).T @ pattern.matrix(entries)[:, pattern.n_leading :]
+        self._factorize(pattern, blocks, border)
+
+    @classmethod
+    def of_matrix(cls, matrix: sparse.csr_array, width: int, n_blocks: int) -> "Elimination":
+        """From the whole matrix, in place of A and w."""
+        size, split, self = matrix.shape[0], width * n_blocks, cls.__new__(cls)
+        head, blocks = matrix[:split, :split].tocoo(), np.zeros((split, width))
+        blocks[head.row, head.col % width] = head.data
+        pattern = Pattern(np.array(matrix.nonzero()), width, n_blocks, size)
+        border = (matrix - sparse.eye_array(size))[:, split:] if split < size else None
+        self._factorize(pattern, blocks.reshape(-1, width, width), border)
+        return self
+
+    def _factorize(self, pattern: Pattern, blocks: Floats, border: Any) -> None:
+        """`border` has the columns of A' diag(w) A after the first factor's, if there are any."""
+        self.pattern = pattern
         self.roots, self.log_determinant = _inverse_roots(blocks)
         self._inverses = np.einsum("gac,gbc->gab", self.roots, self.roots)
-        if not pattern.is_block_diagonal:
-            self._eliminate(entries, weights)
-
-    def _eliminate(self, entries: Floats, weights: Floats) -> None:
-        pattern, split, steps = self.pattern, self.pattern.n_leading, np.arange(self.pattern.n_blocks + 1)
-        border = (pattern.matrix(entries * weights).T @ pattern.matrix(entries)[:, split:]).tocsr()
+        if border is None:
+            return
+        border, split, steps = border.tocsr(), pattern.n_leading, np.arange(pattern.n_blocks + 1)
         self._reach = sparse.bsr_array((self._inverses, steps[:-1], steps)).tocsr() @ border[:split]
         complement = (border[split:] - border[:split].T @ self._reach).tocoo()
         by_place = np.zeros(pattern.dense_shape)

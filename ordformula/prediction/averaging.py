@@ -8,17 +8,16 @@ import numpy as np
 import pandas as pd
 
 from ordformula.data import Table
-from ordformula.design.differences import OUTER_STEP
 from ordformula.errors import OrdformulaError
-from ordformula.estimation.estimate import Estimate
+from ordformula.fitted.model import FittedModel
 from ordformula.numerics.arrays import Floats
 from ordformula.numerics.matrices import dense
 from ordformula.prediction.condensing import mean_measure, sharpest
 from ordformula.prediction.delta import Expected, Faults, Measure, Total, blocks, check_work
 from ordformula.prediction.grid import merged, only, replace_columns
 from ordformula.prediction.interpolation import interpolation, panel_width
-from ordformula.prediction.jacobian import NEGLIGIBLE, Local
 from ordformula.prediction.latent import LatentMean
+from ordformula.prediction.linearization import NEGLIGIBLE, Linearization
 from ordformula.prediction.outputs import level_quantity
 from ordformula.prediction.predictor import Predictor
 from ordformula.progress import progress
@@ -28,14 +27,14 @@ _REMEDY = 'Ask for fewer variables or values, or use type="mean"'
 
 
 def choose_measure(
-    estimate: Estimate, kind: str, at: Any, table: Table, repeats: int, faults: Faults
+    fitted: FittedModel, kind: str, at: Any, table: Table, repeats: int, faults: Faults
 ) -> tuple[Measure, pd.Index | None]:
     """What to average, over the population of any random effects; and its outputs' labels, if several."""
-    predictor = Predictor.of(estimate)
+    predictor = Predictor.of(fitted)
     if kind in ("mean", "latent") and at is not None:
         raise OrdformulaError(f'at= does not apply to type="{kind}". Leave it out.')
     if kind == "latent":
-        return LatentMean.of(estimate, predictor, faults), None
+        return LatentMean.of(fitted, predictor, faults), None
     if kind == "mean":
         return mean_measure(predictor, table, faults, repeats), None
     quantity, labels = level_quantity(predictor.model, predictor.spec.response, kind, at)
@@ -73,18 +72,17 @@ def averages(measure: Measure, table: Table, weights: Floats, settings: Table) -
 
 
 def for_differences(measure: Measure, total: Total, tables: Iterable[Table], weights: Floats) -> Total:
-    """A total over the tables' rows, with the rows that cancel in any difference no longer doubtful.
+    """A total over the tables' rows, in which those that cancel in any difference count as determined.
 
     Such a row, like one in an absorbing state, is at the same infinite limit in every table.
     """
-    support = measure.predictor.support
-    if not isinstance(measure, Expected) or support.is_flat or total.has_error.all():
+    if not isinstance(measure, Expected) or measure.predictor.estimability.is_flat or total.has_error.all():
         return total
     rows, cancels, first = np.arange(len(weights)), np.array(True), None
     for table in tables:
         values = np.empty((measure.quantity.n_outputs, len(rows)))
         for block in blocks(len(rows), measure.block_size(False)):
-            local = Local(measure.predictor, measure.quantity, table.take(rows[block]))
+            local = Linearization(measure.predictor, measure.quantity, table.take(rows[block]))
             values[:, block] = np.where(local.undetermined & local.saturated, local.value, np.nan)
         first = values if first is None else first
         cancels = cancels & (np.abs(values - first) < NEGLIGIBLE)
@@ -92,7 +90,9 @@ def for_differences(measure: Measure, total: Total, tables: Iterable[Table], wei
             return total
         rows, cancels, first = rows[kept], cancels[:, kept], first[:, kept]
     share = cancels @ np.abs(weights[rows]) / np.abs(weights).sum()
-    return total._replace(doubtful=np.where(share < 1 - 1e-9, (total.doubtful - share) / (1 - share), 1))
+    return total._replace(
+        undetermined=np.where(share < 1 - 1e-9, (total.undetermined - share) / (1 - share), 1)
+    )
 
 
 def stacked(totals: list[Total]) -> Total:
@@ -103,7 +103,7 @@ def stacked(totals: list[Total]) -> Total:
 def _only_shifts(predictor: Predictor, settings: Table) -> bool:
     """Whether a setting adds the same amount to every row's location, and does nothing else."""
     spec, names = predictor.spec, set(settings)
-    if predictor.model.regression or spec.powers or predictor.support.relations:
+    if predictor.model.regression or spec.powers or predictor.estimability.null_vectors:
         return False
     location = spec.location
     elsewhere = (spec.nominal, spec.scale, *(term.slopes for term in spec.random))
@@ -148,18 +148,15 @@ def _by_interpolation(measure: Expected, table: Table, weights: Floats, settings
     columns = columns - columns[0]
     for output in range(value.shape[1]):
         gradient[:, output, layout.location] += by_shift[:, output, None] * columns
-    for position, pair in enumerate(predictor.neighbours, layout.n_inner):
-        if pair is not None:
-            gradient[:, :, position] += (
-                by_shift * (shifts(pair[0]) - shifts(pair[1]))[:, None] / (2 * OUTER_STEP)
-            )
+    for position, derivative in predictor.differences.derivatives(shifts).items():
+        gradient[:, :, position] += by_shift * derivative[:, None]
 
-    doubtful = np.tile(at_nodes.doubtful[0], (len(value), 1))
-    if (move := predictor.support.open_move) is not None:
-        moved = shifts(move, replace(rows, offset=None))
-        # Settings that separation moves alike share their doubt, so one of each kind is enough to ask.
+    undetermined = np.tile(at_nodes.undetermined[0], (len(value), 1))
+    if predictor.separation is not None:
+        moved = shifts(predictor.separation, replace(rows, offset=None))
+        # Settings that separation shifts alike have the same undetermined rows, so one of each will do.
         _, examples, kinds = np.unique(moved.round(8), return_index=True, return_inverse=True)
         chosen = (settings.take(np.full(table.n_rows, example)) for example in examples)
         totals = [measure.total(replace_columns(table, one), weights) for one in chosen]
-        doubtful = stacked(totals).doubtful[kinds]
-    return Total(value, gradient, doubtful)
+        undetermined = stacked(totals).undetermined[kinds]
+    return Total(value, gradient, undetermined)

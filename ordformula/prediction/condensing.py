@@ -10,6 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from ordformula.data import Table
+from ordformula.design.differences import Differences
 from ordformula.design.point import Point
 from ordformula.models.cumulative import Cumulative
 from ordformula.numerics.arrays import Floats
@@ -29,7 +30,7 @@ def mean_measure(predictor: Predictor, table: Table, faults: Faults, repeats: in
     exact = Expected(predictor, mean_score(predictor.model, predictor.scores), faults)
     point, quantity = predictor.point, exact.quantity
     cheap = point.layout.n_cuts < _FEWEST_CUTS or table.n_rows * repeats * quantity.cost < _CHEAP_CELLS
-    if cheap or not point.layout.banded:
+    if cheap or not point.layout.is_continuous:
         return exact
     thresholds = thresholds_of(point)
     nodes, to_thresholds = interpolation(
@@ -48,14 +49,16 @@ def mean_measure(predictor: Predictor, table: Table, faults: Faults, repeats: in
         own = np.interp(nodes, thresholds, thresholds_of(other))
         return replace(other, layout=layout, inner=np.concatenate([own, other.inner[len(thresholds) :]]))
 
-    move = predictor.support.open_move
+    dropped = len(thresholds) - len(nodes)
     small = replace(
         predictor,
         model=model,
         point=condensed(point),
-        neighbours=tuple(pair and (condensed(pair[0]), condensed(pair[1])) for pair in predictor.neighbours),
+        differences=Differences(
+            {at - dropped: pair for at, pair in predictor.differences.mapped(condensed).pairs.items()}
+        ),
         covariance=_node_covariance(predictor.covariance, parts, np.diff(scores)),
-        support=replace(predictor.support, open_move=move and condensed(move)),
+        separation=predictor.separation and condensed(predictor.separation),
     )
     slots = np.arange(len(nodes))[:, None, None]
     return Expected(small, replace(quantity, model=model, weights=scores[:, None, None], slots=slots), faults)
@@ -70,7 +73,7 @@ def sharpest(predictor: Predictor, table: Table) -> float:
 
 
 def _node_covariance(covariance: Covariance, parts: sparse.csr_array, steps: Floats) -> Covariance:
-    """A node moves by the weighted average of its thresholds' moves."""
+    """Of the nodes, each a weighted average of its thresholds, and of the other parameters."""
     n_nodes, n_cuts = parts.shape
     root = np.vstack([parts @ covariance.root[:n_cuts], covariance.root[n_cuts:]])
     if covariance.band is not None:

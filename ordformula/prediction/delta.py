@@ -11,7 +11,7 @@ from ordformula.data import Table
 from ordformula.errors import OrdformulaError, warn
 from ordformula.numerics.arrays import Bools, Floats
 from ordformula.numerics.covariance import Covariance
-from ordformula.prediction.jacobian import Local
+from ordformula.prediction.linearization import Linearization
 from ordformula.prediction.predictor import Predictor
 from ordformula.prediction.quantities import Quantity
 from ordformula.progress import progress
@@ -40,10 +40,10 @@ class Faults:
 
     reasons: dict[str, None] = field(default_factory=dict)
 
-    def screen(self, local: Local) -> Bools:
+    def screen(self, local: Linearization) -> Bools:
         """The rows that have no prediction."""
         predictor = local.predictor
-        inestimable = predictor.support.inestimable(local.rows)
+        inestimable = predictor.inestimable(local.rows)
         improper = local.improper & ~inestimable
         if improper.any():
             self.reasons[_IMPROPER[predictor.model.name]] = None
@@ -62,16 +62,16 @@ class Faults:
 class Total(NamedTuple):
     """A weighted sum over rows, by output. The last axis of `gradient` runs over the parameters.
 
-    `doubtful` is the weight of the rows that depend on an infinite parameter, as a share.
+    `undetermined` is the weight of the rows that depend on an infinite parameter, as a share.
     """
 
     value: Floats
     gradient: Floats
-    doubtful: Floats
+    undetermined: Floats
 
     def minus(self, other: "Total") -> "Total":
-        doubtful = np.maximum(self.doubtful, other.doubtful)
-        return Total(self.value - other.value, self.gradient - other.gradient, doubtful)
+        undetermined = np.maximum(self.undetermined, other.undetermined)
+        return Total(self.value - other.value, self.gradient - other.gradient, undetermined)
 
     def combined(self, shares: sparse.csr_array | None) -> "Total":
         """Weighted averages along the first axis, one for each row of `shares`, if there are any."""
@@ -81,7 +81,7 @@ class Total(NamedTuple):
 
     @property
     def has_error(self) -> Bools:
-        return (self.doubtful <= _TOLERATED_SHARE) & np.isfinite(self.value)
+        return (self.undetermined <= _TOLERATED_SHARE) & np.isfinite(self.value)
 
     def errors(self, covariance: Covariance) -> Floats:
         variances = covariance.variances(self.gradient.reshape(self.value.size, -1))
@@ -139,11 +139,13 @@ class Expected:
         result = np.empty((1 if critical is None else 4, quantity.n_outputs, table.n_rows))
         matrix = self._whole_covariance(table) if critical is not None else None
         for block in blocks(table.n_rows, self.block_size(critical is not None and matrix is None)):
-            local, out = Local(self.predictor, quantity, table.take(block)), result[:, :, block]
+            local, out = Linearization(self.predictor, quantity, table.take(block)), result[:, :, block]
             out[0] = self._scaled(local.value)
             if critical is not None:
-                slopes = local.jacobian()
-                variances = self.covariance.variances(slopes) if matrix is None else _gather(slopes, matrix)
+                jacobian = local.jacobian()
+                variances = (
+                    self.covariance.variances(jacobian) if matrix is None else _gather(jacobian, matrix)
+                )
                 error = np.sqrt(np.maximum(variances.reshape(local.value.shape) + local.group_variance(), 0))
                 error = np.where(local.undetermined, np.nan, error)
                 out[1], out[2:] = error * quantity.span, self._band(local.value, local.rest, error, critical)
@@ -152,15 +154,15 @@ class Expected:
 
     def total(self, table: Table, weights: Floats) -> Total:
         quantity, sizes = self.quantity, np.abs(weights)
-        value, doubtful = np.zeros((2, quantity.n_outputs))
+        value, undetermined = np.zeros((2, quantity.n_outputs))
         gradient = np.zeros((quantity.n_outputs, len(self.covariance.root)))
         for block in blocks(table.n_rows, self.block_size(False)):
-            local = Local(self.predictor, quantity, table.take(block))
+            local = Linearization(self.predictor, quantity, table.take(block))
             value += np.nan if self.faults.screen(local).any() else local.value @ weights[block]
             gradient += local.gradient(weights[block])
-            doubtful += local.undetermined @ sizes[block]
+            undetermined += local.undetermined @ sizes[block]
         value = quantity.origin * weights.sum() + quantity.span * value
-        return Total(value, quantity.span * gradient, doubtful / sizes.sum())
+        return Total(value, quantity.span * gradient, undetermined / sizes.sum())
 
     def limits(self, value: Floats, error: Floats, critical: float) -> tuple[Floats, Floats]:
         share = np.clip((value - self.quantity.origin) / self.quantity.span, 0, 1)
@@ -171,8 +173,8 @@ class Expected:
         root, layout = self.covariance.root, self.predictor.point.layout
         if layout.banded or root.shape[1] < _WIDE or table.n_rows * self.quantity.n_outputs < 10 * len(root):
             return None
-        slopes = Local(self.predictor, self.quantity, table.take(slice(1))).jacobian()
-        return root @ root.T if sparse.issparse(slopes) and slopes.nnz < 20 * slopes.shape[0] else None
+        jacobian = Linearization(self.predictor, self.quantity, table.take(slice(1))).jacobian()
+        return root @ root.T if sparse.issparse(jacobian) and jacobian.nnz < 20 * jacobian.shape[0] else None
 
     def _band(self, share: Floats, rest: Floats, error: Floats, critical: float) -> tuple[Floats, Floats]:
         """On the logit scale; but a mean model's is linear, like its parameters', as is one around 0 or 1."""

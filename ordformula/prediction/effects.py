@@ -9,7 +9,6 @@ from ordformula.data import Table
 from ordformula.data.labels import as_text
 from ordformula.data.table import Column
 from ordformula.errors import OrdformulaError, choose, listing, warn
-from ordformula.estimation.estimate import Estimate
 from ordformula.numerics.arrays import Floats
 from ordformula.prediction.averaging import averages, choose_measure, for_differences, stacked
 from ordformula.prediction.critical import critical_value
@@ -24,25 +23,20 @@ _STEP = 1e-4  # of a central difference, in standard deviations
 
 
 @np.errstate(all="ignore")
-def effects(
-    estimate: Estimate, variables: Any, by: Any, type: str | None, level: float, at: Any
-) -> pd.DataFrame:
+def effects(sample: Sample, variables: Any, by: Any, type: str | None, level: float, at: Any) -> pd.DataFrame:
     """See `Fit.effects`."""
-    problem = estimate
-    default = "mean" if problem.model.name == "mean" else "prob"
+    fitted = sample.fitted
+    default = "mean" if fitted.model.name == "mean" else "prob"
     kind = choose("type of effect", default if type is None else type, (*BY_LEVEL, "mean"))
-    critical = critical_value(level, estimate.residual_df)
-    problem.require_rows("effects()")
-    sample, faults = Sample(problem), Faults()
+    critical = critical_value(level, fitted.residual_df)
+    (rows, row_weights), faults = sample.observed("effects()"), Faults()
     chosen = sample.chosen(_default_variables(sample) if variables is None else variables)
     names = {name: _compared(sample, name, values) for name, values in chosen.items()}
-    groups, subsets = _groups(sample, by)
-    measure, outputs = choose_measure(estimate, kind, at, sample.table, 2 * len(names), faults)
-    check_work(
-        2 * len(names) * sample.table.n_rows * measure.cost, 'Pick levels with at=, or use type="mean"'
-    )
+    groups, subsets = _groups(sample, rows, row_weights, by)
+    measure, outputs = choose_measure(fitted, kind, at, rows, 2 * len(names), faults)
+    check_work(2 * len(names) * rows.n_rows * measure.cost, 'Pick levels with at=, or use type="mean"')
 
-    keys, values, errors, jumpy = [], [], [], []
+    keys, values, errors, unsmooth = [], [], [], []
     for name, levels in progress(names.items(), "Effects"):
         if levels is None:
             contrasts = ["slope"]
@@ -52,8 +46,8 @@ def effects(
         found = []
         for table, weights in subsets:
             if levels is None:
-                total = stacked([_slope(measure, sample, name, table, weights)])
-                jumpy += [name] if np.isnan(total.doubtful).any() else []
+                total = stacked([_slope(measure, sample, name, rows[name], table, weights)])
+                unsmooth += [name] if np.isnan(total.undetermined).any() else []
             else:
                 each = averages(measure, table, weights, crossed({name: levels}))[1]
                 total = Total(*(part[1:] for part in each)).minus(Total(*(part[:1] for part in each)))
@@ -63,18 +57,19 @@ def effects(
         values.append(value.ravel())
         errors.append(error.ravel())
     faults.warn()
-    if jumpy:
+    if unsmooth:
         warn(
-            f"The model jumps or turns sharply with {listing(dict.fromkeys(jumpy))}, so the average slope is "
-            "NaN. Make the term a column of the data, or compare chosen values with effects({name: [a, b]})."
+            f"The model jumps or turns sharply with {listing(dict.fromkeys(unsmooth))}, so the average "
+            "slope is NaN. Make the term a column of the data, or compare chosen values with "
+            "effects({name: [a, b]})."
         )
-    columns = wald_columns(np.concatenate(values), np.concatenate(errors), critical, estimate.residual_df)
+    columns = wald_columns(np.concatenate(values), np.concatenate(errors), critical, fitted.residual_df)
     return labelled([pd.DataFrame(keys, columns=["variable", "contrast"]), groups], outputs, columns)
 
 
 def _default_variables(sample: Sample) -> list[str]:
     """All but those that serve only as offsets or random slopes."""
-    spec = sample.problem.spec
+    spec = sample.fitted.spec
     parts = (part for part in (spec.location, spec.nominal, spec.scale) if part is not None)
     names = dict.fromkeys(name for part in parts for factor in part.learned for name in factor.variables)
     if not names:
@@ -94,27 +89,30 @@ def _compared(sample: Sample, name: str, values: Column | None) -> Column | None
     return values
 
 
-def _groups(sample: Sample, by: Any) -> tuple[pd.DataFrame, list[tuple[Table, Floats]]]:
+def _groups(
+    sample: Sample, rows: Table, weights: Floats, by: Any
+) -> tuple[pd.DataFrame, list[tuple[Table, Floats]]]:
     """A row of labels for each group of the sample; and its rows, with weights that sum to 1."""
     if by is None:
-        return pd.DataFrame(index=range(1)), [merged(sample.table, sample.weights)]
+        return pd.DataFrame(index=range(1)), [merged(rows, weights)]
     names = sample.check(by)
     for name in names:
         sample.few_values(name, "by= takes factors, or numbers with few values")
-    codes, first = sample.table.distinct(names)
-    labels = pd.DataFrame({name: sample.labels(name, sample.table[name][first]) for name in names})
+    codes, first = rows.distinct(names)
+    labels = pd.DataFrame({name: sample.labels(name, rows[name][first]) for name in names})
     members = np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1])
-    weights = sample.weights
-    return labels, [merged(sample.table.take(rows), weights[rows] / weights[rows].sum()) for rows in members]
+    return labels, [merged(rows.take(own), weights[own] / weights[own].sum()) for own in members]
 
 
-def _slope(measure: Measure, sample: Sample, name: str, table: Table, weights: Floats) -> Total:
+def _slope(
+    measure: Measure, sample: Sample, name: str, column: Column, table: Table, weights: Floats
+) -> Total:
     """By a difference in the variable itself, which passes through every term that uses it.
 
     Where there is no slope, all of the result is NaN.
     """
-    terms = [one for one in sample.problem.spec.all_factors() if name in one.variables and one.expression]
-    everywhere, x = np.asarray(sample.table[name], float), np.asarray(table[name], float)
+    terms = [one for one in sample.fitted.spec.all_factors() if name in one.variables and one.expression]
+    everywhere, x = np.asarray(column, float), np.asarray(table[name], float)
     step = np.full(len(x), _STEP * (everywhere.std() or 1.0))
     if terms and (everywhere.min() >= 0 or everywhere.max() <= 0):
         step = np.where(x == 0, step, np.minimum(step, _STEP * np.abs(x)))  # a logarithm turns fast near 0
@@ -132,7 +130,9 @@ def _slope(measure: Measure, sample: Sample, name: str, table: Table, weights: F
     upper, lower = table.assign(name, above), table.assign(name, below)
     total = measure.total(upper, rates).minus(measure.total(lower, rates))
     total = for_differences(measure, total, [upper, lower], rates)
-    if sample.has_steps(name) or not all(_is_smooth(term, table, name, above, below) for term in terms):
+    if sample.predictors[name].has_steps or not all(
+        _is_smooth(term, table, name, above, below) for term in terms
+    ):
         return Total(*(part * np.nan for part in total))
     return total
 

@@ -1,8 +1,9 @@
-"""The groups that new rows name, against those of the fit's random terms."""
+"""The fitted groups: their predicted effects, and whether new rows name them."""
 
 from collections.abc import Sequence
 
 import numpy as np
+import pandas as pd
 
 from ordformula.data import Table
 from ordformula.data.frames import Frame
@@ -10,6 +11,9 @@ from ordformula.data.labels import as_text, match, spelling_key
 from ordformula.data.missing import read_without
 from ordformula.data.table import as_coded, group_rows
 from ordformula.errors import OrdformulaError, listing, suggestion
+from ordformula.fitted.capabilities import Capability
+from ordformula.fitted.model import FittedModel
+from ordformula.fitted.random.structure import structure_of
 from ordformula.formula import NewRows, RandomTerm, Spec
 from ordformula.numerics.arrays import Bools
 
@@ -46,3 +50,27 @@ def undrawn(terms: Sequence[RandomTerm], original_terms: Sequence[RandomTerm], t
     for term, original in zip(terms, original_terms, strict=False):
         lost |= (term.codes(table) < 0) & (original.codes(table) >= 0)
     return lost
+
+
+@np.errstate(all="ignore")
+def effects_table(fitted: FittedModel) -> pd.DataFrame:
+    """Each group's conditional modes and their errors, in natural units."""
+    point, structure = fitted.point, structure_of(fitted.basis)
+    fitted.require(Capability.GROUPS, "ranef()")
+    assert fitted.group_effects is not None
+    conditional = fitted.group_effects.conditional(with_derivatives=False)
+    inner, growth = point.inner[point.layout.random], fitted.parameters.growth(point)
+    tables = []
+    for term, (covariance, place) in zip(structure.terms, structure.parts, strict=True):
+        groups, rows = np.arange(len(term.source.cells)), structure.rows[term]
+        index = structure.index(
+            [groups * (one.source.group == term.source.group) for one in structure.factors]
+        )
+        loading = growth * covariance.natural_loading(inner[place])
+        modes, among = conditional.modes[index[rows]], conditional.covariances(index)[rows, rows]
+        errors = np.sqrt(np.einsum("ea,abg,eb->eg", loading, among, loading))
+        labels = pd.Index(term.source.levels, tupleize_cols=False, name="level")
+        for name, values, error in zip(term.effects, loading @ modes, errors, strict=True):
+            columns = {"group": term.source.group, "effect": name, "estimate": values, "std_error": error}
+            tables.append(pd.DataFrame(columns, labels))
+    return pd.concat(tables)

@@ -7,10 +7,10 @@ import numpy as np
 
 from ordformula.data import Table
 from ordformula.design.basis import ColumnBasis
-from ordformula.design.differences import OUTER_STEP
+from ordformula.design.differences import Differences
 from ordformula.design.point import Point
 from ordformula.errors import OrdformulaError
-from ordformula.estimation.estimate import Estimate
+from ordformula.fitted.model import FittedModel
 from ordformula.numerics.arrays import Floats
 from ordformula.numerics.covariance import Covariance
 from ordformula.numerics.matrices import dense, side_by_side
@@ -23,7 +23,7 @@ class Latent:
     """Its origin and unit are the user's own, so it alone works from the natural parameters.
 
     Attributes:
-        point: The natural parameters, with infinite ones far along their way, on the user's columns.
+        point: The natural parameters, with infinite ones at their finite stand-ins, on the user's columns.
         covariance: Of the location effects and the powers; for known groups, then of all the inner
             parameters and of the log of `growth`.
         limits_of_effects: Each location effect's limit: infinite, NaN if undetermined, and 0 if finite.
@@ -39,30 +39,30 @@ class Latent:
     cost = 1
 
     @classmethod
-    def of(cls, estimate: Estimate, predictor: Predictor, faults: Faults) -> Self:
+    def of(cls, fitted: FittedModel, predictor: Predictor, faults: Faults) -> Self:
         if predictor.model.regression:
             raise OrdformulaError(
                 f'model="{predictor.model.name}" has no latent scale. Ask for type="mean", or fit a '
                 "cumulative, adjacent or continuation model."
             )
-        point, parameters = estimate.point, estimate.parameters
+        point, parameters = fitted.point, fitted.parameters
         layout = point.layout
         location, nominal = (
             ColumnBasis(np.zeros(len(own.centre)), np.ones(len(own.centre)), own.dense)
             for own in (point.basis.location, point.basis.nominal)
         )
         plain = replace(point.basis, location=location, nominal=nominal, offset=0.0)
-        natural = parameters.natural(estimate.x, point)[: layout.n_inner]
-        root = estimate.covariance.root
+        natural = parameters.natural(fitted.x, point)[: layout.n_inner]
+        root = fitted.covariance.root
         roots = [root[layout.location], root[layout.powers]]
-        if predictor.mixing and predictor.mixing.mode_slopes:
+        if predictor.known_groups:
             inner = predictor.covariance.root
-            roots += [inner, _log_growth_moves(point, inner)]
+            roots += [inner, parameters.log_growth(point, inner)[None]]
         return cls(
             predictor,
             replace(point, basis=plain, inner=natural),
             Covariance(np.vstack(roots)),
-            estimate.diagnosis.limits[layout.location],
+            fitted.diagnosis.limits[layout.location],
             parameters.growth(point),
             faults,
         )
@@ -70,11 +70,11 @@ class Latent:
     def by_row(self, table: Table, critical: float | None) -> Floats:
         result = np.empty((1 if critical is None else 4, 1, table.n_rows))
         for block in self._blocks(table):
-            value, jacobian, doubt = self._linearised(table.take(block))
+            value, jacobian, variance = self._linearized(table.take(block), critical is not None)
             result[0, 0, block] = value
             if critical is not None:
                 error = np.where(
-                    np.isfinite(value), np.sqrt(self.covariance.variances(jacobian) + doubt), np.nan
+                    np.isfinite(value), np.sqrt(self.covariance.variances(jacobian) + variance), np.nan
                 )
                 result[1:, 0, block] = error, *self.limits(value, error, critical)
         return result
@@ -85,31 +85,30 @@ class Latent:
     def _blocks(self, table: Table) -> Any:
         return blocks(table.n_rows, 1 + 1_000_000 // (8 + self.covariance.root.shape[1]))
 
-    def _linearised(self, table: Table) -> tuple[Floats, Any, Any]:
+    def _linearized(self, table: Table, with_errors: bool) -> tuple[Floats, Any, Any]:
         """The values, their Jacobian, and the conditional variance of a known group's effect."""
         predictor, point = self.predictor, self.point
         rows = replace(predictor, point=point).design(table)
-        value, doubt = point.shift(rows), np.zeros(len(rows))
+        value, variance = point.shift(rows), np.zeros(len(rows))
         columns = point.location_block(rows).matrix(np.ones(len(rows)))
         for column in np.flatnonzero(self.limits_of_effects != 0):
             x = dense(columns[:, [column]]).ravel()
             value = value + np.where(x == 0, 0, x * self.limits_of_effects[column])
         by_group = []
-        if predictor.mixing is not None:
-            shifts = predictor.mixing.shifts(table)
-            value, doubt = value + self.growth * shifts.mode, self.growth**2 * shifts.doubt
-            if slopes := predictor.mixing.mode_slopes:
-                by_group = [self.growth * slopes(table), self.growth * shifts.mode[:, None]]
-        if predictor.support.relations:
-            inestimable = predictor.support.inestimable(predictor.design(table))
-            value[self.faults.note_inestimable(inestimable)] = np.nan
-        by_power = []
-        for step in OUTER_STEP * np.eye(len(point.powers)):
-            above, below = (
-                replace(point, powers=tuple(point.powers + one)).shift(rows) for one in (step, -step)
-            )
-            by_power.append((above - below)[:, None] / (2 * OUTER_STEP))
-        return value, side_by_side([columns, *by_power, *by_group]), doubt
+        if (known := predictor.known_groups) is not None:
+            mode, variance = known.shifts(predictor.point, table)
+            value, variance = value + self.growth * mode, self.growth**2 * variance
+            if with_errors:
+                by_group = [
+                    self.growth * known.shift_jacobian(predictor.point, table),
+                    self.growth * mode[:, None],
+                ]
+        if predictor.estimability.null_vectors:
+            value[self.faults.note_inestimable(predictor.inestimable(predictor.design(table)))] = np.nan
+        powers = np.array(point.powers)
+        near = Differences.around(powers, range(len(powers)), lambda at: replace(point, powers=tuple(at)))
+        by_power = near.derivatives(lambda other: other.shift(rows)[:, None]).values()
+        return value, side_by_side([columns, *by_power, *by_group]), variance
 
 
 class LatentMean(Latent):
@@ -119,21 +118,21 @@ class LatentMean(Latent):
     """
 
     @classmethod
-    def of(cls, estimate: Estimate, predictor: Predictor, faults: Faults) -> Self:
-        latent = super().of(estimate, predictor, faults)
-        if estimate.diagnosis.limits[: latent.point.layout.nominal.stop].any():
+    def of(cls, fitted: FittedModel, predictor: Predictor, faults: Faults) -> Self:
+        latent = super().of(fitted, predictor, faults)
+        if fitted.diagnosis.limits[: latent.point.layout.nominal.stop].any():
             raise OrdformulaError(
                 "Latent means are measured from the mean of the thresholds, and a threshold has no finite "
                 'estimate. Use type="cumulative", or compare effects with wald().'
             )
-        return replace(latent, covariance=estimate.covariance)
+        return replace(latent, covariance=fitted.covariance)
 
     def total(self, table: Table, weights: Floats) -> Total:
         point, layout = self.point, self.point.layout
         value, gradient = np.zeros(1), np.zeros(layout.size)
         own, nominal = np.r_[layout.location, layout.powers], np.zeros(len(layout.nominal_columns))
         for block in self._blocks(table):
-            values, jacobian, _ = self._linearised(rows := table.take(block))
+            values, jacobian, _ = self._linearized(rows := table.take(block), True)
             value += weights[block] @ values
             gradient[own] += weights[block] @ jacobian
             if len(nominal) and (columns := replace(self.predictor, point=point).design(rows).nominal):
@@ -142,11 +141,3 @@ class LatentMean(Latent):
         of_cuts = slice(layout.nominal.stop)
         gradient[of_cuts] = np.kron([-weights.sum(), *nominal], shares / layout.n_cuts)
         return Total(value + gradient[of_cuts] @ point.inner[of_cuts], gradient[None], np.zeros(1))
-
-
-def _log_growth_moves(point: Point, moves: Floats) -> Floats:
-    """One row, from columns of moves in the inner parameters."""
-    scale, own = point.basis.scale, moves[point.layout.scale]
-    return np.atleast_2d(
-        scale.centre @ scale.natural(own) if point.scale_centred and len(own) else 0 * moves[0]
-    )

@@ -11,7 +11,6 @@ from ordformula.data import Table
 from ordformula.data.labels import as_text
 from ordformula.document import Report, Section
 from ordformula.errors import OrdformulaError, choose, listing
-from ordformula.estimation.estimate import Estimate
 from ordformula.numerics.covariance import Covariance
 from ordformula.prediction.averaging import averages, choose_measure
 from ordformula.prediction.critical import critical_value
@@ -93,13 +92,13 @@ class Means(Report):
 
 
 @np.errstate(all="ignore")
-def means(estimate: Estimate, variables: Any, type: str | None, weights: str, level: float, at: Any) -> Means:
+def means(sample: Sample, variables: Any, type: str | None, weights: str, level: float, at: Any) -> Means:
     """See `Fit.means`."""
-    problem = estimate
-    default = "mean" if problem.model.name == "mean" else "prob"
+    fitted = sample.fitted
+    default = "mean" if fitted.model.name == "mean" else "prob"
     kind = choose("type of mean", default if type is None else type, (*BY_LEVEL, "mean", "latent"))
     choose("value of weights=", weights, ("equal", "observed"))
-    critical, sample, faults = critical_value(level, estimate.residual_df), Sample(problem), Faults()
+    critical, faults = critical_value(level, fitted.residual_df), Faults()
     chosen = sample.chosen(variables)
     names = list(chosen)
     settings = crossed(
@@ -110,31 +109,28 @@ def means(estimate: Estimate, variables: Any, type: str | None, weights: str, le
             for name, values in chosen.items()
         }
     )
-    if (
-        kind == "latent"
-        and problem.spec.nominal
-        and (both := set(names) & set(problem.spec.nominal.variables))
-    ):
+    nominal = fitted.spec.nominal
+    if kind == "latent" and nominal and (both := set(names) & set(nominal.variables)):
         raise OrdformulaError(
             f'{listing(sorted(both))} has nominal effects, which no latent mean shows. Use type="cumulative".'
         )
-    nesting = Nesting.of(sample, names, weights == "observed")
+    observed = sample.observed('means(weights="observed")') if weights == "observed" else None
+    nesting = Nesting.of(fitted.data_summary, names, observed)
     settings, within, shares_within = nesting.expand(settings, chosen)
-    if weights == "observed":
-        problem.require_rows('means(weights="observed")')
-        table, shares, remarks = sample.table, sample.weights, ["Averaged over the sample."]
+    if observed:
+        (table, shares), remarks = observed, ["Averaged over the sample."]
     else:
         table, remarks = _balanced(sample, list(within))
         shares = np.full(table.n_rows, 1 / table.n_rows)
     remarks += nesting.remarks()
-    if problem.spec.random:
+    if fitted.spec.random:
         remarks.append("Averaged over the population of groups.")
 
     # Every setting with some of the rows: this shows how sharp the latent distributions can be.
     some = np.arange(max(table.n_rows, within.n_rows))
     probe = table.take(some % table.n_rows)
     probe = replace_columns(probe, within.take(some % within.n_rows))
-    measure, outputs = choose_measure(estimate, kind, at, probe, min(table.n_rows, within.n_rows), faults)
+    measure, outputs = choose_measure(fitted, kind, at, probe, min(table.n_rows, within.n_rows), faults)
     total, compared = (one.combined(shares_within) for one in averages(measure, table, shares, within))
     error = total.errors(measure.covariance)
     low, high = measure.limits(total.value, error, critical)
@@ -147,15 +143,15 @@ def means(estimate: Estimate, variables: Any, type: str | None, weights: str, le
     remarks.append(f"Intervals are at {100 * level:g}% confidence.")
     return Means(
         labelled([cells], outputs, columns), kind, level,
-        labels, outputs, compared, measure.covariance, estimate.residual_df, remarks,
+        labels, outputs, compared, measure.covariance, fitted.residual_df, remarks,
     )  # fmt: skip
 
 
 def _balanced(sample: Sample, chosen: list[str]) -> tuple[Table, list[str]]:
     """Every combination of the other factors, with covariates at their means; and the remarks that say so."""
-    levels = {name: sample.levels(name) for name in sample.table if name not in chosen}
+    levels = {name: sample.levels(name) for name in sample.predictors if name not in chosen}
     factors = {name: values for name, values in levels.items() if values is not None}
-    covariates = {name: sample.mean(name) for name in levels if name not in factors}
+    covariates = {name: sample.predictors[name].typical for name in levels if name not in factors}
     remarks = [f"Averaged with equal weights over the levels of {', '.join(factors)}."] if factors else []
     if covariates:
         held = ", ".join(f"{name} = {value[0]:.4g}" for name, value in covariates.items())

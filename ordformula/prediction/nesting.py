@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from itertools import permutations
 from typing import Any
 
 import numpy as np
@@ -12,8 +11,8 @@ from scipy import sparse
 from ordformula.data import Coded, Table
 from ordformula.data.table import Column
 from ordformula.errors import OrdformulaError
-from ordformula.formula import Spec
-from ordformula.prediction.sample import Sample
+from ordformula.fitted.data_summary import DataSummary
+from ordformula.numerics.arrays import Floats
 
 _SHARE, _SETTING = 0, 1  # keys that no column of the data has, since those are text
 
@@ -24,28 +23,28 @@ class Nesting:
 
     Attributes:
         outer: For each, outermost first, the factors that it lies within.
-        is_observed: Whether the levels within an outer one have the sample's weights, not equal ones.
+        table: Their combinations that occur.
+        weights: Of the table's rows; None if the levels within an outer one have equal weights.
     """
 
-    sample: Sample
     outer: dict[str, list[str]]
-    is_observed: bool
+    table: Mapping[str, Column]
+    weights: Floats | None
 
     @classmethod
-    def of(cls, sample: Sample, chosen: list[str], is_observed: bool) -> "Nesting":
-        problem = sample.problem
-        # Nesting always aliases some columns. A sample of Dask's rows cannot show what is absent.
-        pairs = _nested_pairs(sample) if problem.aliased.any() and not problem.is_distributed else []
+    def of(cls, summary: DataSummary, chosen: list[str], observed: tuple[Table, Floats] | None) -> "Nesting":
+        pairs = summary.nested
         linked = {name for pair in pairs for name in pair}
-        if is_observed:  # the sample's rows are real combinations until a chosen factor is set in them
+        if observed:  # the sample's rows are real combinations until a chosen factor is set in them
             linked &= set(chosen)
             for _ in pairs:
                 linked |= {name for pair in pairs if linked & set(pair) for name in pair}
-        outer = {name: [b for a, b in pairs if a == name] for name in sample.table if name in linked}
-        return cls(sample, dict(sorted(outer.items(), key=lambda item: len(item[1]))), is_observed)
+        outer = {name: [b for a, b in pairs if a == name] for name in summary.predictors if name in linked}
+        outer = dict(sorted(outer.items(), key=lambda item: len(item[1])))
+        return cls(outer, *(observed or (summary.combinations, None)))
 
     def remarks(self) -> list[str]:
-        weights = "the sample's" if self.is_observed else "equal"
+        weights = "equal" if self.weights is None else "the sample's"
         return [
             f"{name} is nested in {', '.join(outer)}: only the combinations in the data count, with "
             f"{weights} weights at each stage."
@@ -69,7 +68,7 @@ class Nesting:
                 )
         columns = dict(settings.take(rows[_SETTING].to_numpy()).columns)
         for name in self.outer:
-            like, keys = self.sample.table[name], rows[name].to_numpy()
+            like, keys = self.table[name], rows[name].to_numpy()
             columns[name] = like.with_codes(keys) if isinstance(like, Coded) else keys
         shares = rows[_SHARE].to_numpy() / np.bincount(owner, rows[_SHARE])[owner]
         matrix = sparse.csr_array((shares, (owner, np.arange(len(rows)))))
@@ -77,10 +76,14 @@ class Nesting:
 
     def _cells(self) -> pd.DataFrame:
         """The combinations that exist. A share is the product of each level's within its outer ones."""
-        data, cells = _frame(self.sample.table, self.outer), pd.DataFrame({_SHARE: [1.0]})
+        data, cells = _frame(self.table, self.outer), pd.DataFrame({_SHARE: [1.0]})
         for name, outer in self.outer.items():
-            sizes = pd.Series(self.sample.weights).groupby([data[one] for one in (*outer, name)]).sum()
-            sizes = sizes if self.is_observed else sizes * 0 + 1
+            sizes = (
+                pd.Series(self.weights, data.index, float)
+                .groupby([data[one] for one in (*outer, name)])
+                .sum()
+            )
+            sizes = sizes * 0 + 1 if self.weights is None else sizes
             shares = sizes / (sizes.groupby(outer).transform("sum") if outer else sizes.sum())
             earlier = cells.rename(columns={_SHARE: _SETTING})
             cells = _join(earlier, shares.rename(_SHARE).reset_index())
@@ -88,41 +91,13 @@ class Nesting:
         return cells
 
 
-def _nested_pairs(sample: Sample) -> list[tuple[str, str]]:
-    """(inner, outer), where some combinations are absent.
-
-    Either each inner level has one outer level, or the formula has the inner factor only with the outer.
-    """
-    spec = sample.problem.spec
-    names = [name for name in spec.variables if sample.levels(name) is not None]
-    table = sample.table.take(sample.table.distinct(names)[1])
-    sizes = {name: len(table.distinct([name])[1]) for name in names}
-    terms = {name: _terms_with(spec, name) for name in names}
-    pairs: list[tuple[str, str]] = []
-    for outer, inner in permutations(names, 2):
-        n_cells = len(table.distinct([outer, inner])[1])
-        is_nested = n_cells == sizes[inner] or set() < terms[inner] < terms[outer]
-        if is_nested and n_cells < sizes[inner] * sizes[outer] and (outer, inner) not in pairs:
-            pairs.append((inner, outer))
-    return pairs
-
-
-def _terms_with(spec: Spec, name: str) -> set[str]:
-    parts = (part for part in (spec.location, spec.nominal, spec.scale) if part is not None)
-    return {
-        term
-        for part in parts
-        for term, factors in part.products
-        if any(name in part.learned[at].variables for at in factors)
-    }
-
-
 def _key(column: Column) -> Any:
     return column.codes if isinstance(column, Coded) else column
 
 
-def _frame(table: Table, names: Mapping[str, Any]) -> pd.DataFrame:
-    return pd.DataFrame({name: _key(table[name]) for name in names if name in table}, range(table.n_rows))
+def _frame(table: Mapping[str, Column], names: Mapping[str, Any]) -> pd.DataFrame:
+    index = range(len(next(iter(table.values()))))
+    return pd.DataFrame({name: _key(table[name]) for name in names if name in table}, index)
 
 
 def _join(left: pd.DataFrame, right: pd.DataFrame) -> pd.DataFrame:

@@ -8,11 +8,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ordformula.backends.dask.rowwise import empty_frame, map_frames
 from ordformula.data import Table
-from ordformula.data.frames import Frame, library_of
+from ordformula.data.frames import Frame
 from ordformula.errors import OrdformulaError, choose, require_flag
-from ordformula.estimation.estimate import Estimate
-from ordformula.formula import NewRows, RandomTerm
+from ordformula.fitted.capabilities import Capability
+from ordformula.fitted.model import FittedModel
+from ordformula.formula import Dataset, NewRows, RandomTerm
 from ordformula.numerics.arrays import Floats, as_float
 from ordformula.prediction import ranking
 from ordformula.prediction.condensing import mean_measure
@@ -20,7 +22,7 @@ from ordformula.prediction.critical import critical_value
 from ordformula.prediction.delta import Expected, Faults, check_work
 from ordformula.prediction.groups import check_groups, undrawn
 from ordformula.prediction.latent import Latent
-from ordformula.prediction.mixing import choose_random
+from ordformula.prediction.marginalization import choose_random
 from ordformula.prediction.outputs import BY_LEVEL, as_list, level_index, level_quantity
 from ordformula.prediction.predictor import Predictor
 from ordformula.prediction.quantities import Quantity
@@ -32,7 +34,7 @@ MOST_NUMBERS = 100_000_000
 
 @np.errstate(all="ignore")
 def predict(
-    estimate: Estimate,
+    fitted: FittedModel,
     newdata: Any = None,
     type: str = "prob",
     interval: bool = False,
@@ -41,30 +43,35 @@ def predict(
     at: Any = None,
     random: str | None = None,
     original_terms: tuple[RandomTerm, ...] | None = None,
+    dataset: Dataset | None = None,
 ) -> Any:
     """See `Fit.predict`. A bootstrap's refit gives the random terms of the fit itself, if only as ()."""
     _check_arguments(type, interval, level, q, at)
-    problem = estimate
-    data = problem.dataset.data if newdata is None else newdata
-    is_lazy = library_of(data) in ("dask", "dask_expr")
-    if is_lazy and newdata is None and original_terms is not None:
+    if newdata is None:
+        fitted.require(Capability.DATA, "predict() without newdata", "Or pass the rows to predict for.")
+    training = dataset if newdata is None else None
+    data = training.data if training else newdata
+    empty = empty_frame(data)
+    if empty and training and original_terms is not None:
         raise OrdformulaError("A resample of a Dask fit has no single rows. Pass rows to predict().")
-    frame = Frame(data._meta if is_lazy else data)
-    predictor = Predictor.of(estimate, choose_random(estimate, random, frame.names), interval)
-    job = _Job(predictor, type, critical_value(level, estimate.residual_df) if interval else None)
-    job = replace(job, must_know_groups=random == "group", original_terms=original_terms or ())
+    frame = empty or Frame(data)
+    predictor = Predictor.of(fitted, choose_random(fitted, random, frame.names), interval)
+    task = _Task(predictor, type, critical_value(level, fitted.residual_df) if interval else None)
+    task = replace(task, must_know_groups=random == "group", original_terms=original_terms or ())
     if type in BY_LEVEL:
-        quantity, labels = level_quantity(problem.model, problem.spec.response, type, at)
-        job = replace(job, quantity=quantity, labels=labels)
+        quantity, labels = level_quantity(fitted.model, fitted.spec.response, type, at)
+        task = replace(task, quantity=quantity, labels=labels)
     elif type == "latent":
-        job = replace(job, latent=Latent.of(estimate, predictor, Faults()))
+        task = replace(task, latent=Latent.of(fitted, predictor, Faults()))
     elif type != "mean":
         ranking.each_level(predictor, Faults())  # refuses a model that has no probabilities
         shares = tuple(map(float, as_list(0.5 if q is None else q)))
-        job = replace(job, q=shares, labels=pd.Index(shares) if pd.api.types.is_list_like(q) else None)
-    if is_lazy:
-        return _lazily(replace(job, is_lazy=True), data, frame, is_training=newdata is None)
-    return job.run(problem.dataset.inputs() if newdata is None else job.new_rows(frame))
+        task = replace(task, q=shares, labels=pd.Index(shares) if pd.api.types.is_list_like(q) else None)
+    if empty:
+        return map_frames(
+            partial(_on_partition, replace(task, is_lazy=True), bool(training)), data, fitted.spec
+        )
+    return task.run(training.inputs() if training else task.new_rows(frame))
 
 
 def _check_arguments(kind: str, interval: Any, level: float, q: Any, at: Any) -> None:
@@ -87,7 +94,7 @@ def _check_arguments(kind: str, interval: Any, level: float, q: Any, at: Any) ->
 
 
 @dataclass(frozen=True, eq=False)
-class _Job:
+class _Task:
     """A checked request. `labels` name the result's columns; without them it is a Series."""
 
     predictor: Predictor
@@ -103,9 +110,9 @@ class _Job:
 
     def new_rows(self, frame: Frame) -> NewRows:
         """In a bootstrap's refit, a row of a group that was not drawn counts as incomplete."""
-        spec, mixing = self.predictor.spec, self.predictor.mixing
+        spec = self.predictor.spec
         rows = spec.new_rows(frame.native)
-        if mixing is None or mixing.conditional is None:
+        if self.predictor.known_groups is None:
             return rows
         lost = undrawn(spec.random, self.original_terms, rows.table)
         if lost.any():
@@ -125,7 +132,7 @@ class _Job:
                 "fewer rows."
             )
         table, faults, copies = rows.table, Faults(), None
-        if table.n_rows > 1000 and (self.critical is not None or self.predictor.mixing is not None):
+        if table.n_rows > 1000 and (self.critical is not None or self.predictor.random is not None):
             groups, first = table.distinct()
             if 2 * len(first) < table.n_rows:
                 table, copies = table.take(first), groups
@@ -200,18 +207,6 @@ class _Job:
         return pd.DataFrame(columns, index.repeat(values.shape[1]), copy=False)
 
 
-def _lazily(job: _Job, data: Any, empty: Frame, is_training: bool) -> Any:
-    spec = job.predictor.spec
-    grouping = [name for term in spec.random for name in term.variables if name in empty.names]
-    for name in spec.required:
-        empty.column(name)  # refuses a missing column now, not when the result is computed
-    needed = [empty.names[name] for name in dict.fromkeys([*spec.required, *grouping])]
-    meta = _on_partition(empty.native, job, is_training)
-    work = partial(_on_partition, job=job, is_training=is_training)
-    return (data[needed] if needed else data).map_partitions(work, meta=meta)
-
-
-def _on_partition(partition: pd.DataFrame, job: _Job, is_training: bool) -> Any:
+def _on_partition(task: _Task, is_training: bool, frame: Frame) -> Any:
     """A training row that was dropped may have a level that the fit has not seen."""
-    spec = job.predictor.spec
-    return job.run(spec.hold(Frame(partition), True)[0] if is_training else job.new_rows(Frame(partition)))
+    return task.run(task.predictor.spec.hold(frame, True)[0] if is_training else task.new_rows(frame))

@@ -1,21 +1,23 @@
-"""The part of an estimate that prediction needs, and the cuts that it gives new rows."""
+"""The part of a fitted model that prediction needs, and the cuts that it gives new rows."""
 
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ordformula.data import Table
+from ordformula.design.differences import Differences
 from ordformula.design.point import Cuts, Point
 from ordformula.design.rows import Rows
-from ordformula.estimation.estimate import Estimate
-from ordformula.fitted.encoding import encode
+from ordformula.fitted.encoding import design_rows
+from ordformula.fitted.estimability import Estimability
+from ordformula.fitted.model import FittedModel
+from ordformula.fitted.random.effects import ConditionalModes
 from ordformula.formula import Spec
 from ordformula.models.base import Model
 from ordformula.numerics.arrays import Bools, Floats, Ints
 from ordformula.numerics.covariance import Covariance
-from ordformula.prediction.mixing import Mixing
+from ordformula.prediction.marginalization import Marginalization
 from ordformula.prediction.quantities import thresholds_of
-from ordformula.prediction.support import Support
 
 _SLACK = 1e-7  # thresholds that meet, or a probability of 0, up to the solver's tolerance
 
@@ -26,7 +28,8 @@ class Predictor:
 
     Attributes:
         scores: Those of the levels that occur.
-        neighbours: The points a step above and below in each power and shape; None for one that is held.
+        differences: For derivatives in the powers and shapes that have a variance.
+        separation: The direction of separation, as a point.
         covariance: Of the inner parameters, then the powers and shapes.
         added_shift: An amount that every row's location gets on top of its own.
     """
@@ -35,36 +38,32 @@ class Predictor:
     model: Model
     scores: Floats
     point: Point
-    neighbours: tuple[tuple[Point, Point] | None, ...]
+    differences: Differences[Point]
     covariance: Covariance
-    residual_df: float
-    support: Support
-    mixing: Mixing | None
+    estimability: Estimability
+    separation: Point | None
+    random: Marginalization | None
     added_shift: float = 0.0
 
     @classmethod
-    def of(cls, estimate: Estimate, random: str = "population", with_errors: bool = False) -> "Predictor":
-        problem, optimum = estimate, estimate.optimum
-        neighbours = tuple(
-            optimum.parameters.neighbours(optimum.x, position)
-            if estimate.diagnosis.regular[position]
-            else None
-            for position in optimum.parameters.outer
-        )
+    def of(cls, fitted: FittedModel, random: str = "population", with_errors: bool = False) -> "Predictor":
+        point, direction = fitted.point, fitted.estimability.separation
         return cls(
-            problem.spec,
-            problem.model,
-            problem.scores[problem.spec.response.occurs],
-            estimate.point,
-            neighbours,
-            estimate.inner_covariance,
-            estimate.residual_df,
-            Support.of(estimate),
-            Mixing.of(estimate, random, with_errors),
-        )
+            fitted.spec, fitted.model, fitted.scores[fitted.spec.response.occurs], point, fitted.differences,
+            fitted.inner_covariance, fitted.estimability,
+            None if direction is None else replace(point, inner=direction),
+            Marginalization.of(fitted, random, with_errors),
+        )  # fmt: skip
+
+    @property
+    def known_groups(self) -> ConditionalModes | None:
+        return self.random and self.random.known
+
+    def inestimable(self, rows: Rows) -> Bools:
+        return self.estimability.inestimable(self.point.basis, rows)
 
     def design(self, table: Table) -> Rows:
-        rows = encode(self.spec, self.model, table).rows(self.point.basis, np.arange(table.n_rows))
+        rows = design_rows(self.spec, self.model, self.point.basis, table)
         if not self.added_shift:
             return rows
         return replace(
@@ -87,10 +86,9 @@ class Predictor:
 
     def undetermined(self, rows: Rows, slots: Ints) -> Bools:
         """The outputs, as (output, row), with a cut that has no finite estimate."""
-        move = self.support.open_move
-        if move is None or self.support.is_flat:
-            return np.full((1, len(rows)), self.support.is_flat)
-        changes = cuts_in(move, replace(rows, offset=None, scale=None), slots).z
+        if self.separation is None or self.estimability.is_flat:
+            return np.full((1, len(rows)), self.estimability.is_flat)
+        changes = cuts_in(self.separation, replace(rows, offset=None, scale=None), slots).z
         return np.abs(changes).max(axis=0) > 1e-7
 
 

@@ -50,7 +50,7 @@ class Quantity:
         value, rest = (np.einsum("lkn,lkn->kn", one, levels) for one in (self.weights, 1 - self.weights))
         return value, rest
 
-    def slopes(self, z: Floats, distribution: Distribution, values: Floats) -> Floats:
+    def derivatives(self, z: Floats, distribution: Distribution, values: Floats) -> Floats:
         """The derivative of each value in each of its cuts."""
         if self.model.name == "mean":
             return np.full(z.shape, 1 / self.span)

@@ -9,8 +9,8 @@ import pytest
 from scipy import special, stats
 
 from ordformula import OrdformulaError, OrdformulaWarning, ordfit
-from ordformula.estimators.mixed import effects as mixed
 from ordformula.estimators.mixed import limits
+from ordformula.fitted.random import effects as mixed
 
 FOLDER = Path(__file__).parent / "mixed_data"
 RATINGS = pd.read_csv(FOLDER / "ratings.csv")
@@ -283,14 +283,15 @@ def test_shifts_for_known_and_new_groups():
     new = pd.DataFrame({"x": 0.0, "t": 2.0, "subject": [3, 3, 999], "item": [5, 999, 999]})
     table = estimate.spec.new_rows(new).table
     growth = estimate.optimum.parameters.growth(estimate.point)
-    modes, variances = mixed.conditional(estimate.optimum)(table)
+    modes, variances = estimate.group_effects.conditional(False).shifts(estimate.point, table)
     own = effects.estimate[3, "subject", "Intercept"] + 2 * effects.estimate[3, "subject", "t"]
     assert list(growth * modes) == pytest.approx([own + effects.estimate[5, "item", "Intercept"], own, 0])
     item, sd, slope, cor = fit.params[-4:]
     total = np.sqrt(item**2 + sd**2 + 4 * slope**2 + 4 * cor * sd * slope)
     assert growth * mixed.shift_sd(estimate.point, table) == pytest.approx(total)
-    assert growth * np.sqrt(variances[2]) == pytest.approx(total)
-    draws = [mixed.draw_shifts(estimate.optimum, table, np.random.default_rng(seed)) for seed in range(600)]
+    assert variances[2] == 0
+    assert growth * mixed.shift_sd(estimate.point, table, new_groups_only=True)[2] == pytest.approx(total)
+    draws = [mixed.draw_shifts(estimate.point, table, np.random.default_rng(seed)) for seed in range(600)]
     shared = 1 - (item / total) ** 2
     expected = [[1, shared, 0], [shared, 1, 0], [0, 0, 1]]
     np.testing.assert_allclose(np.cov(np.transpose(draws)) * (growth / total) ** 2, expected, atol=0.15)

@@ -12,10 +12,10 @@ from ordformula.design.chain import Terms
 from ordformula.design.layout import Layout
 from ordformula.design.point import Cuts, Point
 from ordformula.design.rows import Chunk
-from ordformula.estimators.mixed.structure import Structure
 from ordformula.estimators.problem import Problem
 from ordformula.families.base import Distribution
 from ordformula.fitted.encoding import encode
+from ordformula.fitted.random.structure import Structure
 from ordformula.formula import Spec
 from ordformula.models.base import LikelihoodModel
 from ordformula.numerics.arrays import Floats, Ints

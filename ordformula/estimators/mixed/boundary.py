@@ -7,8 +7,8 @@ import numpy as np
 
 from ordformula.errors import Note, listing
 from ordformula.estimators.base import Optimum
-from ordformula.estimators.mixed.structure import structure_of
 from ordformula.fitted.diagnosis import Diagnosis
+from ordformula.fitted.random.structure import structure_of
 from ordformula.optimize.settings import SETTINGS
 
 Solution = TypeVar("Solution", bound=Optimum)

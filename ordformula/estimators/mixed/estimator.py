@@ -14,12 +14,12 @@ from ordformula.estimators.mixed.identification import check_identified
 from ordformula.estimators.mixed.marginal import Marginal
 from ordformula.estimators.mixed.optimizer import QuadratureOptimizer
 from ordformula.estimators.mixed.starts import other_effects, other_variances
-from ordformula.estimators.mixed.structure import Structure, structure_of
 from ordformula.estimators.objective import Objective, Penalty, penalized
 from ordformula.estimators.optimizer import ModelOptimizer
 from ordformula.estimators.problem import Problem
 from ordformula.fitted.capabilities import Capability
 from ordformula.fitted.diagnosis import Diagnosis
+from ordformula.fitted.random.structure import Structure, structure_of
 from ordformula.formula import Spec
 from ordformula.numerics.arrays import Bools, Floats
 from ordformula.numerics.bordered import Factored

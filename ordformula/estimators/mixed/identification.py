@@ -6,9 +6,9 @@ import numpy as np
 
 from ordformula.data.table import group_rows
 from ordformula.errors import OrdformulaError, listing
-from ordformula.estimators.mixed.structure import Structure
-from ordformula.estimators.mixed.terms import Term, user_columns
 from ordformula.estimators.problem import Problem
+from ordformula.fitted.random.structure import Structure
+from ordformula.fitted.random.terms import Term, user_columns
 from ordformula.numerics.arrays import Floats, Ints
 
 

@@ -2,8 +2,8 @@
 
 from ordformula.errors import OrdformulaError, listing
 from ordformula.estimators.mixed.batches import GroupBatch
-from ordformula.estimators.mixed.structure import Structure
 from ordformula.estimators.problem import Problem
+from ordformula.fitted.random.structure import Structure
 
 FEWEST_FOR_INFORMATION = 5  # points; fewer cannot integrate the variance of the scores
 MOST_POINTS = 200

@@ -13,8 +13,8 @@ from ordformula.estimators.likelihood import is_concave
 from ordformula.estimators.mixed import integral, limits
 from ordformula.estimators.mixed.batches import Conditional, GroupBatch, make_batches
 from ordformula.estimators.mixed.modes import Mode, find_mode
-from ordformula.estimators.mixed.structure import Structure, loading_at, structure_of
 from ordformula.estimators.problem import Problem
+from ordformula.fitted.random.structure import Structure, loading_at, structure_of
 from ordformula.formula import Spec
 from ordformula.models.base import LikelihoodModel
 from ordformula.numerics.arrays import Floats, Ints

@@ -10,9 +10,9 @@ from itertools import islice
 import numpy as np
 
 from ordformula.estimators.base import Optimum
-from ordformula.estimators.mixed.structure import structure_of
 from ordformula.estimators.optimizer import ModelOptimizer
 from ordformula.estimators.starts import random_starts, without_outliers
+from ordformula.fitted.random.structure import structure_of
 from ordformula.numerics.arrays import Floats
 from ordformula.optimize.settings import SETTINGS
 

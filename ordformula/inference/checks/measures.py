@@ -49,9 +49,9 @@ def _latent_share(fit: Estimate) -> float:
     total, first, second = fit.source.total(partial(_shift_moments, point))
     explained, rest = max(second / total - (first / total) ** 2, 0), _variance(point.distribution)
     if fit.spec.random:
-        from ordformula.estimators.mixed import effects as mixed
+        from ordformula.fitted.random.effects import shift_sd
 
-        spreads = mixed.shift_sd(point, fit.rows.table)
+        spreads = shift_sd(point, fit.rows.table)
         rest += np.average(np.square(spreads), weights=frequencies(fit.rows))
     return float(explained / (explained + rest))
 

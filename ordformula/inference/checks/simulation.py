@@ -11,6 +11,7 @@ from ordformula.data import Coded, Table
 from ordformula.data.frames import Frame
 from ordformula.design.rows import Rows
 from ordformula.estimation.estimate import Estimate
+from ordformula.fitted.random.effects import draw_shifts
 from ordformula.inference.checks.fitted import level_columns, valid
 from ordformula.inference.checks.refusals import (
     generator,
@@ -79,9 +80,7 @@ def _designs(fit: Estimate, table: Table, n: int, rng: np.random.Generator) -> I
     rows = fit.design_rows(table)
     for _ in progress(range(n), "Simulating"):
         if fit.spec.random:
-            from ordformula.estimators.mixed import effects as mixed
-
-            shifts = mixed.draw_shifts(fit.optimum, table, rng)
+            shifts = draw_shifts(fit.point, table, rng)
             yield replace(rows, offset=shifts if rows.offset is None else rows.offset + shifts)
         else:
             yield rows

@@ -30,7 +30,10 @@ def choose_variable(fit: Estimate, variable: Any) -> tuple[str, bool]:
 
 def _values(fit: Estimate, name: str, at: Any, most: int) -> list[Any]:
     sample = Sample(fit)
-    values = as_list(sample.labels(name, sample.values(name)) if at is None else at)
+    if at is None:
+        own = sample.predictors[name].values
+        at = sample.labels(name, sample.few_values(name, "Choose some with at=[...]") if own is None else own)
+    values = as_list(at)
     if not 0 < len(values) <= most:
         raise OrdformulaError(
             f"This plot takes 1 to {most} values of {name!r}, not {len(values):,}. Choose some with at=[...]."

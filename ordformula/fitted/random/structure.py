@@ -11,8 +11,8 @@ from ordformula.data import Table
 from ordformula.design.basis import Basis
 from ordformula.design.point import Point
 from ordformula.errors import OrdformulaError, listing
-from ordformula.estimators.mixed.covariances import Triangular
-from ordformula.estimators.mixed.terms import Term, effect_names, learn_term
+from ordformula.fitted.random.covariances import Triangular
+from ordformula.fitted.random.terms import Term, effect_names, learn_term
 from ordformula.formula import RandomTerm
 from ordformula.numerics.arrays import Bools, Floats, Ints
 

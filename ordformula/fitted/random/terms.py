@@ -7,7 +7,7 @@ import numpy as np
 
 from ordformula.data import Table
 from ordformula.errors import OrdformulaError, listing
-from ordformula.estimators.mixed.covariances import Polar, Triangular
+from ordformula.fitted.random.covariances import Polar, Triangular
 from ordformula.formula import RandomTerm
 from ordformula.numerics.arrays import Floats
 

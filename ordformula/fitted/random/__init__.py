@@ -1,0 +1,1 @@
+"""Random terms: their description, and the effects of their groups."""
