@@ -14,7 +14,7 @@ from ordformula.inference.special_cases import special_cases
 from ordformula.inference.wald import WaldTest, wald
 
 
-class Profile(profile.Profile):
+class ProfileLikelihood(profile.ProfileTable):
     """A profile likelihood: `name`, `estimate`, `table`, and the 95% limits `conf_low` and `conf_high`."""
 
     def plot(self, ax: Any = None) -> Any:
@@ -60,9 +60,9 @@ class Inference:
         """
         return confint(self._estimate, names, level, method)
 
-    def profile(self, name: str) -> Profile:
+    def profile(self, name: str) -> ProfileLikelihood:
         """The profile likelihood of one parameter, with `.table` and `.plot()`."""
-        return Profile(**vars(profile.profile(self._estimate, name)))
+        return ProfileLikelihood(**vars(profile.profile(self._estimate, name)))
 
     def special_cases(self) -> pd.DataFrame | None:
         """Likelihood-ratio tests of the named families that an estimated shape includes or tends to.

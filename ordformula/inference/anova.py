@@ -15,9 +15,8 @@ from ordformula.estimation.estimate import Estimate
 from ordformula.fitted.capabilities import Capability
 from ordformula.fitted.model import FittedModel
 from ordformula.inference.ratio import (
-    ratio_p_value,
     ratio_statistic,
-    reduced,
+    restricted,
 )
 from ordformula.inference.spans import column_spreads, idle_moves
 from ordformula.inference.sum_coding import sum_coded
@@ -30,8 +29,8 @@ from ordformula.progress import progress
 Term = tuple[str, str]  # the part, and the term's name in it
 
 
-class _Loss(NamedTuple):
-    """What dropping some terms costs. `extra` names the powers and shapes that go with them."""
+class _Reduction(NamedTuple):
+    """The test of dropping some terms. `extra` names the powers and shapes that go with them."""
 
     statistic: float
     df: int
@@ -48,26 +47,23 @@ def term_tests(fit: Estimate, type: Any, test: str | None) -> pd.DataFrame:
         test = "lr" if fit.can(Capability.LIKELIHOOD_RATIO) else "wald"
     if choose("test", test, ("lr", "wald")) == "lr":
         fit.require(Capability.LIKELIHOOD_RATIO, "A likelihood-ratio test", 'Use test="wald".')
-    dropper = _Dropper(_recoded(fit, test) if type == 3 else fit, test)
-    fit, rows = dropper.fit, {}
-    shown = [term for term, at in dropper.terms.items() if not (at and fit.hidden[at].all())]
+    fit = _recoded(fit, test) if type == 3 else fit
+    submodels, rows = _Submodels(fit, test), {}
+    shown = [term for term, at in submodels.terms.items() if not (at and fit.hidden[at].all())]
     for term in progress(shown, "Testing terms"):
         others = _containing(fit, term) if type == 2 else []
-        without, before = dropper.loss([term, *others]), dropper.loss(others)
-        df = without.df - before.df
-        statistic = float(np.maximum(without.statistic - before.statistic, 0)) if df > 0 else np.nan
+        after, before = submodels.without([term, *others]), submodels.without(others)
+        df = after.df - before.df
+        statistic = float(np.maximum(after.statistic - before.statistic, 0)) if df > 0 else np.nan
         note = ""
         if df <= 0:
             note = "held, or aliased with other terms"
         elif np.isnan(statistic):
             note = "no Wald test: an infinite estimate or a singular covariance"
-        elif extra := sorted(without.extra - before.extra):
+        elif extra := sorted(after.extra - before.extra):
             note = f"df counts {listing(extra)}, unidentified without the term"
-        chance = np.nan
-        if not np.isnan(statistic):
-            chance = ratio_p_value(statistic, df) if test == "lr" else p_value(statistic, df, fit.residual_df)
         label = term[1] if term[0] == "location" else ": ".join(term)
-        rows[label] = (statistic, max(df, 0), float(chance), note)
+        rows[label] = (statistic, max(df, 0), p_value(statistic, df, fit.residual_df), note)
     table = pd.DataFrame(rows.values(), pd.Index(rows, name="term"), ["statistic", "df", "p_value", "note"])
     return noted(table)
 
@@ -111,7 +107,7 @@ def _recoded(fit: Estimate, test: str) -> Estimate:
     return fit.update(replace(fit.dataset, spec=replace(fit.spec, **changes)))
 
 
-class _Dropper:
+class _Submodels:
     """Drops sets of terms by holding their columns at zero, each set once.
 
     An aliased column of a remaining term takes over what it can from the dropped ones, as it would in a
@@ -120,52 +116,59 @@ class _Dropper:
 
     def __init__(self, fit: Estimate, test: str) -> None:
         self.fit, self.test, self.terms = fit, test, fit.terms()
-        self.losses = {frozenset[int](): _Loss(0.0, 0)}
+        self.reductions = {frozenset[int](): _Reduction(0.0, 0)}
         self.absent = {at for term in self.terms.values() if fit.aliased[term].all() for at in term}
         partly = set(np.flatnonzero(fit.aliased).tolist()) - self.absent
-        self.moves = {at: move for at, move in idle_moves(fit).items() if at in partly} if partly else {}
+        self.directions = {at: one for at, one in idle_moves(fit).items() if at in partly} if partly else {}
 
-    def loss(self, terms: Iterable[Term]) -> _Loss:
+    def without(self, terms: Iterable[Term]) -> _Reduction:
         dropped = frozenset(at for term in terms for at in self.terms[term])
         dropped -= self.absent | self.fit.held.keys()
-        if dropped not in self.losses:
+        if dropped not in self.reductions:
             positions = np.array(sorted(dropped))
-            order = sorted(self.moves, key=lambda at: at not in dropped)
-            moves = np.array([self.moves[at][positions] for at in order]).reshape(-1, len(positions)).T
-            acting = independent_columns(moves, np.full(len(order), 1e-6))
-            revived = [at for at, acts in zip(order, acting, strict=True) if acts and at not in dropped]
+            order = sorted(self.directions, key=lambda at: at not in dropped)
+            directions = (
+                np.array([self.directions[at][positions] for at in order]).reshape(-1, len(positions)).T
+            )
+            acting = independent_columns(directions, np.full(len(order), 1e-6))
+            freed = [at for at, acts in zip(order, acting, strict=True) if acts and at not in dropped]
             if self.test == "lr":
-                self.losses[dropped] = self._by_ratio(positions, revived)
+                self.reductions[dropped] = self._by_ratio(positions, freed)
             else:
-                self.losses[dropped] = self._by_wald(positions, moves[:, acting] if revived else None)
-        return self.losses[dropped]
+                self.reductions[dropped] = self._by_wald(positions, directions[:, acting] if freed else None)
+        return self.reductions[dropped]
 
-    def _by_ratio(self, positions: Ints, revived: list[int]) -> _Loss:
+    def _by_ratio(self, positions: Ints, freed: list[int]) -> _Reduction:
         fit = self.fit
-        aliased = fit.aliased.copy()
-        aliased[revived] = False
-        held = dict.fromkeys(positions[~aliased[positions]].tolist(), 0.0)
-        own = fit.estimator.problem
-        own = replace(own, parameters=replace(own.parameters, aliased=aliased))
-        smaller = reduced(fit, held, replace(fit.estimator, problem=own) if revived else None)
+        held = dict.fromkeys(positions[~fit.aliased[positions]].tolist(), 0.0)
+        if freed:
+            smaller = restricted(
+                fit, dict.fromkeys([*positions.tolist(), *self.absent - fit.held.keys()], 0.0), fit.dataset
+            )
+        else:
+            smaller = restricted(fit, held)
         lost = [at for at in smaller.parameters.outer if fit.estimated[at] > smaller.estimated[at]]
         statistic = ratio_statistic(fit.value, smaller.value)
-        return _Loss(statistic, len(held) - len(revived) + len(lost), frozenset(fit.index[lost]))
+        return _Reduction(statistic, len(held) - len(freed) + len(lost), frozenset(fit.index[lost]))
 
-    def _by_wald(self, positions: Ints, moves: Floats | None) -> _Loss:
+    def _by_wald(self, positions: Ints, directions: Floats | None) -> _Reduction:
         fit = self.fit
         kept = ~fit.aliased[positions]
-        matrix = None if moves is None else (null_space(moves.T).T * column_spreads(fit)[positions])[:, kept]
+        matrix = (
+            None
+            if directions is None
+            else (null_space(directions.T).T * column_spreads(fit)[positions])[:, kept]
+        )
         positions, powers = positions[kept], self._powers_within(positions)
         df = len(positions if matrix is None else matrix)
         if df == 0 or not fit.has_error[positions].all():
-            return _Loss(np.nan if df else 0.0, df)
+            return _Reduction(np.nan if df else 0.0, df)
         root, values = contrast_root(fit, positions, matrix), fit.values[positions]
         # The unit of a power's coefficient depends on the power, so it is judged at the estimated one.
         known = np.linalg.qr(fit.covariance.root[[at for at in powers if fit.has_error[at]]].T)[0]
         root = root - root @ known @ known.T
         statistic = chi_square(values if matrix is None else matrix @ values, root, fit.residual_df)
-        return _Loss(statistic, df + len(powers), frozenset(fit.index[powers]))
+        return _Reduction(statistic, df + len(powers), frozenset(fit.index[powers]))
 
     def _powers_within(self, positions: Ints) -> list[int]:
         """The estimated powers all of whose columns are among the positions."""

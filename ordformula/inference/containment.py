@@ -21,6 +21,7 @@ from ordformula.design.rows import Rows
 from ordformula.estimation.choices import MOST_UNBANDED_LEVELS
 from ordformula.estimation.estimate import Estimate
 from ordformula.estimators.optimizer import margins_start
+from ordformula.fitted.model import FittedModel
 from ordformula.inference.spans import solve_gram
 from ordformula.numerics.arrays import Floats, Ints
 from ordformula.numerics.matrices import dense
@@ -61,20 +62,20 @@ def contains(large: Estimate, small: Estimate, tables: tuple[Table, Table], same
 def _arbitrary_point(fit: Estimate, parameters: Parameters) -> Point:
     size, rng = fit.layout.size, np.random.default_rng(0)
     n_columns = size - fit.layout.n_thresholds + 1
-    jolt = rng.choice([-1, 1], size) * rng.uniform(0.2, 0.4, size) / np.sqrt(n_columns)
-    return parameters.point(margins_start(fit.estimator.problem, parameters.origin) + jolt * ~fit.aliased)
+    noise = rng.choice([-1, 1], size) * rng.uniform(0.2, 0.4, size) / np.sqrt(n_columns)
+    return parameters.point(margins_start(fit.estimator.problem, parameters.origin) + noise * ~fit.aliased)
 
 
-def _distinct_cuts(*problems: Estimate) -> Ints:
+def _distinct_cuts(*fits: FittedModel) -> Ints:
     """Cuts that no structure or held value sets apart are alike, so two stand for them all."""
-    n_cuts = problems[0].layout.n_cuts
-    if any(fit.layout.structure is not None for fit in problems):
+    n_cuts = fits[0].layout.n_cuts
+    if any(fit.layout.structure is not None for fit in fits):
         return np.arange(n_cuts)
-    held = [at % n_cuts for fit in problems for at in fit.held if at < fit.layout.nominal.stop]
+    held = [at % n_cuts for fit in fits for at in fit.held if at < fit.layout.nominal.stop]
     return np.union1d(held, np.setdiff1d(np.arange(n_cuts), held)[:2]).astype(int)
 
 
-def _powers(large: Estimate, small: Estimate, point: Point) -> Iterator[tuple[float, ...]]:
+def _powers(large: FittedModel, small: FittedModel, point: Point) -> Iterator[tuple[float, ...]]:
     """The exponents at which power(x) might give the smaller model's terms."""
     written = [float(number) for number in re.findall(r"(?<![\w.])\d*\.?\d+", small.spec.formula)]
     guesses = dict.fromkeys([*_USUAL_POWERS, *written, *(-number for number in written)])
@@ -83,7 +84,7 @@ def _powers(large: Estimate, small: Estimate, point: Point) -> Iterator[tuple[fl
     return islice(product(*each), _MOST_POWER_TRIALS)
 
 
-def _has_spread(fit: Estimate, parameters: Parameters, x: Floats, rows: Rows, wanted: Floats) -> bool:
+def _has_spread(fit: FittedModel, parameters: Parameters, x: Floats, rows: Rows, wanted: Floats) -> bool:
     """Unless the latent scale has a unit of its own, the spreads need only be in proportion."""
     layout, cuts = fit.layout, parameters.point(x).cuts(rows, slice(1))
     free = np.append(not parameters.anchored, (parameters.free & ~fit.aliased)[layout.scale])
@@ -94,7 +95,7 @@ def _has_spread(fit: Estimate, parameters: Parameters, x: Floats, rows: Rows, wa
 
 
 def _has_cuts(
-    fit: Estimate, parameters: Parameters, point: Point, rows: Rows, chosen: Ints, wanted: Floats
+    fit: FittedModel, parameters: Parameters, point: Point, rows: Rows, chosen: Ints, wanted: Floats
 ) -> bool:
     layout, n_thresholds = fit.layout, fit.layout.n_thresholds
     cuts = point.cuts(replace(rows, scale=None), chosen)
@@ -102,14 +103,14 @@ def _has_cuts(
     if layout.structure is None:
         by_cut = np.arange(layout.nominal.stop) % n_thresholds
         free[: layout.nominal.stop] &= np.isin(by_cut, chosen)
-    moves = sparse.eye_array(layout.size, format="csc")[:, free].toarray()
-    moves = sparse.csr_array(parameters.inner_directions(point, moves)[: layout.location.stop])
+    directions = sparse.eye_array(layout.size, format="csc")[:, free].toarray()
+    directions = sparse.csr_array(parameters.inner_directions(point, directions)[: layout.location.stop])
     structure = sparse.eye_array(n_thresholds) if layout.structure is None else layout.structure
     signs = sparse.diags_array(np.append(1.0, -np.ones(len(layout.nominal_columns))))
     maps = []
     for cut in chosen:
-        own = sparse.kron(signs, sparse.csr_array(structure)[[cut]]) @ moves[: layout.nominal.stop]
-        maps.append(sparse.vstack([own, -moves[layout.location]], format="csr"))
+        own = sparse.kron(signs, sparse.csr_array(structure)[[cut]]) @ directions[: layout.nominal.stop]
+        maps.append(sparse.vstack([own, -directions[layout.location]], format="csr"))
     return _is_reproduced(with_intercept(len(rows), cuts.nominal, cuts.location), maps, wanted - cuts.z)
 
 
@@ -118,7 +119,7 @@ def _is_reproduced(columns: Any, maps: list[Any], wanted: Floats) -> bool:
     if maps[0].shape[1]:
         products = dense(columns.T @ columns)
         normal: Any = sum(one.T @ (one.T @ products).T for one in maps)
-        for _ in range(2):  # the second round restores the digits that normal equations lose
+        for _ in range(2):  # iterative refinement restores the digits that normal equations lose
             right: Any = sum(one.T @ (columns.T @ row) for one, row in zip(maps, wanted, strict=True))
             solution = solve_gram(normal, right)
             wanted = wanted - np.array([columns @ (one @ solution) for one in maps])

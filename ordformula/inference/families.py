@@ -9,12 +9,12 @@ import pandas as pd
 
 from ordformula.document.frame import NotedFrame
 from ordformula.errors import OrdformulaError
-from ordformula.estimation.estimate import Estimate
-from ordformula.estimation.estimate import estimate as make_estimate
+from ordformula.estimation.estimate import Estimate, estimate
 from ordformula.estimation.options import LATENT, Options
 from ordformula.estimation.run import run
 from ordformula.families import LatentFamily, get
 from ordformula.families.registry import names
+from ordformula.fitted.capabilities import Capability
 from ordformula.formula import Request
 from ordformula.inference.checks.gof import goodness_of_fit
 from ordformula.inference.criteria import aic
@@ -32,19 +32,17 @@ def compare(request: Request, options: Options, data: Any, families: Any) -> pd.
     for family in progress(_chosen(families, options), "Fitting families"):
         own = replace(options, family=family, shape=options.shape if family.shapes else None)
         try:
-            fit = run(request, own, data) if dataset is None else make_estimate(dataset, own)
+            fit = run(request, own, data) if dataset is None else estimate(dataset, own)
             dataset, rows[family.name] = fit.dataset, _row(fit)
         except Exception as error:  # a plugin's family may raise anything
             cause = "" if isinstance(error, OrdformulaError) else f"{type(error).__name__}: "
-            failures.append(
-                error if not cause else OrdformulaError(f"{family.name!r} failed: {cause}{error}")
-            )
+            failures.append(OrdformulaError(f"{family.name!r} failed: {cause}{error}") if cause else error)
             rows[family.name] = {"note": f"Failed: {cause}{error}"}
     if dataset is None:
         raise failures[0]
     table = pd.DataFrame(rows.values(), pd.Index(rows, name="family"), [*_NUMBERS, "note"])
     # Rounded, so that equivalent families keep their order whatever the last digits say.
-    key = "deviance" if options.method == "wls" else "aic"
+    key = "aic" if table["aic"].notna().any() else "deviance"
     return NotedFrame(table.sort_values(key, kind="stable", key=lambda column: column.round(6)))
 
 
@@ -75,10 +73,10 @@ def _row(fit: Estimate) -> dict[str, Any]:
     if len(shapes) > 1:
         values = (f"{name} = {value:.4g}" for name, value in zip(layout.shape_names, shapes, strict=True))
         notes.insert(0, f"Shapes: {', '.join(values)}.")
-    if fit.options.method == "ml":
+    if fit.can(Capability.LIKELIHOOD):
         row |= {"loglik": fit.value, "aic": aic(fit)}
-    if fit.is_robust:
-        notes.append("The likelihood is a working one, so AIC is only a rough guide.")
+        if not fit.can(Capability.LIKELIHOOD_RATIO):
+            notes.append("The likelihood is a working one, so AIC is only a rough guide.")
     try:
         test = goodness_of_fit(fit)
         row |= {"deviance": test.statistic, "df": test.df, "p_value": test.p_value}

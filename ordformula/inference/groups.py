@@ -8,16 +8,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ordformula.data import Table
 from ordformula.document import Report, Section
 from ordformula.errors import OrdformulaError, unknown
-from ordformula.estimation.build import build
 from ordformula.estimation.estimate import Estimate
 from ordformula.fitted.capabilities import Capability
 from ordformula.fitted.model import FittedModel
 from ordformula.formula.factors import Factor
 from ordformula.inference.level_effects import LevelEffects
-from ordformula.inference.ratio import ratio_statistic, reduced
+from ordformula.inference.ratio import ratio_statistic, restricted
 from ordformula.numerics.arrays import Ints
 from ordformula.prediction.critical import p_value
 from ordformula.progress import progress
@@ -56,28 +54,26 @@ class Groups(Report):
 
 @np.errstate(all="ignore")
 def merge_levels(fit: Estimate, variable: str, alpha: float) -> Groups:
-    """Join the two closest groups, by their Wald distance, until one is left."""
+    """Agglomerative clustering: join the two closest groups, by their Wald distance, until one is left."""
     if not (isinstance(alpha, Real) and 0 < alpha < 1):
         raise OrdformulaError(f"alpha= takes a significance level between 0 and 1, not {alpha!r}.")
     factor, terms = _find_factor(fit, variable)
     variable, levels, table = factor.variables[0], factor.levels or (), fit.rows.table
     by_ratio = fit.can(Capability.LIKELIHOOD_RATIO) and fit.can(Capability.ROWS)
-    is_regular = np.isfinite(fit.errors[_estimated(fit, terms)]).all()
+    is_regular = all(np.isfinite(fit.errors[at][fit.estimated[at]]).all() for at in terms.values())
     if not (by_ratio or is_regular):
         raise OrdformulaError(
             f"An effect of {variable!r} has no finite estimate, so Wald tests cannot merge its levels. Merge "
             "the sparse ones yourself first."
         )
-    options = replace(fit.options, quadrature=fit.estimator.marginal.points if fit.spec.random else None)
     codes = factor.values(table)[0].astype(np.intp)
     examples = np.unique(codes, return_index=True)[1]
-    effects = LevelEffects(fit, _with_rows(table.take(0 * examples), variable, table, examples), terms)
+    effects = LevelEffects(fit, table.take(0 * examples).assign(variable, table[variable][examples]), terms)
 
     def refitted(leaders: Ints) -> tuple[float, int]:
         """The levels that lose their rows become aliased, which counts the degrees of freedom."""
-        rows = replace(fit.rows, table=_with_rows(table, variable, table, examples[leaders[codes]]))
-        merged = build(replace(fit.dataset, rows=rows), options).estimator
-        smaller = reduced(fit, {}, merged)
+        rows = replace(fit.rows, table=table.assign(variable, table[variable][examples[leaders[codes]]]))
+        smaller = restricted(fit, {}, replace(fit.dataset, rows=rows))
         df = fit.n_estimated - int(smaller.estimated.sum())
         return ratio_statistic(fit.value, smaller.value), df
 
@@ -106,14 +102,6 @@ def merge_levels(fit: Estimate, variable: str, alpha: float) -> Groups:
 
 def _spell(levels: list[Any]) -> str:
     return ", ".join(map(str, levels))
-
-
-def _with_rows(table: Table, variable: str, source: Table, positions: Ints) -> Table:
-    return table.assign(variable, source[variable][positions])
-
-
-def _estimated(fit: FittedModel, terms: dict[str, list[int]]) -> list[int]:
-    return [at for positions in terms.values() for at in positions if fit.estimated[at]]
 
 
 def _find_factor(fit: FittedModel, variable: str) -> tuple[Factor, dict[str, list[int]]]:

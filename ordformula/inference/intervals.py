@@ -10,8 +10,7 @@ from ordformula.estimation.estimate import Estimate
 from ordformula.fitted.capabilities import Capability
 from ordformula.fitted.model import FittedModel
 from ordformula.inference.hypotheses import shown_position
-from ordformula.inference.profile import profile_limits
-from ordformula.inference.profile_path import why_not_held
+from ordformula.inference.profile_path import ProfilePath, why_not_held
 from ordformula.inference.ranges import range_of, sd_positions, working_error
 from ordformula.numerics.arrays import Floats
 from ordformula.prediction.critical import critical_value
@@ -66,8 +65,8 @@ def confint(fit: Estimate, names: Any = None, level: float = 0.95, method: str |
             )
     limits = _wald_limits(fit, level)[positions]
     for row, position in progress(enumerate(positions), "Profiling", len(positions)):
-        if method or not why_not_held(fit, position):
-            limits[row] = profile_limits(fit, position, critical_value(level, np.inf))
+        if fit.estimated[position] and (method or not why_not_held(fit, position)):
+            limits[row] = ProfilePath(fit, position).limits(critical_value(level))
     return pd.DataFrame(limits, fit.index[positions], ["conf_low", "conf_high"])
 
 
@@ -91,7 +90,7 @@ def _wald_limits(fit: FittedModel, level: float) -> Floats:
             limits[position] = [shape.from_working(end) for end in ends]
             value, reach = values[position], errors[position] * sides[1]
             if position in sd_positions(fit) and reach >= value:
-                # Near 0 the likelihood is quadratic in the variance, and the logarithm's error is boundless.
+                # Near 0 the likelihood is quadratic in the variance, and the logarithm's error is unbounded.
                 # The upper limit never falls below e times the value, where the two rules meet.
                 limits[position] = 0, max(value + np.sqrt(2 * value * reach), np.e * value)
     return limits

@@ -14,7 +14,7 @@ from ordformula.numerics.matrices import dense
 class LevelEffects:
     """Each level's effects and their covariance, given the merges so far.
 
-    They are on the solver's latent scale, whose unit does not depend on an estimated shape.
+    They are on the inner latent scale, whose unit does not depend on an estimated shape.
     """
 
     def __init__(self, fit: FittedModel, table: Table, terms: dict[str, list[int]]) -> None:

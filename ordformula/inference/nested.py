@@ -12,6 +12,7 @@ from ordformula.errors import OrdformulaError
 from ordformula.estimation.estimate import Estimate
 from ordformula.families import LatentFamily, get
 from ordformula.fitted.capabilities import Capability
+from ordformula.fitted.model import FittedModel
 from ordformula.formula import RandomTerm
 from ordformula.inference.containment import contains
 from ordformula.inference.criteria import aic
@@ -27,15 +28,15 @@ Shapes = dict[int, float | None]
 
 
 @np.errstate(all="ignore")
-def compare_nested(estimates: Sequence[Estimate]) -> pd.DataFrame:
+def compare_nested(fits: Sequence[Estimate]) -> pd.DataFrame:
     """A row for each fit, the smallest first, tested against the one above. The index counts from 1."""
-    for fit in estimates:
+    for fit in fits:
         fit.require(
             Capability.LIKELIHOOD_RATIO,
             "A likelihood-ratio test of two fits",
             "Use wald() on the larger fit.",
         )
-    ordered = sorted(enumerate(estimates, 1), key=lambda pair: pair[1].n_estimated)
+    ordered = sorted(enumerate(fits, 1), key=lambda pair: pair[1].n_estimated)
     tests = [(np.nan, np.nan, np.nan, "")]
     tests += [
         _test(small, large, f"Fits {one} and {other}") for (one, small), (other, large) in pairwise(ordered)
@@ -45,8 +46,7 @@ def compare_nested(estimates: Sequence[Estimate]) -> pd.DataFrame:
         for (_, fit), test in zip(ordered, tests, strict=True)
     ]
     columns = ["model", "parameters", "loglik", "aic", "statistic", "df", "p_value", "note"]
-    table = pd.DataFrame(rows, pd.Index([number for number, _ in ordered], name="fit"), columns)
-    return noted(table)
+    return noted(pd.DataFrame(rows, pd.Index([number for number, _ in ordered], name="fit"), columns))
 
 
 def _describe(fit: Estimate) -> str:
@@ -70,8 +70,8 @@ def _test(small: Estimate, large: Estimate, pair: str) -> tuple[float, float, fl
             f"{pair} are not nested: neither is the other with restrictions on its terms, thresholds, family "
             "or random effects. Compare their aic, or fit a model that contains both."
         )
-    notes, one, other = [], small, large
-    if one.spec.random and (points := _quadrature(other)) != _quadrature(one):
+    notes = []
+    if small.estimator.quadrature and (points := _quadrature(large)) != _quadrature(small):
         small = small.update(quadrature=points)
         notes.append("the smaller model was refitted with this fit's quadrature")
     if large.value < small.value - _SHORTFALL:
@@ -88,8 +88,8 @@ def _test(small: Estimate, large: Estimate, pair: str) -> tuple[float, float, fl
 
 
 def _quadrature(fit: Estimate) -> int | None:
-    """Several random terms are fitted by Laplace's method, which is one point."""
-    return 1 if len(fit.spec.random) > 1 else fit.options.quadrature
+    """The number of points, or None if it was raised until the integral was accurate."""
+    return 1 if fit.estimator.quadrature == 1 else fit.options.quadrature
 
 
 def _common_rows(large: Estimate, small: Estimate, pair: str) -> tuple[Table, Table]:
@@ -110,7 +110,7 @@ def _common_rows(large: Estimate, small: Estimate, pair: str) -> tuple[Table, Ta
         return one.table, other.table
     # In another order or layout, the larger model's table serves both if it has the same cells.
     names = [*small.spec.variables, *(name for term in small.spec.random for name in term.variables)]
-    sampled = large.is_distributed or small.is_distributed
+    sampled = not (large.can(Capability.ROWS) and small.can(Capability.ROWS))
     if {*names} <= one.table.keys() and (sampled or _cells(one, names) == _cells(other, names)):
         return one.table, one.table
     raise OrdformulaError(
@@ -137,10 +137,10 @@ def _forms(family: LatentFamily, shapes: Shapes, may_hold: bool) -> Iterator[tup
                     yield found, left, {**taken, **limits}
 
 
-def _family_limits(large: Estimate, small: Estimate) -> int | None:
+def _family_limits(large: FittedModel, small: FittedModel) -> int | None:
     """How many shapes must go to a limit for the larger family to be the smaller; None if it cannot be."""
 
-    def forms(fit: Estimate, may_hold: bool) -> Iterator[tuple[str, Shapes, Shapes]]:
+    def forms(fit: FittedModel, may_hold: bool) -> Iterator[tuple[str, Shapes, Shapes]]:
         positions = range(fit.layout.shapes.start, fit.layout.size)
         return _forms(fit.parameters.family, {at: fit.held.get(at) for at in positions}, may_hold)
 
@@ -158,25 +158,24 @@ def _family_limits(large: Estimate, small: Estimate) -> int | None:
     return None
 
 
-def _added_variances(large: Estimate, small: Estimate) -> int | None:
-    """How many more variances the larger fit estimates; None if it lacks some of the smaller's."""
+def _added_variances(large: FittedModel, small: FittedModel) -> int | None:
+    """How many more variances the larger fit fits; None if it lacks some of the smaller's."""
 
     def effects(term: RandomTerm) -> set[tuple[frozenset[str], str]]:
         return {
             (frozenset(term.variables), name) for name in [*term.slopes.names, *[""] * term.has_intercept]
         }
 
-    def held(fit: Estimate) -> dict[str, float]:
+    def held(fit: FittedModel) -> dict[str, float]:
         random = random_positions(fit)
         return {fit.layout.names[at]: value for at, value in fit.held.items() if at in random}
 
-    def count(fit: Estimate) -> int:
+    def count(fit: FittedModel) -> int:
         return sum(fit.held.get(at) != 0 for at in sd_positions(fit))
 
-    outer, inner = large, small
-    if not all(any(effects(a) <= effects(b) for b in outer.spec.random) for a in inner.spec.random):
+    if not all(any(effects(a) <= effects(b) for b in large.spec.random) for a in small.spec.random):
         return None
-    values = {name: held(inner).get(name) for name in inner.layout.random_names}
-    if any(values.get(name, 0.0) != value for name, value in held(outer).items()):
+    values = {name: held(small).get(name) for name in small.layout.random_names}
+    if any(values.get(name, 0.0) != value for name, value in held(large).items()):
         return None
     return count(large) - count(small)

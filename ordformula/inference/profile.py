@@ -21,7 +21,7 @@ _POINTS_A_SIDE = 10
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Profile(Report):
+class ProfileTable(Report):
     """The profile likelihood of a parameter.
 
     Attributes:
@@ -48,7 +48,7 @@ class Profile(Report):
 
 
 @np.errstate(all="ignore")
-def profile(fit: Estimate, name: str) -> Profile:
+def profile(fit: Estimate, name: str) -> ProfileTable:
     fit.require(Capability.LIKELIHOOD_RATIO, "A profile", 'Use confint(method="wald").')
     position = shown_position(fit, name)
     value = float(fit.values[position])
@@ -58,15 +58,8 @@ def profile(fit: Estimate, name: str) -> Profile:
         )
     path = ProfilePath(fit, position)
     low, high = path.limits(critical_value(0.95, np.inf))
-    ends = [path.reach(side, _TABLE_ROOT)[0] for side in (-1, 1)]
+    ends = [path.crossing(side, _TABLE_ROOT)[0] for side in (-1, 1)]
     grid = np.unique([np.linspace(path.origin, end, _POINTS_A_SIDE + 1) for end in ends])
     rows = [(path.natural(at), path.root(at) ** 2) for at in progress(grid.tolist(), "Profiling")]
     table = pd.DataFrame(rows, columns=["value", "deviance"])
-    return Profile(name, value, table[np.isfinite(table["deviance"])].reset_index(drop=True), low, high)
-
-
-def profile_limits(fit: Estimate, position: int, root: float) -> tuple[float, float]:
-    """Where the root of the deviance is `root`: NaN for a held or aliased parameter."""
-    if not fit.estimated[position]:
-        return math.nan, math.nan
-    return ProfilePath(fit, position).limits(root)
+    return ProfileTable(name, value, table[np.isfinite(table["deviance"])].reset_index(drop=True), low, high)

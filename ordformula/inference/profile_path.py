@@ -1,54 +1,31 @@
-"""Walks along a profile likelihood. The root of its deviance is nearly linear, so few refits are needed."""
+"""Profile-likelihood limits, from the root of the deviance (Bates and Watts 1988, chapter 6)."""
 
 import math
-from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
+from typing import Any
 
 import numpy as np
 
 from ordformula.errors import OrdformulaError, warn
 from ordformula.estimation.estimate import Estimate
 from ordformula.estimators.base import Optimum
+from ordformula.fitted.model import FittedModel
 from ordformula.inference.ranges import random_positions, range_of, sd_positions, working_error
 from ordformula.inference.special_cases import reaches_limit
+from ordformula.optimize.profile import CLOSE, CLOSE_AT_ONCE, MOST_STEPS, Profile
 
-# Misses in the root from which interpolation is good to about 1e-4 of a standard error.
-_CLOSE_AT_ONCE, _CLOSE = 1e-2, 1e-3
-_FARTHEST = 1e5  # steps, beyond which a side counts as open
-_MOST_REFITS = 60
 _SUSPECT = 3.5  # a root past every usual limit
 _JUMP = 0.1  # in the root. A profile is continuous, so a jump means that a refit failed.
-_FEW_ROWS = 2_000  # with more, a second peak seldom comes within reach of the limits
+_FEW_ROWS = 2_000  # with more, a second maximum seldom comes within reach of the limits
 
 
-def why_not_held(estimate: Estimate, position: int) -> OrdformulaError | None:
+def why_not_held(fit: FittedModel, position: int) -> OrdformulaError | None:
     """The refusal to hold this parameter too, which a correlation can meet when fix= holds others."""
-    problem = estimate
     try:
-        problem.parameters.holding({position: 0.5})
+        fit.parameters.holding({position: 0.5})
     except OrdformulaError as error:
         return error
     return None
-
-
-def _limits_to_keep(estimate: Estimate, position: int) -> tuple[dict[int, float], bool]:
-    """The shapes that stay at their limits, and whether any may leave one.
-
-    A shape stays if, short of its limit, this parameter would have another unit or origin.
-    """
-    held = estimate.parameters.held
-    taken = held.keys() - {position, *estimate.held}
-    kept = {at: held[at] for at in taken if not reaches_limit(estimate, at, held[at], {position: 1.0})}
-    return kept, len(kept) < len(taken)
-
-
-def _may_have_peaks(estimate: Estimate, held: set[int]) -> bool:
-    problem, optimum = estimate, estimate.optimum
-    has_shapes = any(optimum.estimated[at] for at in optimum.parameters.outer.keys() - held)
-    return problem.source.n_rows <= _FEW_ROWS and (
-        has_shapes or not estimate.estimator.objective.is_concave(estimate.point)
-    )
 
 
 class ProfilePath:
@@ -59,81 +36,91 @@ class ProfilePath:
         step: The standard error, or a stand-in for it.
         edges: The last places that can be fitted.
         ends: The ends of the parameter's range.
-        doubts: Whether to check each limit by a search for a higher peak.
+        kept: The shapes that stay at their limits, short of which this parameter has another unit or origin.
+        may_be_multimodal: Whether to check each limit by a search for the global maximum.
         searches: Whether every place gets such a search.
     """
 
-    def __init__(self, estimate: Estimate, position: int) -> None:
-        if refusal := why_not_held(estimate, position):
+    def __init__(self, fit: Estimate, position: int) -> None:
+        if refusal := why_not_held(fit, position):
             raise refusal
-        self.estimate, self.position = estimate, position
-        self.value, error = float(estimate.values[position]), float(estimate.errors[position])
-        self.shape = range_of(estimate, position)
+        self.fit, self.position = fit, position
+        self.value, error = float(fit.values[position]), float(fit.errors[position])
+        self.shape, self.origin = range_of(fit, position), self.value
         self.ends = self.edges = self.shape.domain if self.shape else (-math.inf, math.inf)
-        self.origin, self.fits = self.value, dict[float, Optimum | None]()
-        if position in sd_positions(estimate):
+        if position in sd_positions(fit):
             self.shape = None  # zero is a value that it can take
         if self.shape:
             low, high = map(self.shape.to_working, self.shape.bounds)
-            self.edges = (low, high)
-            self.origin = float(np.clip(self.shape.to_working(self.value), *self.edges))
+            self.edges, self.origin = (
+                (low, high),
+                float(np.clip(self.shape.to_working(self.value), low, high)),
+            )
             error = working_error(self.shape, self.value, error)
         self.is_regular = 0 < error < (1 if self.shape else math.inf)
         self.step = error if self.is_regular else 1.0 if self.shape else self._unit()
-        self.kept, self.searches = _limits_to_keep(estimate, position)
-        self.doubts = _may_have_peaks(estimate, {position, *self.kept})
+
+        limits = {at: end for at, end in fit.parameters.held.items() if at not in (position, *fit.held)}
+        self.kept = {
+            at: end for at, end in limits.items() if not reaches_limit(fit, at, end, {position: 1.0})
+        }
+        self.searches = len(self.kept) < len(limits)
+        has_shapes = any(fit.estimated[at] for at in fit.parameters.outer.keys() - {position, *self.kept})
+        self.may_be_multimodal = fit.source.n_rows <= _FEW_ROWS and (
+            has_shapes or not fit.estimator.objective.is_concave(fit.point)
+        )
+        # A fit that is not at the origin lies beyond every place, and serves only as the first start.
+        is_at_origin = self.natural(self.origin) == self.value or fit.has_error[position]
+        self.profile = Profile(
+            self._solve, {self.origin if is_at_origin else math.inf: fit.optimum}, self._rank
+        )
         if math.isinf(self.origin):
-            self.origin = self._foothold()
-        elif self.natural(self.origin) == self.value or estimate.has_error[position]:
-            self.fits[self.origin] = estimate.optimum
+            self.origin = self._finite_origin()
 
     def natural(self, place: float) -> float:
         return self.shape.from_working(place) if self.shape else place
 
     def root(self, place: float) -> float:
         """The root of the deviance: infinite where no model has this value."""
-        if place not in self.fits:
-            self.fits[place] = self._best_fit(place)
-        fit = self.fits[place]
-        return math.inf if fit is None else math.sqrt(max(2 * (self.estimate.value - fit.value), 0))
+        return self.profile.root(place, self.fit.value)
 
-    def _best_fit(self, place: float) -> Optimum | None:
-        """Climb from the nearest fit, and search afresh too once another peak has been seen."""
-        fitted = [at for at, fit in self.fits.items() if fit and fit.result.converged]
-        if self.doubts:  # one that is far below the maximum may be on a lower peak
-            fitted = [at for at in fitted if self.root(at) < _SUSPECT] or fitted
-        near = self.fits[min(fitted, key=lambda at: abs(at - place))] if fitted else None
-        # The solver adds the gain that it predicts, so the value is far better than this tolerance.
-        maximize = partial(self.estimate.refit, near=near, tolerance=min(1e-3, 1e-8 * self.estimate.nobs))
-        fits = [self._attempt(maximize, place), self._attempt(self._search, place) if self.searches else None]
-        return max(filter(None, fits), key=lambda fit: fit.value, default=None)
+    def _rank(self, start: Optimum) -> int:
+        """A start that is far below the maximum may be at a lower local one."""
+        is_suspect = self.may_be_multimodal and 2 * (self.fit.value - start.value) >= _SUSPECT**2
+        return is_suspect if start.converged else 2
 
-    def _search(self, held: dict[int, float]) -> Optimum:
-        return self.estimate.refit(held, search=True)
+    def _solve(self, place: float, near: Optimum) -> Optimum | None:
+        # The optimizer adds the gain that it predicts, so the value is far better than this tolerance.
+        local = self._refit(
+            place, near=near if near.converged else None, tolerance=min(1e-3, 1e-8 * self.fit.nobs)
+        )
+        found = [local, self._refit(place, search=True) if self.searches else None]
+        return max(filter(None, found), key=lambda optimum: optimum.value, default=None)
 
-    def _attempt(self, fit: Callable[[dict[int, float]], Optimum], place: float) -> Optimum | None:
+    def _refit(self, place: float, **how: Any) -> Optimum | None:
         try:
-            return fit({**self.kept, self.position: self.natural(place)})
+            return self.fit.refit({**self.kept, self.position: self.natural(place)}, **how)
         except OrdformulaError:
             return None
 
     def limits(self, target: float) -> tuple[float, float]:
+        """Where the root of the deviance is `target`."""
         if math.isnan(self.value) or self._can_vanish(target):
             return self.ends
         return self._limit(-1, target), self._limit(1, target)
 
     def _limit(self, side: int, target: float) -> float:
         end = self.ends[side > 0]
-        place, crosses = (end, False) if self.value == end else self.reach(side, target)
+        place, crosses = (end, False) if self.value == end else self.crossing(side, target)
         if not crosses:
             return end
-        beyond = [at for at in self.fits if self.root(at) > target - _CLOSE_AT_ONCE]
+        beyond = [at for at in self.profile.solutions if self.root(at) > target - CLOSE_AT_ONCE]
         nearest = min(beyond, key=lambda at: abs(at - place))
-        fit, jumps = self.fits[nearest], self.root(nearest) > target + _JUMP
-        if fit and self._stopped_by_shape(fit, place):
+        found, jumps = self.profile.at(nearest), self.root(nearest) > target + _JUMP
+        if found and self._stopped_by_shape(found, place):
             return end
-        if fit is None or jumps or (not fit.result.converged and fit.result.decrement > _CLOSE):
-            name = self.estimate.layout.names[self.position]
+        if found is None or jumps or (not found.converged and found.result.decrement > CLOSE):
+            name = self.fit.layout.names[self.position]
             warn(
                 f"A profile limit of {name!r} is NaN: the fit with it held near {self.natural(place):.4g} "
                 'did not converge. Centre the predictors, hold the shape, or use method="wald".'
@@ -141,95 +128,59 @@ class ProfilePath:
             return math.nan
         return float(self.natural(place))
 
-    def reach(self, side: int, target: float) -> tuple[float, bool]:
+    def crossing(self, side: int, target: float) -> tuple[float, bool]:
         """Where the root meets the target on one side; or, with False, the farthest place tried."""
-        place, crosses = self._walk(side, target)
-        if crosses and self.doubts and not self.searches:
-            rival = self._attempt(self._search, place)
-            if rival and 2 * (self.estimate.value - rival.value) < (target - _CLOSE) ** 2:
-                self.searches = True
-                self.fits = {at: fit for at, fit in self.fits.items() if at == self.origin} | {place: rival}
-                return self._walk(side, target)
-        return place, crosses
-
-    def _walk(self, side: int, target: float) -> tuple[float, bool]:
-        edge = self.edges[side > 0]
-        room = min(abs(edge - self.origin), _FARTHEST * self.step)
-        if room == 0 or (self.value == side * math.inf and not self.shape):
+        if self.value == side * math.inf and not self.shape:
             return self.origin, False
-        last = (0.0, self.root(self.origin))
-        inside, outside, distance = 0.0, math.inf, min(target * self.step, room)
-        failed: list[float] = []
-        for count in range(_MOST_REFITS):
-            place = edge if distance == abs(edge - self.origin) else self.origin + side * distance
-            root = self.root(place)
-            if root < target and distance == room:
-                return place, False
-            inside, outside = (distance, outside) if root < target else (inside, distance)
-            if root < target and failed and count < _MOST_REFITS / 2:
-                del self.fits[failed.pop()]  # that may have been only for want of a nearer start
-                outside = math.inf
-            failed = [place] if math.isinf(root) else failed if root < target else []
-            slope = (root - last[1]) / (distance - last[0])
-            at_once = count == 0 and self.is_regular
-            if at_once and abs(root - target) < _CLOSE_AT_ONCE:
-                slope = 2 * slope - 1 / self.step  # of the parabola that leaves the origin as Wald's line
-            guess = distance + (target - root) / slope if 0 < slope < math.inf else math.inf
-            close = abs(root - target) < (_CLOSE_AT_ONCE if at_once else _CLOSE * min(1, slope * self.step))
-            if close and inside <= guess <= min(outside, room):
-                return self.origin + side * guess, True
-            last = (distance, root) if math.isfinite(root) else last
-            if math.isinf(outside):
-                distance = min(guess, 3 * distance, room)
-            elif outside - inside < 1e-6 * self.step:
-                break
-            else:
-                is_useful = inside < guess < outside and (count < 8 or count % 2)
-                distance = guess if is_useful else (inside + outside) / 2
-        return self.origin + side * inside, math.isfinite(outside)
+        profile, top, edge = self.profile, self.fit.value, self.edges[side > 0]
+        place, crosses = profile.crossing(top, target, self.origin, edge, self.step, self.is_regular)
+        if crosses and self.may_be_multimodal and not self.searches:
+            higher = self._refit(place, search=True)
+            if higher and 2 * (top - higher.value) < (target - CLOSE) ** 2:
+                self.searches, profile.solutions = True, {self.origin: profile.at(self.origin), place: higher}
+                return self.crossing(side, target)
+        return place, crosses
 
     def _can_vanish(self, target: float) -> bool:
         """Whether this is a correlation with an effect that may have no variance, so that any value fits."""
-        estimate = self.estimate
-        if not (self.shape and self.position in random_positions(estimate)):
+        fit = self.fit
+        if not (self.shape and self.position in random_positions(fit)):
             return False
-        for position in sd_positions(estimate):
-            if estimate.estimated[position]:
-                fit = estimate.refit({position: 0.0})
-                is_void = math.isnan(fit.parameters.natural(fit.x)[self.position])
-                if is_void and 2 * (estimate.value - fit.value) < target**2:
-                    return True
-        return False
+        return any(
+            math.isnan(found.parameters.natural(found.x)[self.position])
+            and 2 * (fit.value - found.value) < target**2
+            for found in (fit.refit({at: 0.0}) for at in sd_positions(fit) if fit.estimated[at])
+        )
 
     def _unit(self) -> float:
-        """About the change in the parameter that moves the latent mean by one spread."""
-        optimum = self.estimate.optimum
-        move = (np.arange(len(optimum.x)) == self.position).astype(float)[:, None]
-        size = abs(optimum.parameters.natural_directions(optimum.x, optimum.point, move)[self.position, 0])
+        """About the change in the parameter that shifts the latent mean by one spread."""
+        fit = self.fit
+        direction = np.eye(len(fit.x), 1, -self.position)
+        size = abs(fit.parameters.natural_directions(fit.x, fit.point, direction)[self.position, 0])
         return float(size) if 0 < size < math.inf else 1.0
 
-    def _foothold(self) -> float:
+    def _finite_origin(self) -> float:
         """Go from zero toward an infinite estimate until the fit is almost as good."""
         place = 0.0
-        for doubling in range(_MOST_REFITS // 2):
+        for doubling in range(MOST_STEPS // 2):
             if self.root(place) < 0.05:
                 break
             place = math.copysign(self.step * 2**doubling, self.value)
         return place
 
-    def _stopped_by_shape(self, fit: Optimum, place: float) -> bool:
+    def _stopped_by_shape(self, found: Optimum, place: float) -> bool:
         """Whether the likelihood fell only because a shape met the bound of its search.
 
-        On a flat ridge the latent scale can grow without end as the shape runs on, and the parameter with it.
+        Where the likelihood is flat, the latent scale and the parameter can grow with the shape, without end.
         """
         if self.shape:
             return False
-        held = {at: value for at, value in fit.parameters.held.items() if at != self.position}
-        parameters = replace(fit.parameters, held=held)
+        held = {at: value for at, value in found.parameters.held.items() if at != self.position}
+        parameters = replace(found.parameters, held=held)
         for position in parameters.outer:
             for inward, bound in zip((1, -1), parameters.bounds, strict=True):
-                if fit.x[position] == bound[position]:
-                    x = parameters.locate(fit.point, fit.x)
+                if found.x[position] == bound[position]:
+                    x = parameters.locate(found.point, found.x)
                     before = parameters.natural(x + inward * (np.arange(len(x)) == position))
                     growth = parameters.natural(x)[self.position] - before[self.position]
                     if growth / (place - self.origin) > 0.01:

@@ -18,7 +18,7 @@ def variance_test(fit: Estimate) -> tuple[float, int, float]:
     """
     structure, random, options = structure_of(fit.point), fit.layout.random, fit.options
     values, is_deviation = fit.values[random], structure.in_latent_units
-    free = fit.optimum.estimated[random] & ~structure.idle
+    free = fit.estimated[random] & ~structure.idle
     if (held := is_deviation & ~free & (values != 0)).any() or not free.any():
         names = np.array(structure.names)[held if held.any() else is_deviation]
         raise OrdformulaError(
@@ -27,8 +27,5 @@ def variance_test(fit: Estimate) -> tuple[float, int, float]:
     fix = {name: value for name, value in dict(options.fix or {}).items() if name not in structure.names}
     plain = fit.update(replace(fit.dataset, spec=replace(fit.spec, random=())), quadrature=None, fix=fix)
     statistic = ratio_statistic(fit.value, plain.value) if values[is_deviation].any() else 0.0
-    return (
-        statistic,
-        int(free.sum()),
-        ratio_p_value(statistic, int(free.sum()), int((free & is_deviation).sum())),
-    )
+    df, n_variances = int(free.sum()), int((free & is_deviation).sum())
+    return statistic, df, ratio_p_value(statistic, df, n_variances)

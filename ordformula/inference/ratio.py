@@ -1,14 +1,13 @@
 """What likelihood-ratio tests share: the statistic, the restricted fit, and the p-value."""
 
 import math
-from collections.abc import Callable, Mapping
-from functools import partial
+from collections.abc import Mapping
 
-import numpy as np
 from scipy.special import chdtrc
 
 from ordformula.estimation.estimate import Estimate
-from ordformula.estimators.base import Estimator, Optimum
+from ordformula.estimators.base import Optimum
+from ordformula.formula import Dataset
 
 _NO_GAIN = 1e-7  # in log-likelihood
 
@@ -19,13 +18,13 @@ def ratio_statistic(larger: float, smaller: float) -> float:
 
 
 def ratio_p_value(statistic: float, df: int, n_on_boundary: int = 0) -> float:
-    """With parameters tested on a boundary, the law is a mixture of chi-squares (Self and Liang, 1987).
+    """With parameters tested on a boundary, the null is a mixture of chi-squares (Self and Liang, 1987).
 
     Its weights are binomial if all the parameters are there. Otherwise they depend on the design, and halves
     on df - 1 and df give the largest p-value that it can have.
     """
     if df <= 0:
-        return np.nan
+        return math.nan
     if statistic == 0:
         return 1.0
     halved = df if n_on_boundary == df else min(n_on_boundary, 1)
@@ -33,25 +32,32 @@ def ratio_p_value(statistic: float, df: int, n_on_boundary: int = 0) -> float:
     return float(sum(weight * chdtrc(each, statistic) for each, weight in weights.items() if each))
 
 
-def reduced(fit: Estimate, held: Mapping[int, float], estimator: Estimator | None = None) -> Optimum:
-    """The maximum with more held, by the estimate's own estimator or by a variant with the same layout.
+def restricted(fit: Estimate, held: Mapping[int, float], dataset: Dataset | None = None) -> Optimum:
+    """The maximum with more values held. With a `dataset` of the same layout, aliasing is decided anew.
 
-    Powers and shapes are sought afresh. One that no longer matters is held, and so is not counted.
+    Powers and shapes are sought afresh. One that is no longer identified is held, and so is not counted.
     """
-    parameters, free = fit.parameters, fit.estimated
-    starts = {at: shape.start for at, shape in parameters.outer.items() if free[at] and at not in held}
-    search = (estimator or fit.estimator).fit
-    refit: Callable[..., Optimum] = fit.refit if estimator is None else partial(search, search=False)
-    if not starts:
-        # A variance of zero is a poor start, and a likelihood that is not concave may have another peak.
-        is_plain = not fit.diagnosis.on_bound.any() and fit.estimator.objective.is_concave(fit.point)
-        return refit(held) if is_plain else search(held)
-    base, idle = refit({**held, **starts}), {}
-    for position, start in starts.items():
-        shape = parameters.outer[position]
-        farther = max(map(shape.to_working, shape.bounds), key=lambda end: abs(end - shape.to_working(start)))
-        other = shape.from_working(shape.to_working(start) + 0.5 * np.sign(farther - shape.to_working(start)))
-        gain = refit({**held, **starts, position: other}).value - base.value
-        if abs(gain) < _NO_GAIN / 10 + 1e-13 * abs(base.value):
-            idle[position] = start
-    return search({**held, **idle})
+
+    def refit(values: Mapping[int, float], search: bool = False) -> Optimum:
+        if dataset is None:
+            return fit.refit({**held, **values}, search=search)
+        fix = {fit.layout.names[at]: value for at, value in {**held, **values}.items()}
+        return fit.update(
+            dataset, fix={**(fit.options.fix or {}), **fix}, quadrature=fit.estimator.quadrature
+        ).optimum
+
+    shapes = {at: shape for at, shape in fit.parameters.outer.items() if fit.estimated[at] and at not in held}
+    if not shapes:
+        # A variance of zero is a poor start, and a likelihood that is not concave may be multimodal.
+        return refit(
+            {}, bool(fit.diagnosis.on_bound.any()) or not fit.estimator.objective.is_concave(fit.point)
+        )
+    starts = {at: shape.start for at, shape in shapes.items()}
+    base, unidentified = refit(starts).value, {}
+    for position, shape in shapes.items():
+        start = shape.to_working(shape.start)
+        farther = max((shape.to_working(end) - start for end in shape.bounds), key=abs)
+        other = shape.from_working(start + math.copysign(0.5, farther))
+        if abs(refit({**starts, position: other}).value - base) < _NO_GAIN / 10 + 1e-13 * abs(base):
+            unidentified[position] = shape.start
+    return refit(unidentified, search=True)

@@ -11,7 +11,7 @@ from ordformula.estimators.shape_search import same_model
 from ordformula.families.shape import Shape
 from ordformula.fitted.capabilities import Capability
 from ordformula.fitted.model import FittedModel
-from ordformula.inference.ratio import ratio_p_value, ratio_statistic, reduced
+from ordformula.inference.ratio import ratio_p_value, ratio_statistic, restricted
 from ordformula.progress import progress
 
 
@@ -34,19 +34,18 @@ def reaches_limit(
 @np.errstate(all="ignore")
 def special_cases(fit: Estimate) -> pd.DataFrame | None:
     """A likelihood-ratio test of each case, by name; None without an estimated shape or a likelihood."""
-    optimum, layout = fit.optimum, fit.layout
     if not fit.can(Capability.LIKELIHOOD_RATIO):
         return None
     cases = [
         (position, value, name, value in shape.domain)
-        for position, shape in optimum.parameters.outer.items()
+        for position, shape in fit.parameters.outer.items()
         for value, name in named_values(shape).items()
-        if optimum.estimated[position] and (value not in shape.domain or reaches_limit(fit, position, value))
+        if fit.estimated[position] and (value not in shape.domain or reaches_limit(fit, position, value))
     ]
     rows = []
     for position, value, name, on_boundary in progress(cases, "Special cases"):
-        statistic = ratio_statistic(optimum.value, reduced(fit, {position: value}).value)
-        hypothesis = f"{layout.names[position]} = {value:g}"
+        statistic = ratio_statistic(fit.value, restricted(fit, {position: value}).value)
+        hypothesis = f"{fit.layout.names[position]} = {value:g}"
         rows.append((name, hypothesis, statistic, 1, ratio_p_value(statistic, 1, on_boundary), on_boundary))
     columns = ["family", "hypothesis", "statistic", "df", "p_value", "boundary"]
     return pd.DataFrame(rows, columns=columns).set_index("family") if rows else None

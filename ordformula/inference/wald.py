@@ -27,7 +27,7 @@ class WaldTest(Report):
         hypothesis: What was tested.
         statistic: The chi-square form of the statistic.
         df: The number of independent restrictions.
-        p_value: From the chi-square law; if `residual_df` is finite, from F = statistic / df.
+        p_value: From the chi-square distribution; if `residual_df` is finite, from F = statistic / df.
         residual_df: The denominator degrees of freedom, finite with clusters or survey weights.
     """
 

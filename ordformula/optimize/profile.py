@@ -1,5 +1,6 @@
 """Profiles: the maximum over the other coordinates, as a function of one."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Generic, Protocol, TypeVar
@@ -19,6 +20,11 @@ class Solved(Protocol):
 
 T = TypeVar("T", bound=Solved)
 
+# Misses in the root from which interpolation is good to about 1e-4 of a standard error.
+CLOSE_AT_ONCE, CLOSE = 1e-2, 1e-3
+MOST_STEPS = 60
+_FARTHEST = 1e5  # in steps; beyond it a side counts as open
+
 
 @dataclass
 class Profile(Generic[T]):
@@ -27,10 +33,12 @@ class Profile(Generic[T]):
     Attributes:
         solve: From a place and a nearby solution to the solution there; None if it is infeasible.
         solutions: Those known so far, by place.
+        rank: A solution of lower rank is preferred as a start, however far away.
     """
 
     solve: Callable[[float, T], T | None]
     solutions: dict[float, T | None]
+    rank: Callable[[T], int] = lambda _: 0
 
     @property
     def feasible(self) -> dict[float, T]:
@@ -40,7 +48,8 @@ class Profile(Generic[T]):
     def at(self, place: float) -> T | None:
         if place not in self.solutions:
             known = self.feasible
-            self.solutions[place] = self.solve(place, known[min(known, key=lambda at: abs(at - place))])
+            nearest = min(known, key=lambda at: (self.rank(known[at]), abs(at - place)))
+            self.solutions[place] = self.solve(place, known[nearest])
         return self.solutions[place]
 
     def best(self) -> T:
@@ -64,3 +73,49 @@ class Profile(Generic[T]):
 
         minimize_scalar(loss, bounds=bounds, options={"xatol": 2e-4, "maxiter": 25})
         return self.best()
+
+    def root(self, place: float, top: float) -> float:
+        """The square root of twice the fall from `top`; infinite at an infeasible place."""
+        found = self.at(place)
+        return math.inf if found is None else math.sqrt(max(2 * (top - found.value), 0))
+
+    def crossing(
+        self, top: float, target: float, origin: float, edge: float, step: float, is_quadratic: bool
+    ) -> tuple[float, bool]:
+        """Where `root` meets `target` on the way to `edge`; or, with False, the farthest place tried.
+
+        The root is nearly linear, so this is the secant method, safeguarded by bisection. The root is
+        expected to grow by 1 in a `step`; `is_quadratic` says that this is its true slope at the origin.
+        """
+        side, room = math.copysign(1, edge - origin), min(abs(edge - origin), _FARTHEST * step)
+        if room == 0:
+            return origin, False
+        last = (0.0, self.root(origin, top))
+        inside, outside, distance = 0.0, math.inf, min(target * step, room)
+        failed: list[float] = []
+        for count in range(MOST_STEPS):
+            place = edge if distance == abs(edge - origin) else origin + side * distance
+            root = self.root(place, top)
+            if root < target and distance == room:
+                return place, False
+            inside, outside = (distance, outside) if root < target else (inside, distance)
+            if root < target and failed and count < MOST_STEPS / 2:
+                del self.solutions[failed.pop()]  # it may only have lacked a nearer start
+                outside = math.inf
+            failed = [place] if math.isinf(root) else failed if root < target else []
+            slope, at_once = (root - last[1]) / (distance - last[0]), count == 0 and is_quadratic
+            if at_once and abs(root - target) < CLOSE_AT_ONCE:
+                slope = 2 * slope - 1 / step  # of the parabola with the known slope at the origin
+            guess = distance + (target - root) / slope if 0 < slope < math.inf else math.inf
+            close = abs(root - target) < (CLOSE_AT_ONCE if at_once else CLOSE * min(1, slope * step))
+            if close and inside <= guess <= min(outside, room):
+                return origin + side * guess, True
+            last = (distance, root) if math.isfinite(root) else last
+            if math.isinf(outside):
+                distance = min(guess, 3 * distance, room)
+            elif outside - inside < 1e-6 * step:
+                break
+            else:
+                is_useful = inside < guess < outside and (count < 8 or count % 2)
+                distance = guess if is_useful else (inside + outside) / 2
+        return origin + side * inside, math.isfinite(outside)

@@ -14,6 +14,7 @@ from ordformula.inference.anova import term_tests
 from ordformula.inference.checks.gof import goodness_of_fit
 from ordformula.inference.intervals import confint, implied_thresholds
 from ordformula.inference.profile_path import why_not_held
+from ordformula.inference.random_terms import variance_test
 from ordformula.inference.special_cases import special_cases
 from ordformula.report import description
 from ordformula.report.description import MOST_LEVELS_SHOWN
@@ -56,15 +57,15 @@ def summarise(fit: Estimate, level: float = 0.95) -> Summary:
     table = tidy(fit, level=level)
     writer = _Writer(fit, table, level)
     sections = [writer.heading(), description.notes(fit), *writer.effects()]
-    is_wls = fit.options.method == "wls"
-    can_test = writer.has_free_shape and fit.can(Capability.LIKELIHOOD_RATIO) and _can_refit_often(fit)
+    has_functions = fit.estimator.lack_of_fit(fit.optimum) is not None
+    can_test = writer.has_free_shape and _can_profile_quickly(fit)
     optional = {
         "Likelihood-ratio tests by term": (writer.ratio_tests, can_test and bool(fit.terms())),
-        "Shape": (writer.shape, "shape" in writer.kinds),
-        "Random effects": (writer.random_effects, bool(fit.spec.random)),
+        "Shape": (writer.shape, len(writer.rows("shape")) > 0),
+        "Random effects": (writer.random_effects, len(writer.rows("random effect")) > 0),
         "Thresholds": (writer.thresholds, not fit.layout.regression),
-        "Wald tests by term": (writer.wald_tests, is_wls),
-        "Response functions": (writer.functions, is_wls),
+        "Wald tests by term": (writer.wald_tests, has_functions),
+        "Response functions": (writer.functions, has_functions),
         "Goodness of fit": (writer.goodness, True),
     }
     for title, (write, applies) in optional.items():
@@ -103,12 +104,12 @@ def _tests(table: pd.DataFrame, *remarks: str) -> Section:
     return Section(table=table, remarks=[*remarks, *notes], headings=_HEADINGS)
 
 
-def _can_refit_often(fit: Estimate) -> bool:
+def _can_profile_quickly(fit: Estimate) -> bool:
     layout = fit.layout
     width = layout.size - layout.n_thresholds + 20 if layout.banded else layout.size
     n_random = len(layout.random_names)
     work = max(fit.source.n_rows, width) * width * {0: 1, 1: 20}.get(n_random, 100)
-    return work <= _MOST_PROFILE_WORK and fit.can(Capability.ROWS)
+    return work <= _MOST_PROFILE_WORK and fit.can(Capability.ROWS) and fit.can(Capability.LIKELIHOOD_RATIO)
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,10 +117,6 @@ class _Writer:
     fit: Estimate
     table: pd.DataFrame
     level: float
-
-    @property
-    def kinds(self) -> set[str]:
-        return set(self.table["kind"])
 
     @property
     def has_free_shape(self) -> bool:
@@ -145,7 +142,7 @@ class _Writer:
             if formula := fit.point.distribution.family.formula:  # at a limit, the limiting family's
                 facts["F(z)"] = formula
         facts["Response"] = f"{fit.spec.response.name}: {description.levels(fit)}"
-        if fit.model.name == "mean":
+        if not fit.model.has_probabilities:
             facts["Scores"] = ", ".join(f"{score:g}" for score in fit.scores[:MOST_LEVELS_SHOWN])
         facts["Observations"] = description.rows_used(fit)
         facts["Standard errors"] = description.covariance(fit)
@@ -186,7 +183,7 @@ class _Writer:
         positions = {name: fit.layout.position(name) for name in table.index}
         names = [name for name, at in positions.items() if self.fit.estimated[at]]
         can_profile = bool(names) and self.fit.can(Capability.LIKELIHOOD_RATIO)
-        if not (can_profile and _can_refit_often(fit)):
+        if not (names and _can_profile_quickly(fit)):
             remark = "The interval is Wald's, which can mislead here"
             remark += f"; confint({names[0]!r}) gives the profile's." if can_profile else "."
             return self.parameters(table, remarks=[remark] if table["conf_low"].notna().any() else [])
@@ -201,16 +198,12 @@ class _Writer:
 
     def shape(self) -> Iterator[Section]:
         yield self._profiled("shape")
-        if not (self.fit.can(Capability.LIKELIHOOD_RATIO) and _can_refit_often(self.fit)):
-            return
-        if (cases := special_cases(self.fit)) is not None:
+        if _can_profile_quickly(self.fit) and (cases := special_cases(self.fit)) is not None:
             at_end = cases.index[cases.pop("boundary")]
             remarks = [f"The test of {name} allows for its being a limit of the family." for name in at_end]
             yield replace(_tests(cases, *remarks), title="Special cases, by likelihood ratio")
 
     def random_effects(self) -> Iterator[Section]:
-        from ordformula.inference.random_terms import variance_test
-
         yield replace(self._profiled("random effect"), facts=self.fit.estimator.describe())
         test = _chi_square(*variance_test(self.fit))
         remark = f"Likelihood ratio against no random effects, allowing for the boundary at 0: {test}."
@@ -249,7 +242,7 @@ class _Writer:
 
     def goodness(self) -> Iterator[Section]:
         facts = {"Parameters": f"{self.fit.n_estimated:,} estimated"}
-        if self.fit.options.method == "ml":
+        if self.fit.can(Capability.LIKELIHOOD):
             facts |= {label: f"{value:.3f}" for label, value in description.statistics(self.fit).items()}
         yield Section(facts=facts)
         for section in goodness_of_fit(self.fit).sections():

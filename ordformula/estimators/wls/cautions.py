@@ -1,11 +1,11 @@
-"""When a fit by weighted least squares should not be taken at its word."""
+"""Warnings of small populations, and of fitted probabilities outside 0 to 1."""
 
 import numpy as np
 
 from ordformula.errors import Note
 from ordformula.estimators.wls.populations import Populations, by_likelihood
 from ordformula.estimators.wls.weights import Blocks
-from ordformula.models.base import Model
+from ordformula.models.base import LikelihoodModel, Model
 from ordformula.numerics.arrays import Floats
 
 _FEWEST_A_CELL = 5
@@ -48,7 +48,7 @@ def size_notes(populations: Populations, blocks: Blocks | None, model: Model, df
 
 def range_notes(populations: Populations, model: Model, fitted: Floats) -> list[Note]:
     """Nothing keeps a linear model's probabilities within 0 and 1."""
-    if model.name != "probability":
+    if isinstance(model, LikelihoodModel) or not model.has_probabilities:
         return []
     outside = np.minimum(fitted.min(axis=0), 1 - fitted.sum(axis=0)) < 0
     if not outside.any():

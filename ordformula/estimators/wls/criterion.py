@@ -44,7 +44,7 @@ class LeastSquares:
         return np.unique(self.ratios, return_inverse=True)
 
     def functions(self, distribution: Distribution) -> tuple[Floats, Floats]:
-        """The observed functions, and the slope of each ratio in its function."""
+        """The observed functions, and the derivative of each ratio in its function."""
         if self.is_linear:
             return self.ratios, np.ones(self.ratios.shape)
         distinct, places = self._distinct_ratios
@@ -67,7 +67,7 @@ class LeastSquares:
 
     @np.errstate(all="ignore")
     def terms(self, cuts: Cuts, distribution: Distribution, information: bool) -> tuple[Terms, Floats]:
-        """Each population's terms, with the information inside it only, and the slopes of `functions`."""
+        """Each population's terms, with its own information only, and the derivatives from `functions`."""
         observed, density = self.functions(distribution)
         residuals = (observed - cuts.z) * density
         weighted = self.weights.times(residuals)

@@ -99,11 +99,8 @@ class WeightedLeastSquares(Estimator):
 
         For a root R of the first inverse, (XR)'W(XR) is near the identity and loses nothing.
         """
-        first, layout, point = (
-            super().inverse(optimum, information, regular),
-            self.problem.layout,
-            optimum.point,
-        )
+        first = super().inverse(optimum, information, regular)
+        layout, point = self.problem.layout, optimum.point
         inflation = first.diagonal()[regular] * information.complement.diagonal()
         if regular[layout.scale.start :].any() or not (inflation > _ILL_CONDITIONED).any():
             return first

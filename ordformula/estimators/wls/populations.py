@@ -79,8 +79,8 @@ def _joined(names: list[str], total: int) -> str:
 
 def by_likelihood(model: Model) -> str:
     """The options that a message offers instead. The linear models have no likelihood of their own."""
-    nearest = {"probability": 'model="multinomial" with ', "mean": 'model="cumulative" with '}
-    return nearest.get(model.name, "") + 'method="ml"'
+    nearest = f'model="{"multinomial" if model.has_probabilities else "cumulative"}" with '
+    return ("" if isinstance(model, LikelihoodModel) else nearest) + 'method="ml"'
 
 
 def _refuse_single_rows(sizes: Floats, labels: pd.DataFrame, model: Model) -> None:
@@ -116,12 +116,12 @@ def refuse_empty_cells(
     """A full set of functions needs every cell. A mean needs only two different scores."""
     empty = populations.counts + add < _SMALLEST_SHARE * populations.sizes
     consequence = "make a response function infinite or its covariance singular"
-    if model.name == "probability":
-        consequence = "make the proportions' covariance singular"
-    elif model.name == "mean":
+    if not model.has_probabilities:
         scores = scores[:, None]
         empty &= np.where(empty, np.inf, scores).min(axis=0) == np.where(empty, -np.inf, scores).max(axis=0)
         consequence = "leave a population's mean with no variance"
+    elif not isinstance(model, LikelihoodModel):
+        consequence = "make the proportions' covariance singular"
     if not empty.any():
         return
     remedy = "Use add=0.5 to add a half to every cell"

@@ -25,8 +25,8 @@ from ordformula.numerics.bordered import Factored
 _RANK_TOLERANCE = 1e-9
 
 
-def chunks_of(problem: Estimate) -> list[Chunk]:
-    return problem.source.total(lambda chunk: [chunk])
+def chunks_of(fit: Estimate) -> list[Chunk]:
+    return fit.source.total(lambda chunk: [chunk])
 
 
 def widened(block: Block | None, columns: Floats) -> Block:
@@ -41,7 +41,7 @@ def widened(block: Block | None, columns: Floats) -> Block:
 
 @dataclass(frozen=True)
 class Score:
-    """The added parameters' efficient score and information: adjusted for the fit's own parameters.
+    """The added parameters' efficient score and information, with the fit's own as nuisance parameters.
 
     Attributes:
         alone: Their information before that adjustment.
@@ -54,7 +54,7 @@ class Score:
     variance: Floats
 
     def split(self, directions: Floats) -> tuple[Floats, Floats]:
-        """Among some moves of the added parameters, those that change the model and those that do not."""
+        """Among directions in the added parameters, those that change the model and those that do not."""
         size = np.sqrt(np.abs(np.einsum("ij,ij->j", directions, self.alone @ directions)))
         directions = directions / np.where(size > 0, size, 1)
         values, vectors = np.linalg.eigh(directions.T @ self.information @ directions)
@@ -64,24 +64,21 @@ class Score:
 
 @dataclass(frozen=True, eq=False)
 class AugmentedModel:
-    """`added` gives the new parameters' positions, and `regular` marks the fit's own that move with them."""
+    """`added` gives the new parameters' positions, and `regular` marks the fit's own that vary with them."""
 
-    estimate: Estimate
+    fit: Estimate
     problem: Problem
     x: Floats
     added: Ints
     regular: Bools
 
     @classmethod
-    def of(
-        cls, estimate: Estimate, part: str, columns: Callable[[Chunk], Floats], count: int
-    ) -> "AugmentedModel":
+    def of(cls, fit: Estimate, part: str, columns: Callable[[Chunk], Floats], count: int) -> "AugmentedModel":
         """Add `count` columns to the "location" or "nominal" part."""
-        old, optimum = estimate, estimate.optimum
-        names = (*getattr(old.layout, f"{part}_columns"), *(f"added {at}" for at in range(count)))
+        names = (*getattr(fit.layout, f"{part}_columns"), *(f"added {at}" for at in range(count)))
         changes: Any = {f"{part}_columns": names}
-        layout = replace(old.layout, **changes)
-        added = np.arange(getattr(old.layout, part).stop, getattr(layout, part).stop)
+        layout = replace(fit.layout, **changes)
+        added = np.arange(getattr(fit.layout, part).stop, getattr(layout, part).stop)
         kept = np.delete(np.arange(layout.size), added)
 
         def padded(values: Any) -> Any:
@@ -91,15 +88,15 @@ class AugmentedModel:
             blocks: Any = {part: widened(getattr(chunk, part), columns(chunk))}
             return replace(chunk, **blocks)
 
-        bases: Any = {part: getattr(old.basis, part).widened(count)}
-        held = {int(kept[at]): value for at, value in optimum.parameters.held.items()}
+        bases: Any = {part: getattr(fit.basis, part).widened(count)}
+        held = {int(kept[at]): value for at, value in fit.parameters.held.items()}
         parameters = Parameters(
-            layout, replace(old.basis, **bases), old.parameters.family, held, padded(old.aliased)
+            layout, replace(fit.basis, **bases), fit.parameters.family, held, padded(fit.aliased)
         )
         problem = Problem(
-            old.model, parameters, collect(old.source, with_columns), old.rows, old.counts, old.nobs
+            fit.model, parameters, collect(fit.source, with_columns), fit.rows, fit.counts, fit.nobs
         )
-        return cls(estimate, problem, padded(optimum.x), added, padded(estimate.diagnosis.regular))
+        return cls(fit, problem, padded(fit.x), added, padded(fit.diagnosis.regular))
 
     def without(self, redundant: Ints) -> "AugmentedModel":
         """With some of the added parameters, counted among themselves, kept at 0."""
@@ -123,7 +120,7 @@ class AugmentedModel:
         efficient, scores = columns.T @ directions, likelihood.scores(parameters, x, regular)
         inner = parameters.inner_directions(parameters.point(x), directions)
         along = np.vstack([inner, directions[len(inner) :]])
-        variance = self.estimate.covariance_estimator.of_scores(
+        variance = self.fit.covariance_estimator.of_scores(
             self.problem, lambda chunk: scores(chunk) @ along, efficient
         )
         return Score(derivatives.gradient @ directions, efficient, columns[added], variance)
@@ -132,4 +129,4 @@ class AugmentedModel:
         """The likelihood-ratio statistic, and the maximum that gave it."""
         start = self.problem.parameters.point(self.x), self.x
         optimum = MaximumLikelihood(self.problem).fit(starts=[start], search=False)
-        return ratio_statistic(optimum.value, self.estimate.value), optimum
+        return ratio_statistic(optimum.value, self.fit.value), optimum

@@ -1,4 +1,4 @@
-"""The nonparametric bootstrap."""
+"""The nonparametric bootstrap, with percentile intervals (Efron and Tibshirani 1993)."""
 
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
@@ -14,10 +14,12 @@ from ordformula.errors import OrdformulaError, collected_warnings, listing, warn
 from ordformula.estimation.estimate import Estimate
 from ordformula.fitted.capabilities import Capability
 from ordformula.fitted.encoding import encode
+from ordformula.fitted.model import FittedModel
 from ordformula.formula import Dataset
 from ordformula.inference.checks.refusals import generator, require_count, require_size
-from ordformula.inference.checks.resampling import resampler
+from ordformula.inference.checks.resampling import Resampler
 from ordformula.numerics.arrays import Bools, Floats
+from ordformula.optimize.settings import SETTINGS
 from ordformula.prediction.critical import critical_value
 from ordformula.progress import progress
 
@@ -108,7 +110,7 @@ class Bootstrap(Report):
 def bootstrap(fit: Estimate, n: int, seed: Any, statistic: Callable[[Estimate], Any] | None) -> Bootstrap:
     n, rng = require_count(n, 2), generator(seed)
     fit.require(Capability.ROWS, "bootstrap()")
-    shown, source = ~fit.hidden, resampler(fit, with_table=statistic is not None)
+    shown, source = ~fit.hidden, Resampler(fit, with_table=statistic is not None)
     if statistic is None:
         centre = pd.Series(fit.values[shown], fit.index[shown])
     else:
@@ -119,10 +121,15 @@ def bootstrap(fit: Estimate, n: int, seed: Any, statistic: Callable[[Estimate], 
 
     replicates, status = np.full((n, len(centre)), np.nan), [_FAILED] * n
     failures: Counter[str] = Counter()
+    reweights = statistic is None and source.rows is fit.rows and _has_one_maximum(fit)
     with closing(progress(range(n), "Bootstrap")) as numbers, collected_warnings():  # type: ignore[type-var]
         for number in numbers:
             try:
-                refitted, values = _refit(fit, source.draw(rng))
+                drawn = source.draw(rng)
+                if reweights and (values := _reweighted(fit, source.weights(drawn))) is not None:
+                    replicates[number], status[number] = values[shown], _OK
+                    continue
+                refitted, values = _refit(fit, source.resample(drawn))
                 replicates[number] = (
                     values[shown] if statistic is None else _like(centre, statistic(refitted))
                 )
@@ -138,7 +145,7 @@ def bootstrap(fit: Estimate, n: int, seed: Any, statistic: Callable[[Estimate], 
         pd.Series(status, table.index, name="status"),
         dict(failures),
         source.unit,
-        fit.layout.n_cuts if fit.layout.banded and statistic is None else 0,
+        fit.layout.n_cuts if fit.layout.is_continuous and statistic is None else 0,
     )
     if remarks := result.remarks():
         warn(" ".join(remarks))
@@ -174,6 +181,24 @@ def _like(centre: pd.Series, value: Any) -> Floats:
     )
 
 
+def _has_one_maximum(fit: Estimate) -> bool:
+    """Whether new weights leave a concave objective, so that a warm start finds what a new fit would."""
+    is_plain = fit.diagnosis.converged and not fit.estimated[fit.layout.n_inner :].any()
+    return is_plain and fit.can(Capability.INDEPENDENT_ROWS) and fit.estimator.objective.is_concave(fit.point)
+
+
+@np.errstate(all="ignore")
+def _reweighted(fit: Estimate, weights: Floats) -> Floats | None:
+    """A resample's values; None if it loses a level or a column or is separated, and so needs a new fit."""
+    if not np.bincount(fit.rows.y, weights, fit.model.n_levels).all():
+        return None
+    found = fit.refit(weights=weights * (fit.nobs / weights.sum()))
+    is_regular = found.result.is_regular and found.separation is None and found.touching is None
+    if is_regular and found.result.factored.smallest_pivot > SETTINGS.weak_information:
+        return np.where(fit.aliased, np.nan, found.parameters.natural(found.x))
+    return None
+
+
 @np.errstate(all="ignore")
 def _refit(original: Estimate, dataset: Dataset) -> tuple[Estimate, Floats]:
     """A resample's estimate, and its values in the original's layout."""
@@ -190,12 +215,12 @@ def _refit(original: Estimate, dataset: Dataset) -> tuple[Estimate, Floats]:
     return result, np.append(padded[np.cumsum(present)[:-1]], others)
 
 
-def _without_absent_levels(original: Estimate, dataset: Dataset, present: Bools) -> Dataset:
+def _without_absent_levels(original: FittedModel, dataset: Dataset, present: Bools) -> Dataset:
     layout, response = original.layout, dataset.spec.response
     free_cuts = layout.structure is None and not layout.nominal_columns
     free_cuts &= min(original.held, default=layout.size) >= layout.n_cuts
     if (
-        not (original.options.model == "cumulative" and original.options.method == "ml" and free_cuts)
+        not (original.model.has_latent_response and original.can(Capability.LIKELIHOOD) and free_cuts)
         or present.sum() < 2
     ):
         raise OrdformulaError(
@@ -207,7 +232,7 @@ def _without_absent_levels(original: Estimate, dataset: Dataset, present: Bools)
     return replace(dataset, spec=replace(dataset.spec, response=replace(response, occurs=occurs)), rows=rows)
 
 
-def _require_same_meaning(original: Estimate, fit: Estimate) -> None:
+def _require_same_meaning(original: FittedModel, fit: Estimate) -> None:
     """A column of zeros loses only its own effect. Any other new aliasing changes what other effects mean."""
     n_cuts = fit.layout.n_thresholds
     lost = fit.aliased.copy()

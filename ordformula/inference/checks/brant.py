@@ -1,4 +1,4 @@
-"""Brant's binary fits, one for each threshold, and the covariance between them."""
+"""The binary fits of Brant (1990), one for each threshold, and the covariance between them."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -18,6 +18,7 @@ from ordformula.errors import OrdformulaError
 from ordformula.estimation.estimate import Estimate
 from ordformula.estimators.likelihood import MaximumLikelihood
 from ordformula.estimators.problem import Problem
+from ordformula.fitted.model import FittedModel
 from ordformula.inference.checks.augmented import chunks_of
 from ordformula.models.base import Hazards, hazards
 from ordformula.models.cumulative import Cumulative
@@ -28,7 +29,7 @@ _INSTEAD = 'Use method="score" or "lr".'
 
 
 def binary_effects(fit: Estimate, columns: Callable[[Chunk], Floats]) -> tuple[Floats, Floats]:
-    """How far each binary fit moves the columns' effects, a row for each fit, and the joint covariance."""
+    """How far each binary fit changes the columns' effects, a row for each fit, and the joint covariance."""
     _require_plain_cumulative(fit)
     chunks = [_binary_rows(fit, chunk, columns(chunk)) for chunk in chunks_of(fit)]
     cuts = range(fit.layout.n_cuts)
@@ -46,10 +47,10 @@ def binary_effects(fit: Estimate, columns: Callable[[Chunk], Floats]) -> tuple[F
     return inner[:, first:], bread[tested] @ joint @ bread[tested].T
 
 
-def _require_plain_cumulative(fit: Estimate) -> None:
+def _require_plain_cumulative(fit: FittedModel) -> None:
     for applies, cause in (
         (
-            fit.model.name != "cumulative",
+            not fit.model.has_latent_response,
             f'is for the cumulative model, not "{fit.model.name}"',
         ),
         (fit.layout.scale_columns, "cannot allow for scale="),
@@ -59,7 +60,7 @@ def _require_plain_cumulative(fit: Estimate) -> None:
             raise OrdformulaError(f"Brant's test {cause}. {_INSTEAD}")
 
 
-def _binary_rows(fit: Estimate, chunk: Chunk, tested: Floats) -> Chunk:
+def _binary_rows(fit: FittedModel, chunk: Chunk, tested: Floats) -> Chunk:
     """The nominal columns, then the tested ones. The fitted location is an offset, so held effects stay."""
     layout = fit.layout
     if chunk.nominal is not None:
@@ -69,18 +70,16 @@ def _binary_rows(fit: Estimate, chunk: Chunk, tested: Floats) -> Chunk:
 
 
 def _fit(fit: Estimate, chunks: list[Chunk], cut: int) -> Point:
-    whole, point = fit, fit.point
-    width, label = chunks[0].location.width, whole.layout.cut_labels()[cut]
+    point = fit.point
+    width, label = chunks[0].location.width, fit.layout.cut_labels()[cut]
     names = tuple(map(str, range(width)))
-    layout = Layout(
-        1, lambda: [label], None, (), names, shape_names=whole.layout.shape_names, tridiagonal=True
-    )
+    layout = Layout(1, lambda: [label], None, (), names, shape_names=fit.layout.shape_names, tridiagonal=True)
     shapes = fit.parameters.outer_values(fit.x)[len(point.powers) :]
     split = [replace(chunk, y=(chunk.y > cut).astype(np.int8)) for chunk in chunks]
     basis, held = Basis(NO_COLUMNS.widened(width), offset=0.0), dict(enumerate(shapes, layout.n_inner))
     parameters = Parameters(layout, basis, fit.parameters.family, held, np.zeros(layout.size, bool))
-    source, counts = InMemory(split, whole.source.n_rows), np.add.reduceat(whole.counts, [0, cut + 1])
-    binary = MaximumLikelihood(Problem(Cumulative(2), parameters, source, whole.rows, counts, whole.nobs))
+    source, counts = InMemory(split, fit.source.n_rows), np.add.reduceat(fit.counts, [0, cut + 1])
+    binary = MaximumLikelihood(Problem(Cumulative(2), parameters, source, fit.rows, counts, fit.nobs))
     start = replace(point, layout=layout, inner=np.append(point.by_cut[cut + 1, 0], np.zeros(width)))
     optimum = binary.fit(starts=[(start, np.zeros(layout.size))], search=False)
     if optimum.separation is not None or not optimum.converged:
@@ -94,24 +93,24 @@ class _BinaryFits:
     points: list[Point]
 
     def _tails(self, chunk: Chunk) -> tuple[Hazards, Floats]:
-        """At each fit's cut, and the slope of a cut in its fit's parameters."""
+        """At each fit's cut, and the gradient of a cut in its fit's parameters."""
         z = np.vstack([point.cuts(chunk).z for point in self.points])
         return hazards(z, self.points[0].distribution), np.vstack(
             [np.ones(len(chunk)), -chunk.location.dense]
         )
 
     def scores(self, chunk: Chunk) -> Floats:
-        tails, slopes = self._tails(chunk)
+        tails, gradients = self._tails(chunk)
         in_cuts = np.where(chunk.y <= np.arange(len(self.points))[:, None], tails.lower, -tails.upper)
-        return (in_cuts[:, None] * slopes).reshape(-1, len(chunk)).T
+        return (in_cuts[:, None] * gradients).reshape(-1, len(chunk)).T
 
     def score_covariance(self, chunk: Chunk) -> Floats:
         """For cuts j <= k, Cov(Y <= j, Y <= k) is F_j (1 - F_k), and each score scales its indicator."""
-        tails, slopes = self._tails(chunk)
-        weighted = slopes if chunk.weight is None else slopes * chunk.weight
-        count, size = len(self.points), len(slopes)
+        tails, gradients = self._tails(chunk)
+        weighted = gradients if chunk.weight is None else gradients * chunk.weight
+        count, size = len(self.points), len(gradients)
         matrix = np.empty((count, size, count, size))
         for low, high in combinations_with_replacement(range(count), 2):
-            block = (weighted * (tails.upper[low] * tails.lower[high])) @ slopes.T
+            block = (weighted * (tails.upper[low] * tails.lower[high])) @ gradients.T
             matrix[low, :, high] = matrix[high, :, low] = block
         return matrix.reshape(count * size, -1)

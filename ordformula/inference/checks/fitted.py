@@ -24,7 +24,7 @@ def level_columns(response: Response) -> pd.Index:
 
 
 def probability_blocks(fit: Estimate, table: Table) -> Iterator[tuple[slice, Floats]]:
-    """Stretches of rows with their levels' probabilities: NaN for a row that has a negative one."""
+    """Blocks of rows with their levels' probabilities: NaN for a row that has a negative one."""
     step = max(16, _BLOCK_CELLS // fit.model.n_levels)
     levels = each_level(Predictor.of(fit), Faults())
     for start in range(0, table.n_rows, step):

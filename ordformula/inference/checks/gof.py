@@ -16,9 +16,9 @@ from ordformula.estimators.lack_of_fit import LackOfFit
 from ordformula.fitted.capabilities import Capability
 from ordformula.inference.checks.fitted import around_response
 from ordformula.inference.checks.grouped import grouped_tests
-from ordformula.inference.checks.populations import MOST_TABLE_CELLS, Populations
+from ordformula.inference.checks.populations import MOST_TABLE_CELLS, CountTable
 from ordformula.inference.checks.refusals import require_probabilities
-from ordformula.inference.checks.sparsity import law_of_g
+from ordformula.inference.checks.sparsity import distribution_of_g
 from ordformula.numerics.arrays import Floats
 from ordformula.prediction.critical import p_value
 from ordformula.prediction.sample import frequencies
@@ -54,7 +54,7 @@ class GoodnessOfFit(Report):
     is_sparse: bool
     remarks: tuple[str, ...]
     _fit: Estimate
-    _populations: Populations | None
+    _populations: CountTable | None
     _components: Floats | pd.Series | None
     _own_test: LackOfFit | None = None
 
@@ -116,9 +116,9 @@ class GoodnessOfFit(Report):
         return grouped_tests(self._fit, self.df)
 
     @cached_property
-    def _table(self) -> Populations:
+    def _table(self) -> CountTable:
         self._fit.require(Capability.ROWS, "The table of counts")
-        return self._populations or Populations.of(self._fit)
+        return self._populations or CountTable.of(self._fit)
 
     def sections(self) -> Sequence[Section]:
         """The tests that apply, and the remarks."""
@@ -140,8 +140,11 @@ def goodness_of_fit(fit: Estimate) -> GoodnessOfFit:
             own.statistic, own.df, chance, math.nan, False, remarks, fit, None, own.components, own
         )
 
-    _require_independent_counts(fit)
-    table = Populations.of(fit)
+    feature = "G, which needs counts of independent observations,"
+    for capability in (Capability.INDEPENDENT_ROWS, Capability.LIKELIHOOD_RATIO):
+        fit.require(capability, feature, "Test added terms with wald() or anova(), or see residuals().")
+    fit.require(Capability.ROWS, "gof()")
+    table = CountTable.of(fit)
     cells, observed = table.cells, frequencies(table.cells)
     expected = table.sizes[table.codes] * around_response(fit, cells.table, cells.y)[1]
     in_empty_cells = np.maximum(table.sizes - table.sums(expected), 0)
@@ -158,19 +161,7 @@ def _is_separated(fit: Estimate) -> bool:
     return separation is not None and separation.is_real
 
 
-def _require_independent_counts(fit: Estimate) -> None:
-    request, remedy = fit.dataset.request, "Test added terms with wald() or anova(), or see residuals()."
-    for applies, cause in (
-        (fit.spec.random, "rows that share a random effect are not"),
-        (request.cluster is not None, "the rows of a cluster are not"),
-        (request.sampling_weights is not None, "totals of survey weights are not"),
-    ):
-        if applies:
-            raise OrdformulaError(f"G needs counts of independent observations, which {cause}. {remedy}")
-    fit.require(Capability.ROWS, "gof()")
-
-
-def _test_of_g(table: Populations, statistic: float) -> tuple[int, float, list[str]]:
+def _test_of_g(table: CountTable, statistic: float) -> tuple[int, float, list[str]]:
     """G's degrees of freedom, its p-value unless the table is too thin for one, and what to say of it."""
     fit = table.fit
     df = max(len(table) * fit.model.n_cuts - fit.n_estimated, 0)
@@ -197,8 +188,8 @@ def _test_of_g(table: Populations, statistic: float) -> tuple[int, float, list[s
         if not df:
             return df, math.nan, remarks
 
-    law, chance = law_of_g(expected, df, n_ruled_out), p_value(statistic, df)
-    rate = law.rejection_rate(df)
+    reference, chance = distribution_of_g(expected, df, n_ruled_out), p_value(statistic, df)
+    rate = reference.rejection_rate(df)
     if not _USABLE_RATES[0] <= rate <= _USABLE_RATES[1]:
         return df, math.nan, too_thin
     if rate > _SOUND_RATES[1]:
@@ -207,7 +198,7 @@ def _test_of_g(table: Populations, statistic: float) -> tuple[int, float, list[s
             "of true models at 5%. G's p-value is corrected for that; uncorrected, it is "
             f"{format_p_value(chance)}."
         )
-        chance = max(chance, law.tail(statistic))
+        chance = max(chance, reference.tail(statistic))
     elif rate < _SOUND_RATES[0]:  # too uncertain to correct: in simulation the correction overshoots
         remarks.append(
             "Some expected counts are small, which deflates G, so its test may miss a poor fit. See also "

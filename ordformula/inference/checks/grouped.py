@@ -19,17 +19,15 @@ _COUNT_IN_A_CELL = 5
 
 @np.errstate(all="ignore")
 def grouped_tests(fit: Estimate, table_df: int) -> pd.DataFrame:
-    """Lipsitz's test and the Hosmer-Lemeshow test; only the second for a multinomial."""
+    """The test of Lipsitz et al. (1996), if the levels are ordered, and the Hosmer-Lemeshow test."""
     rows, layout, weight = fit.rows, fit.layout, frequencies(fit.rows)
     band = np.arange(fit.model.n_levels)
     if len(band) > _MOST_BANDS and not layout.regression:
         band = _equal_groups(fit.counts, _MOST_BANDS)
     shares = _band_probabilities(fit, rows.table, band)
     n_bands = len(shares)
-    # A multinomial has no order, so its rows are ranked by the chance of not being at the reference.
-    rank = -shares[fit.model.reference] if layout.regression else np.arange(n_bands) @ shares  # type: ignore[attr-defined]
     # Rounded, so that rows with equal predictors tie wherever they stand.
-    ties = np.unique(rank.round(10), return_inverse=True)[1]
+    ties = np.unique(fit.model.ranking(shares).round(10), return_inverse=True)[1]
     wanted = np.clip(fit.nobs // (_COUNT_IN_A_CELL * n_bands), _FEWEST_GROUPS, _MOST_GROUPS)
     group = _equal_groups(np.bincount(ties, weight), int(wanted))[ties]
     n_groups = int(group.max()) + 1

@@ -12,9 +12,9 @@ from scipy import special
 from ordformula.design.point import Point
 from ordformula.design.rows import Chunk
 from ordformula.document import Report, Section
-from ordformula.errors import OrdformulaError
 from ordformula.estimation.estimate import Estimate
 from ordformula.families.base import Distribution
+from ordformula.fitted.capabilities import Capability
 from ordformula.inference.checks.fitted import level_columns, probability_blocks
 from ordformula.inference.checks.refusals import require_probabilities, require_size, require_valid
 from ordformula.numerics.arrays import Floats
@@ -25,8 +25,7 @@ _MOST_CLASSES = 1_000
 
 @np.errstate(all="ignore")
 def pseudo_r2(fit: Estimate) -> pd.Series:
-    if fit.options.method == "wls":
-        raise OrdformulaError('Pseudo R-squared needs a likelihood. Fit with method="ml", or see gof().')
+    fit.require(Capability.LIKELIHOOD, "Pseudo R-squared", 'Fit with method="ml", or see gof().')
     total = fit.counts.sum()
     null = special.xlogy(fit.counts, fit.counts / total).sum()
     gain = fit.value - null
@@ -41,9 +40,9 @@ def pseudo_r2(fit: Estimate) -> pd.Series:
 
 
 def _latent_share(fit: Estimate) -> float:
-    """The share of the latent response's variance that the fixed effects explain."""
+    """The share of the latent variance that the fixed effects explain (McKelvey and Zavoina 1975)."""
     point, layout = fit.point, fit.layout
-    one_latent = fit.model.name == "cumulative" and not (layout.nominal_columns or layout.scale_columns)
+    one_latent = fit.model.has_latent_response and not (layout.nominal_columns or layout.scale_columns)
     if not one_latent or fit.diagnosis.limits.any():
         return math.nan
     total, first, second = fit.source.total(partial(_shift_moments, point))
@@ -57,8 +56,7 @@ def _latent_share(fit: Estimate) -> float:
 
 
 def _shift_moments(point: Point, chunk: Chunk) -> Floats:
-    shift = point.shift(chunk)
-    weight = np.ones(len(chunk)) if chunk.weight is None else chunk.weight
+    shift, weight = point.shift(chunk), chunk.weights
     return np.array([weight.sum(), weight @ shift, weight @ np.square(shift)])
 
 

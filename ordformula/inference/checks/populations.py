@@ -23,7 +23,7 @@ def rows_with_origins(fit: Estimate) -> Observations:
 
 
 @dataclass(frozen=True, eq=False)
-class Populations:
+class CountTable:
     """Only the non-empty cells are kept, since the whole table may be far larger than the data.
 
     Attributes:
@@ -37,7 +37,7 @@ class Populations:
     labels: pd.DataFrame
 
     @classmethod
-    def of(cls, fit: Estimate) -> "Populations":
+    def of(cls, fit: Estimate) -> "CountTable":
         rows = rows_with_origins(fit)
         codes, labels = replace(fit.dataset, rows=rows).populations()
         if len(labels) < len(codes):

@@ -10,15 +10,16 @@ from ordformula.data.frames import Frame
 from ordformula.errors import OrdformulaError
 from ordformula.estimation.estimate import Estimate
 from ordformula.fitted.capabilities import Capability
+from ordformula.fitted.model import FittedModel
 from ordformula.numerics.arrays import Floats
 
 _MOST_CELLS = 200_000_000
 _MOST_DRAWS = 1_000_000
 
 
-def require_probabilities(fit: Estimate, feature: str) -> None:
+def require_probabilities(fit: FittedModel, feature: str) -> None:
     fit.require(Capability.ROWS, feature)
-    if fit.model.name == "mean":
+    if not fit.model.has_probabilities:
         raise OrdformulaError(
             f'{feature} needs the probability of each level, and model="mean" gives only their mean score. '
             "See gof().functions, or fit another model."
@@ -55,10 +56,7 @@ def require_count(n: Any, fewest: int) -> int:
 
 
 def generator(seed: Any) -> np.random.Generator:
-    if not (
-        seed is None
-        or isinstance(seed, np.random.Generator)
-        or (isinstance(seed, Integral) and int(seed) >= 0)
-    ):
+    is_whole = isinstance(seed, Integral) and int(seed) >= 0
+    if not (is_whole or seed is None or isinstance(seed, np.random.Generator)):
         raise OrdformulaError(f"seed= takes a whole number from 0 up, or a NumPy Generator, not {seed!r}.")
-    return np.random.default_rng(seed)  # type: ignore[arg-type]
+    return np.random.default_rng(seed)

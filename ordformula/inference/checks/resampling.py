@@ -1,8 +1,6 @@
 """Datasets resampled from a fit's own, with its levels and bases kept."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -13,76 +11,65 @@ from ordformula.data.labels import as_text
 from ordformula.data.table import as_coded, group_rows
 from ordformula.errors import OrdformulaError, listing
 from ordformula.estimation.estimate import Estimate
+from ordformula.fitted.model import FittedModel
 from ordformula.formula import Dataset, RandomTerm
 from ordformula.inference.checks.populations import rows_with_origins
-from ordformula.numerics.arrays import Ints
+from ordformula.numerics.arrays import Floats, Ints
 from ordformula.prediction.sample import frequencies
 
 
-@dataclass(frozen=True)
 class Resampler:
-    """`unit` names what `draw` resamples."""
+    """Draws observations, clusters, or the groups of the outermost random term, as `unit` says.
 
-    unit: str
-    draw: Callable[[np.random.Generator], Dataset]
+    `with_table` gives each resample an input table of its own, for methods that speak of single rows.
+    """
 
+    def __init__(self, fit: Estimate, with_table: bool) -> None:
+        self.with_table = with_table and not fit.dataset.is_lazy  # Dask's rows are known only as cells
+        self.rows = rows = fit.dataset.rows if self.with_table else rows_with_origins(fit)
+        self.dataset = replace(fit.dataset, rows=rows, notes=())
+        self.unit, units = "observations" if rows.cluster is None else "clusters", rows.cluster
+        if fit.spec.random:
+            term = _outermost(fit, rows.table)
+            self.unit, units = f"groups of {term.group!r}", term.codes(rows.table)
+        self.units = None if units is None else np.unique(units, return_inverse=True)[1]
 
-def resampler(fit: Estimate, with_table: bool) -> Resampler:
-    """`with_table` gives each resample an input table of its own, for methods that speak of single rows."""
-    if not with_table or fit.dataset.is_lazy:  # Dask's rows are known only as cells
-        return _by_unit(fit, rows_with_origins(fit))
-    original = fit.dataset
-    plain = _by_unit(fit, original.rows)
-    return Resampler(plain.unit, lambda rng: _with_own_table(plain.draw(rng), original))
+    def draw(self, rng: np.random.Generator) -> Ints:
+        """The units drawn; if observations are drawn, how many of each row's."""
+        if self.units is not None:
+            return rng.integers(count := self.units.max() + 1, size=count)
+        weight = frequencies(self.rows)
+        return rng.multinomial(round(weight.sum()), weight / weight.sum())
 
+    def weights(self, drawn: Ints) -> Floats:
+        """A resample as a weight for each of `rows`."""
+        counts = drawn.astype(float)
+        if self.units is not None:
+            counts = np.bincount(drawn, minlength=len(drawn))[self.units] * frequencies(self.rows)
+        return counts if (sampling := self.rows.sampling) is None else counts * (sampling / sampling.max())
 
-def _by_unit(fit: Estimate, rows: Observations) -> Resampler:
-    dataset = replace(fit.dataset, spec=fit.spec, rows=rows, notes=())
-    if fit.spec.random:
-        term = _outermost(fit, rows.table)
-        members = _Members.of(term.codes(rows.table))
-        return Resampler(f"groups of {term.group!r}", partial(_draw_groups, dataset, members))
-    if rows.cluster is not None:
-        return Resampler("clusters", partial(_draw_clusters, dataset, _Members.of(rows.cluster)))
-    return Resampler("observations", partial(_draw_observations, dataset))
-
-
-@dataclass(frozen=True)
-class _Members:
-    """The rows in order of their unit, and each unit's size."""
-
-    order: Ints
-    sizes: Ints
-
-    @classmethod
-    def of(cls, units: Ints) -> "_Members":
-        return cls(np.argsort(units, kind="stable"), np.unique(units, return_counts=True)[1])
-
-    def draw(self, rows: Observations, rng: np.random.Generator) -> tuple[Observations, Ints]:
-        """The drawn units' rows, and for each row how often its unit had been drawn before."""
-        drawn = rng.integers(len(self.sizes), size=len(self.sizes))
-        sizes = self.sizes[drawn]
-        jumps = np.cumsum(self.sizes)[drawn] - np.cumsum(sizes)
-        positions = self.order[np.arange(sizes.sum()) + jumps.repeat(sizes)]
-        return rows.take(positions), pd.Series(drawn).groupby(drawn).cumcount().to_numpy().repeat(sizes)
+    def resample(self, drawn: Ints) -> Dataset:
+        """A resample as a dataset of its own."""
+        if self.units is None:
+            kept = np.flatnonzero(drawn)
+            dataset = replace(self.dataset, rows=replace(self.rows.take(kept), frequency=drawn[kept] * 1.0))
+        else:
+            sizes = np.bincount(self.units)
+            shifts = (np.cumsum(sizes)[drawn] - np.cumsum(sizes[drawn])).repeat(sizes[drawn])
+            rows = self.rows.take(np.argsort(self.units, kind="stable")[np.arange(len(shifts)) + shifts])
+            copy = pd.Series(drawn).groupby(drawn).cumcount().to_numpy().repeat(sizes[drawn])
+            dataset = (_new_groups if rows.cluster is None else _new_clusters)(self.dataset, rows, copy)
+        return _with_own_table(dataset, self.dataset) if self.with_table else dataset
 
 
-def _draw_observations(dataset: Dataset, rng: np.random.Generator) -> Dataset:
-    weight = frequencies(dataset.rows)
-    counts = rng.multinomial(round(weight.sum()), weight / weight.sum())
-    drawn = np.flatnonzero(counts)
-    return replace(dataset, rows=replace(dataset.rows.take(drawn), frequency=counts[drawn].astype(float)))
-
-
-def _draw_clusters(dataset: Dataset, members: _Members, rng: np.random.Generator) -> Dataset:
-    rows, copy = members.draw(dataset.rows, rng)
-    cluster, first = group_rows([np.asarray(rows.cluster), copy], len(copy))  # drawn twice, it counts as two
+def _new_clusters(dataset: Dataset, rows: Observations, copy: Ints) -> Dataset:
+    """`copy` says how often each row's cluster had been drawn before. Drawn twice, it counts as two."""
+    cluster, first = group_rows([np.asarray(rows.cluster), copy], len(copy))
     return replace(dataset, rows=replace(rows, cluster=cluster, cluster_labels=tuple(range(len(first)))))
 
 
-def _draw_groups(dataset: Dataset, members: _Members, rng: np.random.Generator) -> Dataset:
+def _new_groups(dataset: Dataset, rows: Observations, copy: Ints) -> Dataset:
     """A group keeps its label. Drawn again it is another group, with a label such as "J1 (copy 2)"."""
-    rows, copy = members.draw(dataset.rows, rng)
     spec, columns, known = dataset.spec, dict(rows.table.columns), dict(dataset.spec.schema.columns)
     for name in {name for term in spec.random for name in term.variables} - spec.required.keys():
         old = as_coded(columns[name])
@@ -124,7 +111,7 @@ def _regrouped(term: RandomTerm, table: Table) -> RandomTerm:
     )
 
 
-def _outermost(fit: Estimate, table: Table) -> RandomTerm:
+def _outermost(fit: FittedModel, table: Table) -> RandomTerm:
     """The random term whose groups are independent: each group of every other lies inside one of them."""
     terms = fit.spec.random
     outer = min(terms, key=lambda term: len(term.cells))

@@ -7,6 +7,7 @@ import pandas as pd
 
 from ordformula.errors import OrdformulaError, choose
 from ordformula.estimation.estimate import Estimate
+from ordformula.fitted.model import FittedModel
 from ordformula.inference.checks.fitted import around_response, level_columns, probability_blocks
 from ordformula.inference.checks.refusals import generator, input_index, require_probabilities, require_size
 from ordformula.numerics.arrays import Floats
@@ -70,8 +71,10 @@ def _standardised_scores(fit: Estimate) -> Floats:
     return values
 
 
-def _surrogates(fit: Estimate, below: Floats, own: Floats, above: Floats, rng: np.random.Generator) -> Floats:
-    """A latent error drawn from the stretch of the family that gives the row's level."""
+def _surrogates(
+    fit: FittedModel, below: Floats, own: Floats, above: Floats, rng: np.random.Generator
+) -> Floats:
+    """A latent error drawn from the interval that gives the row's level (Liu and Zhang 2018)."""
     share, distribution = rng.random(len(own)), fit.point.distribution
     known, values = np.isfinite(own), np.full(len(own), np.nan)
     lower, upper = np.clip([below + share * own, above + (1 - share) * own], _SMALLEST_TAIL, 1)[:, known]

@@ -35,7 +35,7 @@ def simulate(fit: Estimate, n: int, seed: Any) -> pd.DataFrame:
     require_probabilities(fit, "simulate()")
     index, remedy = input_index(fit, "simulate()"), "Ask for fewer simulations at a time."
     names = pd.Index([f"sim_{number}" for number in range(1, n + 1)], name="simulation")
-    if not fit.layout.banded or fit.spec.outcome.is_counts:
+    if not fit.layout.is_continuous or fit.spec.outcome.is_counts:
         require_size(len(rows.y), fit.model.n_levels, "simulate()", "Merge levels of the response.")
 
     if fit.spec.outcome.is_counts:
@@ -99,7 +99,7 @@ def _probabilities(fit: Estimate, table: Table, n: int, rng: np.random.Generator
 def _draws(fit: Estimate, table: Table, owner: Ints, n: int, rng: np.random.Generator) -> Iterator[Ints]:
     """For each simulation, a level for each observation. `owner` gives the observations' rows."""
     point = fit.point
-    if fit.layout.banded:  # too many levels to visit: cut a latent response
+    if fit.layout.is_continuous:  # too many levels to visit: cut a latent response
         for rows in _designs(fit, table, n, rng):
             errors = point.distribution.quantile(rng.random(len(owner)))
             precision = point.cuts(rows, slice(1)).precision

@@ -30,15 +30,15 @@ class ScaledChiSquare(NamedTuple):
         return float(special.chdtrc(self.df, statistic / self.scale)) if self.df > 0 else 0.0
 
     def rejection_rate(self, nominal_df: int) -> float:
-        """How often a statistic with this law fails a 5% test against the nominal chi-square."""
+        """How often a statistic with this distribution fails a 5% test against the nominal chi-square."""
         return self.tail(special.chdtri(nominal_df, 0.05))
 
 
-def law_of_g(expected: Floats, df: int, n_ruled_out: int = 0) -> ScaledChiSquare:
+def distribution_of_g(expected: Floats, df: int, n_ruled_out: int = 0) -> ScaledChiSquare:
     """G's distribution under a true model that has these expected counts.
 
     G is the cells' Poisson deviances less those of the populations' totals. Each would have mean 1 and
-    variance 2 in a large table; their true moments give a scaled chi-square in place of the nominal one.
+    variance 2 in a large table; their true moments give a scaled chi-square (Satterthwaite 1946).
     `n_ruled_out` counts the cells of probability 0, which `df` already leaves out.
     """
     cells, totals = np.log(np.maximum(expected.ravel(), 1e-6)), np.log(expected.sum(axis=1))

@@ -7,8 +7,7 @@ import numpy as np
 from ordformula.data.table import as_coded
 from ordformula.errors import OrdformulaError
 from ordformula.estimation.estimate import Estimate
-from ordformula.fitted.capabilities import Capability
-from ordformula.inference.checks.populations import Populations
+from ordformula.inference.checks.populations import CountTable
 from ordformula.inference.checks.refusals import require_probabilities
 from ordformula.inference.checks.residuals import choose_type, residuals
 from ordformula.numerics.arrays import Floats, Ints
@@ -24,11 +23,10 @@ _BINS = 10
 def plot_observed(fit: Estimate, ax: Any) -> Any:
     response = fit.spec.response
     style.require_few_levels(fit, "observed")
-    fit.require(Capability.ROWS, "plot('observed')")
     require_probabilities(fit, "plot('observed')")
     if fit.rows.sampling is not None:
         raise OrdformulaError("plot('observed') counts rows, without survey weights. Use plot('residuals').")
-    table = Populations.of(fit)
+    table = CountTable.of(fit)
     sizes = table.sizes
     if np.median(sizes) < 2:
         raise OrdformulaError(
@@ -67,7 +65,7 @@ def plot_residuals(fit: Estimate, ax: Any, variable: Any = None, type: Any = Non
     ax.scatter(x[shown] + jitter, values[shown], areas, color=style.GREY, alpha=0.4, linewidths=0)
     words = [f"{len(shown):,} of {len(x):,} rows shown"] if len(shown) < len(x) else []
     if is_ordered:  # otherwise the residuals have no sign
-        is_independent = not (fit.spec.random or fit.is_robust or rows.cluster is not None)
+        is_independent = not fit.spec.random and rows.cluster is None and rows.sampling is None
         # A surrogate is one draw for a whole cell, so its count says nothing of the mean's error.
         has_errors = is_independent and (type != "surrogate" or rows.frequency is None)
         _draw_means(ax, x, values, weights_of(rows), bins, has_errors)

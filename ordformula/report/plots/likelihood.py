@@ -7,8 +7,9 @@ import numpy as np
 
 from ordformula.errors import OrdformulaError
 from ordformula.estimation.estimate import Estimate
+from ordformula.fitted.capabilities import Capability
 from ordformula.inference.families import compare
-from ordformula.inference.profile import Profile, profile
+from ordformula.inference.profile import ProfileTable, profile
 from ordformula.prediction.critical import critical_value
 from ordformula.report.plots import style
 
@@ -23,7 +24,7 @@ def plot_parameter_profile(fit: Estimate, ax: Any, name: Any = None) -> Any:
 
 
 @np.errstate(all="ignore")
-def plot_profile(profile: Profile, ax: Any = None) -> Any:
+def plot_profile(profile: ProfileTable, ax: Any = None) -> Any:
     """The deviance against the parameter, with the line that bounds the 95% interval."""
     from scipy.interpolate import PchipInterpolator
 
@@ -55,8 +56,8 @@ def plot_profile(profile: Profile, ax: Any = None) -> Any:
 def plot_families(fit: Estimate, ax: Any, families: Any = None) -> Any:
     dataset = fit.dataset
     table = compare(dataset.request, replace(fit.options, shape=None), dataset.data, families)
-    is_wls = fit.options.method == "wls"
-    measure = table["deviance"] if is_wls else table["aic"] - table["aic"].min()
+    has_aic = fit.can(Capability.LIKELIHOOD)
+    measure = table["aic"] - table["aic"].min() if has_aic else table["deviance"]
     labels = [
         f"{name} (failed)" if np.isnan(value) else name if np.isnan(shape) else f"{name} ({shape:.3g})"
         for name, shape, value in zip(table.index, table["shape"], measure, strict=True)
@@ -65,7 +66,8 @@ def plot_families(fit: Estimate, ax: Any, families: Any = None) -> Any:
     ax.hlines(rows, 0, measure, color=style.GREY, linewidth=1)
     ax.plot(measure.to_numpy(), rows, "o", color=style.ACCENT)
     style.label_rows(ax, labels)
-    ax.set_xlabel("Residual chi-square" if is_wls else "AIC above the best family's")
+    ax.set_xlabel("AIC above the best family's" if has_aic else "Residual chi-square")
     shapes = ["estimated shapes in parentheses"] if table["shape"].notna().any() else []
-    style.caption(ax, "Best first", *shapes, *["AIC is only a guide here"] * fit.is_robust)
+    caution = ["AIC is only a guide here"] if has_aic and not fit.can(Capability.LIKELIHOOD_RATIO) else []
+    style.caption(ax, "Best first", *shapes, *caution)
     return ax

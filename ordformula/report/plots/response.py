@@ -7,6 +7,7 @@ import pandas as pd
 
 from ordformula.errors import OrdformulaError, unknown
 from ordformula.estimation.estimate import Estimate
+from ordformula.fitted.model import FittedModel
 from ordformula.prediction.outputs import as_list
 from ordformula.prediction.predict import predict
 from ordformula.prediction.sample import Sample, typical_rows
@@ -14,7 +15,7 @@ from ordformula.report.plots import style
 
 _POINTS_OF_CURVE = 101
 _MOST_DENSITIES = 20
-_RIDGE_HEIGHT = 0.85
+_DENSITY_HEIGHT = 0.85
 
 
 def choose_variable(fit: Estimate, variable: Any) -> tuple[str, bool]:
@@ -48,7 +49,7 @@ def _grid(fit: Estimate, name: str, values: Any, given: Any) -> pd.DataFrame:
     return typical_rows(fit, {name: values} | {other: [value] for other, value in given.items()})
 
 
-def _caption(ax: Any, fit: Estimate, grid: pd.DataFrame, name: str, *more: str) -> None:
+def _caption(ax: Any, fit: FittedModel, grid: pd.DataFrame, name: str, *more: str) -> None:
     others = [other for other in fit.spec.variables if other != name]
     held = [f"{style.text(other)} = {style.text(grid[other].iloc[0])}" for other in others]
     held = held if len(held) <= 4 else ["typical values of the other predictors"]
@@ -60,7 +61,7 @@ def plot_probabilities(
 ) -> Any:
     response = fit.spec.response
     kind, cuts, labels = "prob", None, list(response.labels)
-    if fit.model.name == "mean":
+    if not fit.model.has_probabilities:
         kind, labels = "mean", ["mean"]
     elif fit.dataset.request.ordered and len(response.levels) > style.MOST_LEVELS:
         kind, cuts = "exceedance", _quartiles(fit)
@@ -107,7 +108,7 @@ def plot_probabilities(
     return ax
 
 
-def _quartiles(fit: Estimate) -> list[Any]:
+def _quartiles(fit: FittedModel) -> list[Any]:
     """The response's levels at its quartiles, each with some level above it."""
     response = fit.spec.response
     places = np.searchsorted(np.cumsum(fit.counts) / fit.counts.sum(), [0.25, 0.5, 0.75])
@@ -117,7 +118,7 @@ def _quartiles(fit: Estimate) -> list[Any]:
 
 def plot_latent(fit: Estimate, ax: Any, variable: Any = None, at: Any = None, given: Any = None) -> Any:
     point, response = fit.point, fit.spec.response
-    if fit.model.name != "cumulative":
+    if not fit.model.has_latent_response:
         raise OrdformulaError(
             f'Only model="cumulative" cuts one latent response at thresholds, not {fit.model.name!r}. '
             "Use plot('probabilities')."
@@ -147,7 +148,7 @@ def plot_latent(fit: Estimate, ax: Any, variable: Any = None, at: Any = None, gi
 
     ax = style.axes(ax, style.height_for(len(grid) + 1, 0.55))
     greys = [str(grey) for grey in np.linspace(0.93, 0.35, len(response.labels))]
-    for row, height in enumerate(_RIDGE_HEIGHT * densities / densities.max()):
+    for row, height in enumerate(_DENSITY_HEIGHT * densities / densities.max()):
         bounds = [x[0], *thresholds[:, row], x[-1]]
         handles = [
             ax.fill_between(x, row, row - height, where=(x >= low) & (x <= high), color=grey, linewidth=0)

@@ -26,9 +26,8 @@ _DASHES = ("-", "--", "-.", ":", (0, (7, 1.5, 1, 1.5, 1, 1.5)))
 def axes(ax: Any, height: float = 4.0) -> "Axes":
     """Given axes, it leaves pyplot and its shared state alone, so that threads can draw."""
     if ax is None:
-        ax = import_extra("matplotlib.pyplot", "plot").subplots(figsize=(6.4, height), layout="constrained")[
-            1
-        ]
+        pyplot = import_extra("matplotlib.pyplot", "plot")
+        ax = pyplot.subplots(figsize=(6.4, height), layout="constrained")[1]
         ax.spines[["top", "right"]].set_visible(False)
     elif not isinstance(ax, import_extra("matplotlib.axes", "plot").Axes):
         raise OrdformulaError(f"ax= takes one matplotlib Axes, not {type(ax).__name__}.")

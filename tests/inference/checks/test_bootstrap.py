@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 
 from ordformula import OrdformulaError, OrdformulaWarning, ordfit
+from ordformula.estimation.estimate import Estimate
 
 
 def test_errors_agree_with_theory_and_bases_are_kept(rows):
@@ -152,3 +153,20 @@ def test_a_resample_of_dask_cells_has_no_single_rows(table_a):
     assert fit.bootstrap(3, seed=0, statistic=lambda one: one.predict({"g": ["a"]})).se.gt(0).all()
     with pytest.raises(OrdformulaError, match="no single rows"):
         fit.bootstrap(3, seed=0, statistic=lambda one: one.predict().compute())
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"weights": "count"},
+        {"cluster": "id", "sampling_weights": "w"},
+        {"model": "multinomial", "sampling_weights": "w"},
+        {"family": "cloglog", "thresholds": "equidistant", "fix": {"x": 0.5}},
+    ],
+)
+def test_new_weights_give_what_new_rows_give(rows, options, monkeypatch):
+    number = np.arange(len(rows))
+    fit = ordfit("y ~ x + g", rows.assign(id=number % 50, w=1.5 + number % 3), **options)
+    from_rows = fit.bootstrap(5, seed=0, statistic=lambda one: one.params)
+    monkeypatch.delattr(Estimate, "update")
+    np.testing.assert_allclose(fit.bootstrap(5, seed=0).replicates, from_rows.replicates, atol=1e-6)

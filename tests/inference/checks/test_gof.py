@@ -4,7 +4,7 @@ import pytest
 from scipy import stats
 
 from ordformula import OrdformulaError, OrdformulaWarning, datasets, ordfit
-from ordformula.inference.checks.sparsity import law_of_g
+from ordformula.inference.checks.sparsity import distribution_of_g
 
 
 def test_statistics_follow_from_the_two_tables():
@@ -93,7 +93,7 @@ def test_rejection_rate_agrees_with_simulation(populations, size):
     counts = np.random.default_rng(0).multinomial(size, shares, (5000, populations))
     g = stats.power_divergence(counts, size * shares, axis=2, lambda_="log-likelihood").statistic.sum(axis=1)
     simulated = np.mean(g > stats.chi2.isf(0.05, 2 * populations))
-    predicted = law_of_g(np.tile(size * shares, (populations, 1)), 2 * populations).rejection_rate(
+    predicted = distribution_of_g(np.tile(size * shares, (populations, 1)), 2 * populations).rejection_rate(
         2 * populations
     )
     assert predicted == pytest.approx(simulated, rel=0.2)
@@ -122,7 +122,7 @@ def test_wls_gives_the_residual_chi_square():
     ("formula", "options", "cause"),
     [
         ("y ~ g", {"cluster": "id"}, "cluster"),
-        ("y ~ g", {"sampling_weights": "count"}, "survey weights"),
+        ("y ~ g", {"sampling_weights": "count"}, "sampling_weights="),
     ],
 )
 def test_dependent_rows_are_refused(rows, formula, options, cause):
@@ -131,7 +131,7 @@ def test_dependent_rows_are_refused(rows, formula, options, cause):
 
 
 def test_random_effects_are_refused(grouped):
-    with pytest.raises(OrdformulaError, match="random effect"):
+    with pytest.raises(OrdformulaError, match="random term"):
         ordfit("y ~ x + (1 | id)", grouped).gof()
 
 

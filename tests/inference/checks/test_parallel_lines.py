@@ -97,7 +97,7 @@ def test_sandwich_is_not_fooled_by_copies(rows, method):
         ("y ~ x", {"model": "multinomial"}, "lr", "assumes no parallel"),
         ("y ~ x", {"model": "adjacent"}, "brant", "for the cumulative model"),
         ("y ~ x", {"scale": "~ g"}, "brant", "scale="),
-        ("y ~ x", {"cluster": "id"}, "lr", "rule out a likelihood ratio"),
+        ("y ~ x", {"cluster": "id"}, "lr", "likelihood ratio is not valid"),
         ("y ~ g", {"method": "wls"}, "score", "needs a likelihood"),
         ("y ~ x", {}, "wald", "Unknown method"),
         ("x ~ g", {}, "score", "too many"),
