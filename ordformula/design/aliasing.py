@@ -143,12 +143,12 @@ def _levelled_gram(block_of: BlockOf, orthogonalization: Orthogonalization | Non
 
 def _first_constant(gram: Floats, origin: Floats, kept: Bools, candidates: Bools) -> Ints:
     """The first dependent column, if any, that is not 0 where the kept ones are: it adds an intercept."""
-    slopes = np.linalg.solve(gram[np.ix_(kept, kept)], gram[np.ix_(kept, candidates)])
-    constant = origin[candidates] - origin[kept] @ slopes
-    rounding = 1e-9 * (np.abs(origin[candidates]) + np.abs(origin[kept]) @ np.abs(slopes))
-    # What little the kept columns leave of it tilts the slopes, and that grows on the way to a far origin.
-    tilt = np.sqrt(ALIASED * gram.diagonal()[candidates] / gram[0, 0]) * np.abs(origin[kept]).max()
-    return np.flatnonzero(candidates)[np.abs(constant) > rounding + tilt + 1e-7][:1]
+    coefficients = np.linalg.solve(gram[np.ix_(kept, kept)], gram[np.ix_(kept, candidates)])
+    constant = origin[candidates] - origin[kept] @ coefficients
+    rounding = 1e-9 * (np.abs(origin[candidates]) + np.abs(origin[kept]) @ np.abs(coefficients))
+    # Its small residual biases the coefficients, and that error grows with the distance to the origin.
+    bias = np.sqrt(ALIASED * gram.diagonal()[candidates] / gram[0, 0]) * np.abs(origin[kept]).max()
+    return np.flatnonzero(candidates)[np.abs(constant) > rounding + bias + 1e-7][:1]
 
 
 def _is_ordinary(columns: ColumnBasis) -> bool:

@@ -62,7 +62,7 @@ class Estimate(FittedModel):
             return None
         from ordformula.estimators.mixed.effects import LazyGroupEffects
 
-        return LazyGroupEffects(self.optimum, self.inner_covariance.root.any(axis=1))
+        return LazyGroupEffects(self.optimum, np.abs(self.inner_covariance.root).sum(axis=1) != 0)
 
     @property
     def is_robust(self) -> bool:

@@ -62,7 +62,7 @@ def summarize_data(fitted: FittedModel, dataset: Dataset, rows: Observations) ->
     may_nest = fitted.aliased.any() and fitted.can(Capability.ROWS)
     nested = _nested_pairs(spec, table, [name for name in spec.variables if may_nest and name in factors])
     linked = [name for name in factors if any(name in pair for pair in nested)]
-    first = table.distinct(linked)[1] if linked else []
+    first = table.distinct(linked)[1] if linked else slice(0)
     return DataSummary(predictors, nested, {name: table[name][first] for name in linked})
 
 

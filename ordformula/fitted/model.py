@@ -90,11 +90,13 @@ class FittedModel:
             lacks[Capability.GROUPS] = (
                 "needs the groups' effects, and this model was saved with groups=False."
             )
+        shared: dict[str, Any] = {one.name: getattr(self, one.name) for one in fields(FittedModel)}
+        shared["lacks"] = lacks
         return StandaloneModel(
-            **{one.name: getattr(self, one.name) for one in fields(FittedModel)} | {"lacks": lacks},
+            **shared,
             estimability=self.estimability,
             data_summary=self.data_summary,
-            group_effects=effects and effects.conditional(with_derivatives=True),
+            group_effects=effects.conditional(with_derivatives=True) if effects else None,
         )
 
     def can(self, capability: Capability) -> bool:

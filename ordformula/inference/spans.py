@@ -3,7 +3,6 @@
 import numpy as np
 
 from ordformula.design.aliasing import null_spaces
-from ordformula.design.aliasing import solve_gram as solve_gram
 from ordformula.estimation.estimate import Estimate
 from ordformula.fitted.model import FittedModel
 from ordformula.numerics.arrays import Floats

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from ordformula.data import Table
+from ordformula.fitted.data_summary import is_binary
 from ordformula.formula import Spec
 from ordformula.formula.factors import Factor
 from ordformula.formula.parts import Part
 from ordformula.numerics.arrays import Floats
-from ordformula.prediction.sample import is_binary
 
 
 class _Centred(Factor):

@@ -9,12 +9,13 @@ import numpy as np
 
 from ordformula.design.chain import Terms
 from ordformula.design.point import Cuts, Point
-from ordformula.design.rows import Chunk
+from ordformula.design.rows import Chunk, Rows
 from ordformula.families.base import Distribution
-from ordformula.numerics.arrays import Floats, Ints
+from ordformula.numerics.arrays import Bools, Floats, Ints
 
 # Below this a probability's reciprocal and square are no longer safe, and logs take over.
 TINY = 1e-140
+SLACK = 1e-7  # thresholds that meet, or a probability of 0, up to the solver's tolerance
 
 
 class Inequality(NamedTuple):
@@ -50,6 +51,8 @@ class Model(ABC):
     ratios: ClassVar[Mapping[str, Ratio]] = {}  # by the family under which an effect is the log of a ratio
     has_probabilities: ClassVar[bool] = True  # whether it gives each level's
     has_latent_response: ClassVar[bool] = False  # whether the levels are intervals of one latent variable
+    is_ordered: ClassVar[bool] = True  # whether predicted levels are ordered categories
+    why_improper: ClassVar[str] = ""  # the reason that some rows have no distribution, and the remedy
     windowed: ClassVar[bool] = False  # whether a row's likelihood has only the two cuts around its level
     regression: ClassVar[bool] = False  # whether each cut has its own intercept and effects, and no family
 
@@ -67,6 +70,10 @@ class Model(ABC):
     def ranking(self, shares: Floats) -> Floats:
         """A number by which to sort rows with these probabilities: the mean rank of their level."""
         return np.arange(len(shares)) @ shares
+
+    def improper(self, point: Point, rows: Rows) -> Bools:
+        """The rows for which the model gives no distribution."""
+        return np.zeros(len(rows), bool)
 
     def cuts(self, point: Point, chunk: Chunk) -> Cuts:
         return point.window(chunk) if self.windowed else point.cuts(chunk)

@@ -5,9 +5,20 @@ from dataclasses import dataclass
 import numpy as np
 
 from ordformula.design.chain import Terms
+from ordformula.design.point import Point
+from ordformula.design.rows import Rows
 from ordformula.families.base import Distribution
-from ordformula.models.base import HAZARD, ODDS, TINY, Inequality, LikelihoodModel, Ratio, below_and_above
-from ordformula.numerics.arrays import Floats, Ints
+from ordformula.models.base import (
+    HAZARD,
+    ODDS,
+    SLACK,
+    TINY,
+    Inequality,
+    LikelihoodModel,
+    Ratio,
+    below_and_above,
+)
+from ordformula.numerics.arrays import Bools, Floats, Ints
 
 
 @dataclass(frozen=True)
@@ -17,7 +28,14 @@ class Cumulative(LikelihoodModel):
     ratios = {"logistic": ODDS, "cloglog": HAZARD, "loglog": Ratio("reverse hazard ratio")}  # noqa: RUF012
     has_latent_response = True
     equation = "P(Y <= j) = F({z})"
+    why_improper = 'the thresholds cross. Stay within the data\'s range, or use model="continuation"'
     windowed = True
+
+    def improper(self, point: Point, rows: Rows) -> Bools:
+        if rows.nominal is not None:
+            return np.diff(point.cuts(rows).z, axis=0).min(axis=0, initial=0) < -SLACK
+        may_cross = not point.layout.tridiagonal  # WLS does not order its thresholds
+        return np.full(len(rows), may_cross and (np.diff(point.by_cut[1:-1, 0]) < -SLACK).any())
 
     def odds(self, shares: Floats) -> tuple[Floats, Floats]:
         return below_and_above(shares)

@@ -5,10 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ordformula.design.point import Point
+from ordformula.design.rows import Rows
 from ordformula.errors import OrdformulaError
 from ordformula.families.base import Distribution
-from ordformula.models.base import Model
-from ordformula.numerics.arrays import Floats
+from ordformula.models.base import SLACK, Model
+from ordformula.numerics.arrays import Bools, Floats
 
 
 @dataclass(frozen=True)
@@ -18,6 +20,7 @@ class Probability(Model):
     name = "probability"
     title = "Linear probability model"
     equation = "P(Y = j) = {z}"
+    why_improper = 'the linear model gives a probability outside 0 to 1. Try model="multinomial"'
     regression = True
 
     def cut_labels(self, levels: list[str]) -> list[str]:
@@ -25,6 +28,9 @@ class Probability(Model):
 
     def reference_label(self, levels: Sequence[str]) -> str:
         return levels[self.reference]
+
+    def improper(self, point: Point, rows: Rows) -> Bools:
+        return self.probabilities(point.cuts(rows).z, point.distribution).min(axis=0) < -SLACK
 
     def link(self, shares: Floats, distribution: Distribution) -> Floats:
         return np.delete(shares, self.reference, axis=0)
@@ -45,6 +51,7 @@ class Mean(Model):
     title = "Mean score model"
     has_probabilities = False
     equation = "mean score = {z}"
+    why_improper = 'the linear model gives a mean outside the scores\' range. Try model="cumulative"'
     regression = True
 
     @property
@@ -53,6 +60,10 @@ class Mean(Model):
 
     def cut_labels(self, levels: list[str]) -> list[str]:
         return [""]
+
+    def improper(self, point: Point, rows: Rows) -> Bools:
+        mean, slack = point.cuts(rows).z[0], SLACK * np.ptp(self.scores)
+        return (mean < min(self.scores) - slack) | (mean > max(self.scores) + slack)
 
     def link(self, shares: Floats, distribution: Distribution) -> Floats:
         return np.array([self.scores]) @ shares

@@ -19,6 +19,7 @@ class Multinomial(LikelihoodModel):
     title = "Multinomial logit model"
     ratios = {"logistic": Ratio("relative risk ratio")}  # noqa: RUF012
     equation = "log(P(Y = j) / P(Y = {reference})) = {z}"
+    is_ordered = False
     regression = True
 
     @property

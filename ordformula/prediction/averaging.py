@@ -8,11 +8,13 @@ import numpy as np
 import pandas as pd
 
 from ordformula.data import Table
+from ordformula.design.point import Point
+from ordformula.design.rows import Rows
 from ordformula.errors import OrdformulaError
 from ordformula.fitted.model import FittedModel
 from ordformula.numerics.arrays import Floats
 from ordformula.numerics.matrices import dense
-from ordformula.prediction.condensing import mean_measure, sharpest
+from ordformula.prediction.condensing import largest_precision, mean_measure
 from ordformula.prediction.delta import Expected, Faults, Measure, Total, blocks, check_work
 from ordformula.prediction.grid import merged, only, replace_columns
 from ordformula.prediction.interpolation import interpolation, panel_width
@@ -123,12 +125,14 @@ def _by_interpolation(measure: Expected, table: Table, weights: Floats, settings
     first = table.take(np.zeros(settings.n_rows, np.intp))
     rows = predictor.design(replace_columns(first, settings))
 
-    def shifts(at: Any, rows: Any = rows) -> Floats:
+    def shifts(at: Point, rows: Rows = rows) -> Floats:
         return (shift := at.shift(rows)) - shift[0]
 
     order = np.argsort(shifts(point))
     width = (
-        panel_width(point.distribution) / sharpest(predictor, table) / (1 if model.windowed else model.n_cuts)
+        panel_width(point.distribution)
+        / largest_precision(predictor, table)
+        / (1 if model.windowed else model.n_cuts)
     )
     nodes, to_settings = interpolation(shifts(point)[order], width)
     to_settings = to_settings[np.argsort(order)]

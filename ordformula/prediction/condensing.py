@@ -34,7 +34,7 @@ def mean_measure(predictor: Predictor, table: Table, faults: Faults, repeats: in
         return exact
     thresholds = thresholds_of(point)
     nodes, to_thresholds = interpolation(
-        thresholds, panel_width(point.distribution) / sharpest(predictor, table)
+        thresholds, panel_width(point.distribution) / largest_precision(predictor, table)
     )
     if len(nodes) > min(_MOST_NODES, len(thresholds) / 2):
         return exact
@@ -64,7 +64,7 @@ def mean_measure(predictor: Predictor, table: Table, faults: Faults, repeats: in
     return Expected(small, replace(quantity, model=model, weights=scores[:, None, None], slots=slots), faults)
 
 
-def sharpest(predictor: Predictor, table: Table) -> float:
+def largest_precision(predictor: Predictor, table: Table) -> float:
     """The largest precision among the rows."""
     if not predictor.point.layout.scale_columns:
         return 1.0

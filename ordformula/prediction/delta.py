@@ -23,11 +23,6 @@ _WIDE = 150  # parameters
 # An average has no error when rows at an infinite limit carry more than this share of it.
 _TOLERATED_SHARE = 0.05
 
-_IMPROPER = {
-    "cumulative": 'the thresholds cross. Stay within the data\'s range, or use model="continuation"',
-    "probability": 'the linear model gives a probability outside 0 to 1. Try model="multinomial"',
-    "mean": 'the linear model gives a mean outside the scores\' range. Try model="cumulative"',
-}
 _INESTIMABLE = (
     "they are not estimable: they depend on an aliased parameter, since the data has no such combination "
     "of predictors. Remove the aliased term to predict there"
@@ -44,9 +39,9 @@ class Faults:
         """The rows that have no prediction."""
         predictor = local.predictor
         inestimable = predictor.inestimable(local.rows)
-        improper = local.improper & ~inestimable
+        improper = predictor.model.improper(predictor.point, local.rows) & ~inestimable
         if improper.any():
-            self.reasons[_IMPROPER[predictor.model.name]] = None
+            self.reasons[predictor.model.why_improper] = None
         return improper | self.note_inestimable(inestimable)
 
     def note_inestimable(self, rows: Bools) -> Bools:
@@ -100,9 +95,6 @@ class Measure(Protocol):
     @property
     def cost(self) -> int: ...
 
-    def by_row(self, table: Table, critical: float | None) -> Floats:
-        """Estimates as (1, output, row). With a critical value: estimates, errors, lower and upper limits."""
-
     def total(self, table: Table, weights: Floats) -> Total: ...
 
     def limits(self, value: Floats, error: Floats, critical: float) -> tuple[Floats, Floats]: ...
@@ -135,6 +127,7 @@ class Expected:
         )
 
     def by_row(self, table: Table, critical: float | None) -> Floats:
+        """Estimates as (1, output, row). With a critical value: estimates, errors, lower and upper limits."""
         quantity = self.quantity
         result = np.empty((1 if critical is None else 4, quantity.n_outputs, table.n_rows))
         matrix = self._whole_covariance(table) if critical is not None else None
@@ -178,7 +171,7 @@ class Expected:
 
     def _band(self, share: Floats, rest: Floats, error: Floats, critical: float) -> tuple[Floats, Floats]:
         """On the logit scale; but a mean model's is linear, like its parameters', as is one around 0 or 1."""
-        linear = (share <= 0) | (rest <= 0) | (self.quantity.model.name == "mean")
+        linear = (share <= 0) | (rest <= 0) | (not self.quantity.model.has_probabilities)
         growth = np.exp(critical * error / (share * rest))
         low = np.where(linear, share - critical * error, share / (share + rest * growth))
         high = np.where(linear, share + critical * error, share / (share + rest / growth))

@@ -26,7 +26,7 @@ _STEP = 1e-4  # of a central difference, in standard deviations
 def effects(sample: Sample, variables: Any, by: Any, type: str | None, level: float, at: Any) -> pd.DataFrame:
     """See `Fit.effects`."""
     fitted = sample.fitted
-    default = "mean" if fitted.model.name == "mean" else "prob"
+    default = "prob" if fitted.model.has_probabilities else "mean"
     kind = choose("type of effect", default if type is None else type, (*BY_LEVEL, "mean"))
     critical = critical_value(level, fitted.residual_df)
     (rows, row_weights), faults = sample.observed("effects()"), Faults()

@@ -9,7 +9,7 @@ import numpy as np
 from ordformula.data import Table
 from ordformula.data.table import Column
 from ordformula.errors import OrdformulaError, listing
-from ordformula.numerics.arrays import Floats
+from ordformula.numerics.arrays import Floats, Ints
 
 MOST_GRID_ROWS = 2_000_000
 
@@ -42,11 +42,11 @@ def crossed(columns: Mapping[str, Column]) -> Table:
             f"The combinations of {listing(name for name in columns if len(columns[name]) > 1)} are "
             f'{n_rows:,}, and the limit is {MOST_GRID_ROWS:,}. Use fewer values, or weights="observed".'
         )
-    rows = np.arange(n_rows)
-    return Table(
-        {
-            name: column[rows // math.prod(sizes[place + 1 :]) % len(column)]
-            for place, (name, column) in enumerate(columns.items())
-        },
-        n_rows,
-    )
+    places = zip(columns.items(), product_positions(sizes), strict=True)
+    return Table({name: column[positions] for (name, column), positions in places}, n_rows)
+
+
+def product_positions(sizes: list[int]) -> list[Ints]:
+    """For each of several lists, its position in every combination, the last changing fastest."""
+    rows = np.arange(math.prod(sizes))
+    return [rows // math.prod(sizes[place + 1 :]) % size for place, size in enumerate(sizes)]

@@ -69,7 +69,7 @@ class Latent:
 
     def by_row(self, table: Table, critical: float | None) -> Floats:
         result = np.empty((1 if critical is None else 4, 1, table.n_rows))
-        for block in self._blocks(table):
+        for block in blocks(table.n_rows, self._block_size):
             value, jacobian, variance = self._linearized(table.take(block), critical is not None)
             result[0, 0, block] = value
             if critical is not None:
@@ -82,8 +82,9 @@ class Latent:
     def limits(self, value: Floats, error: Floats, critical: float) -> tuple[Floats, Floats]:
         return value - critical * error, value + critical * error
 
-    def _blocks(self, table: Table) -> Any:
-        return blocks(table.n_rows, 1 + 1_000_000 // (8 + self.covariance.root.shape[1]))
+    @property
+    def _block_size(self) -> int:
+        return 1 + 1_000_000 // (8 + int(self.covariance.root.shape[1]))
 
     def _linearized(self, table: Table, with_errors: bool) -> tuple[Floats, Any, Any]:
         """The values, their Jacobian, and the conditional variance of a known group's effect."""
@@ -131,7 +132,7 @@ class LatentMean(Latent):
         point, layout = self.point, self.point.layout
         value, gradient = np.zeros(1), np.zeros(layout.size)
         own, nominal = np.r_[layout.location, layout.powers], np.zeros(len(layout.nominal_columns))
-        for block in self._blocks(table):
+        for block in blocks(table.n_rows, self._block_size):
             values, jacobian, _ = self._linearized(rows := table.take(block), True)
             value += weights[block] @ values
             gradient[own] += weights[block] @ jacobian

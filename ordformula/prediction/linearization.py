@@ -32,10 +32,6 @@ class Linearization:
         self.value, self.rest = self._shares(predictor.point, self.cuts, self.shifts)
 
     @property
-    def improper(self) -> Bools:
-        return self.predictor.improper(self.rows)
-
-    @property
     def undetermined(self) -> Bools:
         return self.predictor.undetermined(self.rows, self.quantity.slots)
 
@@ -60,7 +56,7 @@ class Linearization:
         if self.shifts is not None:
             parts = [parts[0][:, : layout.scale.start]]
             parts += [scale.matrix(self._by_scale().ravel())] if scale else []
-        parts += [derivative.reshape(-1, 1) for derivative in self._by_the_rest()]
+        parts += [derivative.reshape(-1, 1) for derivative in self._by_remaining_parameters()]
         jacobian = parts[0] if len(parts) == 1 else side_by_side(parts)
         if (known := self.predictor.known_groups) is None:
             return jacobian
@@ -82,7 +78,9 @@ class Linearization:
         by_cut = by_cut if layout.structure is None else by_cut @ layout.structure
         parts = [by_cut.reshape(n_outputs, -1), -cuts.location.sums(derivatives.sum(axis=0))]
         parts += [cuts.scale.sums(self._by_scale() * weights)] if cuts.scale else []
-        return np.hstack(parts + [derivative @ weights[:, None] for derivative in self._by_the_rest()])
+        return np.hstack(
+            parts + [derivative @ weights[:, None] for derivative in self._by_remaining_parameters()]
+        )
 
     def group_variance(self) -> Any:
         """What a known group's effect, being predicted, adds to the variance."""
@@ -138,7 +136,7 @@ class Linearization:
             return derivative
         return derivative - self.shifts.mode * self._by_mode() - self.shifts.sd * self._derivatives[1]
 
-    def _by_the_rest(self) -> list[Floats]:
+    def _by_remaining_parameters(self) -> list[Floats]:
         """In each parameter of the random effects, then in each power and shape."""
         predictor, zeros = self.predictor, np.zeros(self.value.shape)
         layout, found = predictor.point.layout, predictor.differences.derivatives(self._near)

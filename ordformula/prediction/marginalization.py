@@ -48,7 +48,7 @@ class Marginalization:
         if not fitted.spec.random or random == "typical":
             return None
         effects = fitted.group_effects if random == "group" else None
-        return cls(fitted.point, effects and effects.conditional(with_errors))
+        return cls(fitted.point, effects.conditional(with_errors) if effects else None)
 
     def shifts(self, table: Table) -> Shifts:
         zeros = np.zeros(table.n_rows)

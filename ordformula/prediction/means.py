@@ -95,7 +95,7 @@ class Means(Report):
 def means(sample: Sample, variables: Any, type: str | None, weights: str, level: float, at: Any) -> Means:
     """See `Fit.means`."""
     fitted = sample.fitted
-    default = "mean" if fitted.model.name == "mean" else "prob"
+    default = "prob" if fitted.model.has_probabilities else "mean"
     kind = choose("type of mean", default if type is None else type, (*BY_LEVEL, "mean", "latent"))
     choose("value of weights=", weights, ("equal", "observed"))
     critical, faults = critical_value(level, fitted.residual_df), Faults()

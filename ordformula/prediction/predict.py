@@ -25,7 +25,6 @@ from ordformula.prediction.latent import Latent
 from ordformula.prediction.marginalization import choose_random
 from ordformula.prediction.outputs import BY_LEVEL, as_list, level_index, level_quantity
 from ordformula.prediction.predictor import Predictor
-from ordformula.prediction.quantities import Quantity
 
 TYPES = (*BY_LEVEL, "class", "latent", "mean", "quantile")
 INTERVAL_COLUMNS = ("estimate", "std_error", "conf_low", "conf_high")
@@ -60,9 +59,9 @@ def predict(
     task = replace(task, must_know_groups=random == "group", original_terms=original_terms or ())
     if type in BY_LEVEL:
         quantity, labels = level_quantity(fitted.model, fitted.spec.response, type, at)
-        task = replace(task, quantity=quantity, labels=labels)
+        task = replace(task, measure=Expected(predictor, quantity, Faults()), labels=labels)
     elif type == "latent":
-        task = replace(task, latent=Latent.of(fitted, predictor, Faults()))
+        task = replace(task, measure=Latent.of(fitted, predictor, Faults()))
     elif type != "mean":
         ranking.each_level(predictor, Faults())  # refuses a model that has no probabilities
         shares = tuple(map(float, as_list(0.5 if q is None else q)))
@@ -101,8 +100,7 @@ class _Task:
     kind: str
     critical: float | None
     labels: pd.Index | None = None
-    quantity: Quantity | None = None
-    latent: Latent | None = None
+    measure: Expected | Latent | None = None
     q: tuple[float, ...] = ()
     is_lazy: bool = False
     must_know_groups: bool = False
@@ -146,10 +144,8 @@ class _Task:
 
     def _compute(self, table: Table, faults: Faults) -> Floats:
         predictor = self.predictor
-        if self.quantity is not None:
-            return Expected(predictor, self.quantity, faults).by_row(table, self.critical)
-        if self.latent is not None:
-            return replace(self.latent, faults=faults).by_row(table, self.critical)
+        if self.measure is not None:
+            return replace(self.measure, faults=faults).by_row(table, self.critical)
         if self.kind == "mean":
             measure = mean_measure(predictor, table, faults)
             check_work(table.n_rows * measure.cost, "Pass fewer rows")
@@ -182,9 +178,7 @@ class _Task:
 
     def _levels(self, codes: Any, levels: pd.Index) -> Any:
         if levels.dtype.kind not in "iuf":
-            return pd.Categorical.from_codes(
-                codes, levels, ordered=self.predictor.model.name != "multinomial"
-            )
+            return pd.Categorical.from_codes(codes, levels, ordered=self.predictor.model.is_ordered)
         numbers = levels.to_numpy()[codes]
         return np.where(codes < 0, np.nan, numbers) if (codes < 0).any() else numbers
 

@@ -19,8 +19,6 @@ from ordformula.numerics.covariance import Covariance
 from ordformula.prediction.marginalization import Marginalization
 from ordformula.prediction.quantities import thresholds_of
 
-_SLACK = 1e-7  # thresholds that meet, or a probability of 0, up to the solver's tolerance
-
 
 @dataclass(frozen=True, eq=False)
 class Predictor:
@@ -57,7 +55,7 @@ class Predictor:
 
     @property
     def known_groups(self) -> ConditionalModes | None:
-        return self.random and self.random.known
+        return self.random.known if self.random else None
 
     def inestimable(self, rows: Rows) -> Bools:
         return self.estimability.inestimable(self.point.basis, rows)
@@ -69,20 +67,6 @@ class Predictor:
         return replace(
             rows, offset=self.added_shift + (np.zeros(len(rows)) if rows.offset is None else rows.offset)
         )
-
-    def improper(self, rows: Rows) -> Bools:
-        """The rows for which the model gives no distribution."""
-        name, point = self.model.name, self.point
-        if name == "mean":
-            mean, slack = point.cuts(rows).z[0], _SLACK * np.ptp(self.scores)
-            return (mean < self.scores.min() - slack) | (mean > self.scores.max() + slack)
-        if name == "probability":
-            return self.model.probabilities(point.cuts(rows).z, point.distribution).min(axis=0) < -_SLACK
-        if name == "cumulative" and rows.nominal is not None:
-            return np.diff(point.cuts(rows).z, axis=0).min(axis=0, initial=0) < -_SLACK
-        if name == "cumulative" and not point.layout.tridiagonal:  # WLS does not order its thresholds
-            return np.full(len(rows), (np.diff(thresholds_of(point)) < -_SLACK).any())
-        return np.zeros(len(rows), bool)
 
     def undetermined(self, rows: Rows, slots: Ints) -> Bools:
         """The outputs, as (output, row), with a cut that has no finite estimate."""

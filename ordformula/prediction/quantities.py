@@ -18,7 +18,7 @@ class Quantity:
     Attributes:
         weights: Of each level in each output, as (level, output, row).
         slots: The cut in each slot. The cumulative model needs only the cuts around an output's levels,
-            and `model` then has only the levels that those cuts part.
+            and `model` then has only the levels that those cuts separate.
         origin: An output is `origin + span * value`.
     """
 
@@ -39,7 +39,7 @@ class Quantity:
 
     def shares(self, z: Floats, distribution: Distribution) -> tuple[Floats, Floats]:
         """The values and one minus them, each with all its digits, as (output, row)."""
-        if self.model.name == "mean":
+        if not self.model.has_probabilities:
             share = (z[0] - self.origin) / self.span
             return share, 1 - share
         flat = self.model.probabilities(z.reshape(len(z), -1), distribution)
@@ -52,7 +52,7 @@ class Quantity:
 
     def derivatives(self, z: Floats, distribution: Distribution, values: Floats) -> Floats:
         """The derivative of each value in each of its cuts."""
-        if self.model.name == "mean":
+        if not self.model.has_probabilities:
             return np.full(z.shape, 1 / self.span)
         if self.model.windowed:
             return self.model.probability_gradient(z, distribution, self.weights)
@@ -69,7 +69,7 @@ def _over_all_cuts(model: Model, weights: Floats, origin: float = 0.0, span: flo
 
 def between(model: Model, first: Ints, stop: Ints) -> Quantity:
     """The probability of the levels from `first` up to but without `stop`, for each such pair."""
-    if model.name == "mean":
+    if not model.has_probabilities:
         model.probabilities(np.empty(0), None)  # type: ignore[arg-type]  # the model's own refusal
     if not model.windowed:
         level = np.arange(model.n_levels)[:, None]

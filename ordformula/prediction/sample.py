@@ -12,10 +12,7 @@ from ordformula.data import Coded, Observations, Table
 from ordformula.data.table import Column
 from ordformula.errors import OrdformulaError, listing, unknown
 from ordformula.fitted.capabilities import Capability
-from ordformula.fitted.data_summary import FEW_VALUES, PredictorSummary
-from ordformula.fitted.data_summary import frequencies as frequencies
-from ordformula.fitted.data_summary import is_binary as is_binary
-from ordformula.fitted.data_summary import weights_of as weights_of
+from ordformula.fitted.data_summary import FEW_VALUES, PredictorSummary, weights_of
 from ordformula.fitted.model import FittedModel
 from ordformula.numerics.arrays import Floats
 from ordformula.prediction.grid import crossed, only

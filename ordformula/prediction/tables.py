@@ -1,14 +1,13 @@
 """The columns that effects, means and their contrasts have in common."""
 
-import math
 from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from ordformula.numerics.arrays import Floats
 from ordformula.prediction.critical import p_value
+from ordformula.prediction.grid import product_positions
 
 
 def wald_columns(value: Floats, error: Floats, critical: Any, residual_df: float) -> dict[str, Floats]:
@@ -32,11 +31,9 @@ def labelled(
     A predictor that is called like another column is quoted, as in the parameters' names.
     """
     keys = keys if outputs is None else [*keys, pd.DataFrame({"level": outputs})]
-    rows, sizes = np.arange(math.prod(map(len, keys))), [len(key) for key in keys]
     own = {*columns, *(() if outputs is None else ["level"])}
     labels: dict[str, Any] = {}
-    for place, key in enumerate(keys):
-        positions = rows // math.prod(sizes[place + 1 :]) % len(key)
+    for key, positions in zip(keys, product_positions(list(map(len, keys))), strict=True):
         is_outputs = outputs is not None and key is keys[-1]
         for name in key:
             taken = not is_outputs and (name in own or name in labels)

@@ -14,7 +14,7 @@ from ordformula.numerics.arrays import Bools, Floats, Ints
 
 @dataclass(frozen=True, eq=False)
 class Triangular:
-    """L's diagonal, then the entries below it. Units and origins of the slopes do not reach these.
+    """L's diagonal, then the entries below it. They do not depend on the slopes' units and origins.
 
     Attributes:
         whitening: From the effects of orthonormal columns to those of the user's columns.
@@ -90,7 +90,7 @@ class Polar(Triangular):
 
     @cached_property
     def _angles(self) -> list[tuple[int, int, int]]:
-        """Each angle's parameter, the row that it turns, and the column that it turns that toward."""
+        """Each angle's parameter, the row that it rotates, and the column that it rotates that toward."""
         pairs = list(enumerate(self.cells.T.tolist()))[self.width :]
         first = [(at, sum(pair) - self.leading, self.leading) for at, pair in pairs if self.leading in pair]
         return first + [(at, pair[0], pair[1]) for at, pair in pairs if self.leading not in pair]
@@ -100,29 +100,29 @@ class Polar(Triangular):
         return np.linalg.norm(self.whitening, axis=1)
 
     @property
-    def _nearness(self) -> float:
+    def _shrinkage(self) -> float:
         """A factor on the lengths that keeps the effects moderate at any angles."""
         return float(np.linalg.cond(self.whitening / self._units[:, None]) ** (-1 / self._power))
 
     @cached_property
     def _power(self) -> int:
-        """Lengths are squares where a change of their sign would turn a held correlation round."""
+        """Lengths are squares where a change of their sign would reverse a held correlation."""
         return 2 if any(value for index, value in self.held.items() if index >= self.width) else 1
 
     @cached_property
-    def _void(self) -> Bools:
+    def _absent(self) -> Bools:
         """The parameters that involve an effect whose standard deviation is held at 0."""
         absent = [index for index in range(self.width) if self.held.get(index) == 0]
         return np.isin(self.cells[0], absent) | np.isin(self.cells[1], absent)
 
     @property
     def idle(self) -> Bools:
-        return self._void & ~np.isin(np.arange(len(self._void)), list(self.held))
+        return self._absent & ~np.isin(np.arange(len(self._absent)), list(self.held))
 
     def natural_loading(self, inner: Floats) -> Floats:
         matrix = np.diag(inner[: self.width] ** self._power * self._units)
         for index, row, column in self._angles:
-            if not self._void[index]:
+            if not self._absent[index]:
                 matrix[row, column] = matrix[row, row] * np.cos(inner[index])
                 matrix[row, row] *= np.sin(inner[index])
         return matrix
@@ -142,7 +142,7 @@ class Polar(Triangular):
             value / exact[index] for index, value in held.items() if index < self.width and exact[index]
         ]
         starts = np.tile(exact, (len(ratios) + 2, 1))
-        starts[:, : self.width] *= np.array([1, self._nearness, *ratios])[:, None]
+        starts[:, : self.width] *= np.array([1, self._shrinkage, *ratios])[:, None]
         starts[:, list(held)] = list(held.values())
         wanted = loading @ loading.T
         return min(starts, key=lambda start: np.linalg.norm((own := self.loading(start)) @ own.T - wanted))
@@ -163,7 +163,7 @@ class Polar(Triangular):
         return float(np.arccos(value))
 
     def edges(self, inner: Floats) -> Iterator[tuple[Ints, Floats]]:
-        for index in np.flatnonzero(~self._void):
+        for index in np.flatnonzero(~self._absent):
             nearest = 0.0 if index < self.width else np.pi * np.round(inner[index] / np.pi)
             yield np.array([index]), np.array([nearest])
 

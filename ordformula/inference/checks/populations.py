@@ -9,10 +9,10 @@ import pandas as pd
 from ordformula.data import Observations, Table
 from ordformula.data.table import group_rows
 from ordformula.estimation.estimate import Estimate
+from ordformula.fitted.data_summary import frequencies
 from ordformula.inference.checks.fitted import level_columns, probability_blocks
 from ordformula.inference.checks.refusals import require_size
 from ordformula.numerics.arrays import Floats, Ints
-from ordformula.prediction.sample import frequencies
 
 MOST_TABLE_CELLS = 20_000_000
 

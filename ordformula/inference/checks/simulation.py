@@ -11,6 +11,7 @@ from ordformula.data import Coded, Table
 from ordformula.data.frames import Frame
 from ordformula.design.rows import Rows
 from ordformula.estimation.estimate import Estimate
+from ordformula.fitted.data_summary import frequencies
 from ordformula.fitted.random.effects import draw_shifts
 from ordformula.inference.checks.fitted import level_columns, valid
 from ordformula.inference.checks.refusals import (
@@ -24,7 +25,6 @@ from ordformula.inference.checks.refusals import (
 from ordformula.numerics.arrays import Floats, Ints
 from ordformula.prediction.outputs import level_index
 from ordformula.prediction.quantities import thresholds_of
-from ordformula.prediction.sample import frequencies
 from ordformula.progress import progress
 
 
