@@ -14,6 +14,7 @@ import numpy as np
 from scipy import sparse
 
 from ordformula.data import Table
+from ordformula.design.aliasing import solve_gram
 from ordformula.design.block import with_intercept
 from ordformula.design.parameters import POWER, Parameters
 from ordformula.design.point import Point
@@ -22,7 +23,6 @@ from ordformula.estimation.choices import MOST_UNBANDED_LEVELS
 from ordformula.estimation.estimate import Estimate
 from ordformula.estimators.optimizer import margins_start
 from ordformula.fitted.model import FittedModel
-from ordformula.inference.spans import solve_gram
 from ordformula.numerics.arrays import Floats, Ints
 from ordformula.numerics.matrices import dense
 

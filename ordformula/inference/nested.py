@@ -12,6 +12,7 @@ from ordformula.errors import OrdformulaError
 from ordformula.estimation.estimate import Estimate
 from ordformula.families import LatentFamily, get
 from ordformula.fitted.capabilities import Capability
+from ordformula.fitted.data_summary import frequencies
 from ordformula.fitted.model import FittedModel
 from ordformula.formula import RandomTerm
 from ordformula.inference.containment import contains
@@ -19,7 +20,6 @@ from ordformula.inference.criteria import aic
 from ordformula.inference.ranges import random_positions, sd_positions
 from ordformula.inference.ratio import ratio_p_value, ratio_statistic
 from ordformula.inference.special_cases import named_values, reaches_limit
-from ordformula.prediction.sample import frequencies
 
 _SHORTFALL = 1e-2  # in log-likelihood: more than quadrature or a bound of the search explains
 

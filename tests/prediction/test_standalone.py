@@ -79,3 +79,12 @@ def test_means_need_no_rows_and_the_rest_says_so(rows):
     ):
         with pytest.raises(OrdformulaError, match="needs the fitted rows"):
             refused()
+
+
+@pytest.mark.filterwarnings("ignore:.*aliased")
+@pytest.mark.parametrize("terms", ["x + a + total", "x + a + constant + region/town"])
+def test_fitted_rows_are_estimable_with_a_held_threshold(rows, terms):
+    data = rows.assign(total=rows.x + rows.a, constant=5.0)
+    fit = ordfit(f"y ~ {terms}", data, fix={"0|1": -1})
+    own = fit.predict().to_numpy()[np.arange(len(data)), data.y]
+    assert np.log(own).sum() == pytest.approx(fit.loglik)

@@ -15,10 +15,10 @@ from ordformula.document import Report, Section
 from ordformula.estimation.estimate import Estimate
 from ordformula.families.base import Distribution
 from ordformula.fitted.capabilities import Capability
+from ordformula.fitted.data_summary import frequencies, weights_of
 from ordformula.inference.checks.fitted import level_columns, probability_blocks
 from ordformula.inference.checks.refusals import require_probabilities, require_size, require_valid
 from ordformula.numerics.arrays import Floats
-from ordformula.prediction.sample import frequencies, weights_of
 
 _MOST_CLASSES = 1_000
 

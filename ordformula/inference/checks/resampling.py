@@ -11,11 +11,11 @@ from ordformula.data.labels import as_text
 from ordformula.data.table import as_coded, group_rows
 from ordformula.errors import OrdformulaError, listing
 from ordformula.estimation.estimate import Estimate
+from ordformula.fitted.data_summary import frequencies
 from ordformula.fitted.model import FittedModel
 from ordformula.formula import Dataset, RandomTerm
 from ordformula.inference.checks.populations import rows_with_origins
 from ordformula.numerics.arrays import Floats, Ints
-from ordformula.prediction.sample import frequencies
 
 
 class Resampler:
