@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from ordformula.data.labels import as_text, squeezed
-from ordformula.data.libraries import factorize_polars, for_pandas, library_of, own_copy
+from ordformula.data.libraries import column_array, factorize_polars, for_pandas, library_of, own_copy
 from ordformula.data.table import Coded, Column, code_type, tidy_numbers, translate
 from ordformula.errors import OrdformulaError, listing, suggestion
 from ordformula.numerics.arrays import as_float
@@ -28,10 +28,11 @@ class Frame:
         self.native = _as_table(data)
         self.is_pandas = isinstance(self.native, pd.DataFrame)
         if self.is_pandas:
-            self._keys = self.native.columns.tolist()
+            self._keys = self.native.columns.to_numpy(object).tolist()
         else:
             self._keys = self.native.columns if library_of(data) == "polars" else self.native.column_names
         self.names = dict(zip(map(str, self._keys), self._keys, strict=True))
+        self._positions = {str(key): at for at, key in enumerate(self._keys)}
         if library_of(data) == "pyarrow":  # where a pandas index without a name becomes a column
             self.names = {name: name for name in self.names if not name.startswith("__index_level_")}
         self.n_rows = len(self.native)
@@ -47,11 +48,14 @@ class Frame:
             raise unknown_column(name, self.names)
         if len(self.names) < len(self._keys) and list(map(str, self._keys)).count(name) > 1:
             raise OrdformulaError(f"The data has more than one column named {name!r}. Rename or drop one.")
-        return read_column(self.native[self.names[name]], name)
+        return read_column(self._values(name), name)
+
+    def _values(self, name: str) -> Any:
+        return column_array(self.native, self._positions[name]) if self.is_pandas else self.native[name]
 
     def is_boolean(self, name: str) -> bool:
         """Whether a column holds booleans, which `column` gives as floats if some are missing."""
-        values = for_pandas(self.native[self.names[name]])
+        values = for_pandas(self._values(name))
         return values.dtype.kind in "bO" and pd.api.types.infer_dtype(np.asarray(values)) == "boolean"
 
     def snapshot(self, used: Collection[str]) -> "Frame":
@@ -62,9 +66,9 @@ class Frame:
         if self.is_pandas:
             is_deep = is_small or not _COPY_ON_WRITE
             table = table.copy(deep=is_deep)
-            dtypes = table.dtypes.tolist()
             for at in copied:
-                if not is_deep or isinstance(dtypes[at], pd.ArrowDtype):  # which no copy() duplicates
+                # No copy() duplicates Arrow's memory.
+                if not is_deep or isinstance(column_array(table, at).dtype, pd.ArrowDtype):
                     table.isetitem(at, own_copy(table.iloc[:, at]))
         elif library_of(table) == "polars" and is_small:
             table = table[np.arange(self.n_rows)]  # one gather is far quicker than one for each column
@@ -165,10 +169,10 @@ def read_column(values: Any, name: str) -> Column:
             if dtype.kind == "f" or pd.isna(values).any():
                 return values.to_numpy(dtype=np.float64, na_value=np.nan)
             return values.to_numpy(dtype={"b": bool, "i": np.int64, "u": np.uint64}[dtype.kind])
-        array = values.to_numpy() if isinstance(values, pd.Series) else np.asarray(values)
+        array = np.asarray(values)
         return array.astype(np.float64, copy=False) if dtype.kind == "f" else array
     try:
-        codes, distinct = pd.factorize(values if isinstance(values, pd.Series) else pd.Series(values))
+        codes, distinct = pd.factorize(pd.Series(values, copy=False))
     except (TypeError, NotImplementedError):
         raise OrdformulaError(
             f"{name!r} holds lists or other compound values. Give one value a row."

@@ -25,6 +25,15 @@ def for_pandas(values: Any) -> Any:
     return values
 
 
+def column_array(table: pd.DataFrame, position: int) -> Any:
+    """A pandas column's array. No public call gives it without making a Series, a tenth of a small fit."""
+    values = table._get_column_array(position)  # type: ignore[operator]
+    if isinstance(values, np.ndarray):
+        values = values.view()
+        values.flags.writeable = False
+    return values
+
+
 def own_copy(values: Any) -> Any:
     """A column in memory of its own. Polars and Arrow wrap NumPy arrays, which their owner can change."""
     if library_of(values) == "polars":

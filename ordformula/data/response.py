@@ -1,5 +1,6 @@
 """The response: its levels in order, and each row's level."""
 
+import math
 from collections.abc import Collection, Iterator, Mapping, Set
 from dataclasses import dataclass
 from functools import cached_property
@@ -156,7 +157,7 @@ def find_levels(
 
 def _number_levels(name: str, column: Floats) -> tuple[Ints, Levels, list[Note]]:
     codes, distinct = code_numbers(column)
-    if not np.isfinite(distinct[[0, -1]]).all():
+    if not (math.isfinite(distinct[0]) and math.isfinite(distinct[-1])):
         check_finite(name, column)
     codes, distinct, notes = _merge_rounding_error(name, codes, distinct)
     distinct = tidy_numbers(distinct)
@@ -230,13 +231,13 @@ def make_response(name: str, levels: Levels, codes: Ints) -> tuple[Response, lis
     """The response, given the codes of the rows of positive weight, and a note of any absent level."""
     occurs = np.zeros(len(levels), dtype=bool)
     occurs[codes] = True
-    if occurs.sum() < 2:
+    if (n_occurring := np.count_nonzero(occurs)) < 2:
         only = listing(levels[code] for code in np.flatnonzero(occurs))
         raise OrdformulaError(
             f"The response {name!r} has only one level, {only}, in the rows used. It needs two."
         )
     notes = []
-    if not occurs.all():
+    if n_occurring < len(levels):
         absent = listing(levels[code] for code in np.flatnonzero(~occurs))
         notes.append(
             Note(f"Levels of {name!r} that never occur are left out and have probability 0: {absent}.")

@@ -19,6 +19,8 @@ def find_non_answers(
     levels: Sequence[Any] | pd.Index, codes: Ints, frequency: Floats | None, has_order: bool
 ) -> list[Any]:
     """The occurring levels that look like non-answers. A response of two levels has none."""
+    if type(first := levels[0]) is int and first >= 0 and levels == tuple(range(first, first + len(levels))):
+        return []  # the usual scale, with no gap
     count = cache(lambda: np.bincount(codes, frequency, minlength=len(levels)))
     values: Floats | None
     if isinstance(levels, pd.Index) or all(isinstance(level, int | float) for level in levels):

@@ -1,7 +1,6 @@
 """The normal form of data: float64 arrays and coded labels."""
 
 import itertools
-import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -12,6 +11,8 @@ import pandas as pd
 from ordformula.data.labels import as_number, match_predictor
 from ordformula.errors import OrdformulaError, unknown
 from ordformula.numerics.arrays import Bools, Floats, Ints
+
+_FIRST_ROWS = 4096  # usually enough to meet every level
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,7 +40,9 @@ class Coded:
     def occurs(self) -> Bools:
         """Which levels some row has."""
         found = np.zeros(len(self.levels) + 1, dtype=bool)
-        found[self.codes] = True
+        found[self.codes[:_FIRST_ROWS]] = True
+        if not found[:-1].all():
+            found[self.codes] = True
         return found[:-1]
 
     def compact(self) -> "Coded":
@@ -165,9 +168,8 @@ def group_rows(columns: Iterable[Column], n_rows: int) -> tuple[Ints, Ints]:
 
 
 def is_finite(values: Floats) -> bool:
-    """Whether every value is finite, usually in one pass with no temporary."""
-    with np.errstate(all="ignore"):
-        return math.isfinite(values.sum()) or bool(np.isfinite(values).all())
+    """Whether every value is finite."""
+    return np.count_nonzero(np.isfinite(values)) == values.size
 
 
 @dataclass(frozen=True, eq=False)

@@ -34,7 +34,9 @@ def read(request: Request, data: Any) -> Dataset:
     dataset = learn(plan, plan.complete_rows(frame), frame.native, frame.n_rows)
     notes = forgotten_counts(dataset.spec, dataset.rows, frame, plan.parts["location"].has_dot)
     cluster_notes = subject_count_notes(frequency_ranges(dataset.rows, request.weights))
-    return replace(dataset, notes=(*dataset.notes, *notes), cluster_notes=cluster_notes)
+    if notes or cluster_notes:
+        return replace(dataset, notes=(*dataset.notes, *notes), cluster_notes=cluster_notes)
+    return dataset
 
 
 def learn(
@@ -115,7 +117,7 @@ def learn_schema(plan: Plan, table: Table) -> tuple[Schema, Table]:
             if name not in bare and name not in labelled and _is_measured(column):
                 open_ended.add(name)
         columns[name] = column if isinstance(column, Coded) else column.astype(np.float64, copy=False)
-        empty[name] = column[[]]
+        empty[name] = column[np.empty(0, int)]
     return Schema(empty, frozenset(open_ended)), Table(columns, table.n_rows)
 
 
