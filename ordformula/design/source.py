@@ -6,12 +6,9 @@ from dataclasses import dataclass
 from functools import partial, reduce
 from typing import Any, Protocol, TypeVar
 
-import numpy as np
-
-from ordformula.design.basis import Basis
 from ordformula.design.layout import Layout
-from ordformula.design.rows import Chunk, Encoded
-from ordformula.numerics.arrays import Floats, Ints
+from ordformula.design.rows import Chunk
+from ordformula.numerics.arrays import Ints
 from ordformula.numerics.threads import each
 
 T = TypeVar("T")
@@ -47,34 +44,32 @@ class InMemory:
     chunks: Sequence[Chunk]
     n_rows: int
 
-    @classmethod
-    def build(
-        cls,
-        encoded: Encoded,
-        basis: Basis,
-        order: Ints,
-        y: Ints,
-        weight: Floats | None,
-        size: int,
-        **extras: Floats | None,
-    ) -> "InMemory":
-        """`order` picks the rows. Each chunk is then sorted by response."""
-        count = -(-len(order) // size)
-
-        def chunk(piece: Ints) -> Chunk:
-            return encoded.chunk(basis, piece[y[piece].argsort(kind="stable")], y, weight, **extras)
-
-        pieces = [order] if count == 1 else np.array_split(order, count)
-        return cls(list(each(chunk, pieces)), len(order))
-
     def total(self, function: Callable[[Chunk], T]) -> T:
-        return reduce(add, each(function, self.chunks))
+        return reduce(add, each(lambda at: function(self.chunks[at]), range(len(self.chunks))))
 
     def regrouped(self, size: int) -> "InMemory":
         """With small chunks joined into ones of about `size` rows."""
         step = max(1, size * len(self.chunks) // self.n_rows)
-        groups = (self.chunks[start : start + step] for start in range(0, len(self.chunks), step))
+        groups = (list(self.chunks[start : start + step]) for start in range(0, len(self.chunks), step))
         return InMemory(list(map(Chunk.joined, groups)), self.n_rows)
+
+
+@dataclass(frozen=True)
+class OnDemand(Sequence[Chunk]):
+    """Chunks that are made anew whenever they are read, which spares a copy of the design matrix."""
+
+    make: Callable[[Ints], Chunk]
+    positions: list[Ints]
+
+    def __len__(self) -> int:
+        return len(self.positions)
+
+    def __getitem__(self, at: Any) -> Any:
+        return (
+            OnDemand(self.make, self.positions[at])
+            if isinstance(at, slice)
+            else self.make(self.positions[at])
+        )
 
 
 def collect(source: Source, function: Callable[[Chunk], Chunk]) -> InMemory:

@@ -2,21 +2,26 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 
 from ordformula.data import Observations, Table
 from ordformula.design.basis import Basis
 from ordformula.design.layout import Layout
-from ordformula.design.rows import Encoded
-from ordformula.design.source import InMemory, Source, chunk_rows
-from ordformula.numerics.arrays import Floats, Ints
+from ordformula.design.rows import Chunk, Encoded
+from ordformula.design.source import InMemory, OnDemand, Source, chunk_rows
+from ordformula.numerics.arrays import Floats, Ints, compact
+from ordformula.numerics.threads import each
 from ordformula.optimize.settings import SETTINGS
 
 Encoder = Callable[[Table], Encoded]
 
 _FEW_LEVELS = 12
+# The Hessian of a continuous response is as large as the data. With the data's snapshot, stored chunks would
+# be a third copy, which the limit on memory allows only up to this size.
+_MOST_BORDER_ENTRIES = 5_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,19 +44,31 @@ class DesignMatrix:
     def encoded(self) -> Encoded:
         return self.encoder(self.rows.table)
 
-    @cached_property
-    def order(self) -> Ints:
-        """Neighbouring rows are quickest to gather; with many levels, a chunk should meet few thresholds."""
-        return np.argsort(self.rows.y) if len(self.counts) > _FEW_LEVELS else np.arange(len(self.rows.y))
-
-    def chunks(self, basis: Basis, size: int, stride: int = 1) -> InMemory:
-        """`rows`, or a systematic sample of them."""
-        rows, order = self.rows, self.order[::stride]
-        return InMemory.build(self.encoded, basis, order, rows.y, self.weight, size, **rows.sampling_design)
+    def chunks(self, basis: Basis, size: int, order: Ints | None = None, on_demand: bool = False) -> InMemory:
+        """`rows`, or those in `order`, in chunks of up to `size`."""
+        rows, order = self.rows, self._order() if order is None else order
+        columns = {"y": rows.y, "weight": self.weight, **rows.sampling_design}
+        make = partial(_sorted_chunk, self.encoded, basis, columns)
+        pieces = [order] if len(order) <= size else np.array_split(order, -(-len(order) // size))
+        if on_demand:
+            return InMemory(OnDemand(make, list(map(compact, pieces))), len(order))
+        return InMemory(list(each(make, pieces)), len(order))
 
     def sources(self, layout: Layout, basis: Basis) -> tuple[Source, Source | None]:
         """All the data in this basis, and a pilot sample of it where that pays."""
-        y, size, stride = self.rows.y, chunk_rows(layout), SETTINGS.subsample_stride
-        is_large = not layout.banded and len(y) >= stride * max(500, 8 * layout.size)
-        has_pilot = is_large and np.bincount(y[self.order[::stride]], minlength=len(self.counts)).min() >= 2
-        return self.chunks(basis, size), self.chunks(basis, size, stride) if has_pilot else None
+        y, size, stride, order = self.rows.y, chunk_rows(layout), SETTINGS.subsample_stride, self._order()
+        is_tall_band = layout.banded and layout.n_cuts * len(layout.location_columns) > _MOST_BORDER_ENTRIES
+        source = self.chunks(basis, size, order, on_demand=is_tall_band)
+        if layout.banded or len(y) < stride * max(500, 8 * layout.size):
+            return source, None
+        has_every_level = np.bincount(y[order[::stride]], minlength=len(self.counts)).min() >= 2
+        return source, self.chunks(basis, size, order[::stride]) if has_every_level else None
+
+    def _order(self) -> Ints:
+        """Neighbouring rows are quickest to gather; with many levels, a chunk should meet few thresholds."""
+        return np.argsort(self.rows.y) if len(self.counts) > _FEW_LEVELS else np.arange(len(self.rows.y))
+
+
+def _sorted_chunk(encoded: Encoded, basis: Basis, columns: dict[str, Any], positions: Ints) -> Chunk:
+    positions = positions[columns["y"][positions].argsort(kind="stable")].astype(np.intp, copy=False)
+    return encoded.chunk(basis, positions, **columns)
