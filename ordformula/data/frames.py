@@ -61,7 +61,7 @@ class Frame:
     def snapshot(self, used: Collection[str]) -> "Frame":
         """A frame that the caller's later changes cannot reach. Of a large one, only `used` is copied."""
         is_small = self.n_rows * len(self._keys) <= _MOST_CELLS_COPIED
-        copied = [at for at, key in enumerate(self._keys) if is_small or str(key) in used]
+        copied = {at for at, key in enumerate(self._keys) if is_small or str(key) in used}
         table = self.native
         if self.is_pandas:
             is_deep = is_small or not _COPY_ON_WRITE
@@ -77,9 +77,7 @@ class Frame:
         else:
             import pyarrow as pa
 
-            columns = table.columns
-            for at in copied:
-                columns[at] = own_copy(columns[at])
+            columns = [own_copy(one) if at in copied else one for at, one in enumerate(table.columns)]
             table = pa.table(columns, names=self._keys)
         frame = copy.copy(self)
         frame.native = table
@@ -110,11 +108,8 @@ def own_labels(values: Any) -> Any:
     """An index or array without the labels that it keeps of the table from which it was sliced."""
     if isinstance(values, pd.MultiIndex):
         return values.remove_unused_levels()
-    return (
-        values.remove_unused_categories()
-        if isinstance(values, pd.CategoricalIndex | pd.Categorical)
-        else values
-    )
+    is_categorical = isinstance(values, pd.CategoricalIndex | pd.Categorical)
+    return values.remove_unused_categories() if is_categorical else values
 
 
 def _as_table(data: Any) -> Any:
@@ -155,13 +150,9 @@ def read_column(values: Any, name: str) -> Column:
     values = for_pandas(values)
     dtype = getattr(values, "dtype", np.dtype(object))
     if isinstance(dtype, pd.CategoricalDtype):
-        categorical = pd.Categorical(values)
-        categories = dtype.categories
-        levels = tuple(
-            (tidy_numbers(categories.to_numpy()) if categories.dtype.kind == "f" else categories).tolist()
-        )
-        coded = Coded(categorical.codes, levels, bool(dtype.ordered), levels)
-        return _without_blanks(coded)
+        labels = dtype.categories
+        levels = tuple((tidy_numbers(np.asarray(labels)) if labels.dtype.kind == "f" else labels).tolist())
+        return _without_blanks(Coded(pd.Categorical(values).codes, levels, bool(dtype.ordered), levels))
     if dtype.kind == "c":
         raise OrdformulaError(f"{name!r} holds complex numbers. Use their real part or modulus.")
     if dtype.kind in "biuf":

@@ -1,10 +1,12 @@
-"""The order that labels themselves show: by their numbers, Roman numerals, letters or English words."""
+"""Checks a response's order against what its labels show: numbers, Roman numerals, letters or words."""
 
 import re
 from collections.abc import Sequence
 from typing import Any
 
-from ordformula.data.labels import squeezed, words
+from ordformula.data.labels import as_number, squeezed, words
+from ordformula.data.numerals import describe_limits
+from ordformula.errors import OrdformulaError, listing
 
 _NUMBER = re.compile(r"(?:(?<![\w%+])(?<!\d )-)?(?:\d+(?:,\d{3})*(?:\.\d+)?|(?<!\w)\.\d+)")
 _BELOW = re.compile(r"[<\u2264]|\b(less|fewer|under|below|up to|lt)")
@@ -47,6 +49,40 @@ def is_alphabetical(labels: Sequence[Any]) -> bool:
     if not all(isinstance(label, str) for label in labels):
         return False
     return list(labels) in (sorted(labels), sorted(labels, key=str.casefold))
+
+
+def refuse_alphabetical(name: str, levels: Sequence[Any]) -> None:
+    """Refuse an alphabetical order that the labels contradict or, for three or more, do not confirm."""
+    if len(levels) < 2 or not is_alphabetical(levels):
+        return
+    apparent = apparent_order(levels)
+    if apparent == list(levels) or (apparent is None and len(levels) == 2):
+        return
+    shown = " < ".join(map(repr, levels[:12])) + (" < ..." if len(levels) > 12 else "")
+    raise OrdformulaError(
+        f"The levels of the response {name!r} are in alphabetical order, {shown}, which may not be the order "
+        f"of its scale. {_how_to_order(levels)} An order given there is always used."
+    )
+
+
+def no_order(name: str, levels: Sequence[Any]) -> OrdformulaError:
+    """The error for three or more labels in no declared order."""
+    text = [level for level in levels if as_number(level) is None]
+    cause, odd = "has no stated order.", listing(text)
+    if 2 * len(text) <= len(levels) and (limits := describe_limits(text)):
+        cause = (
+            f"{limits} Only the order of a response counts, so replace each by a number beyond the measured "
+            "values, and convert the column with pd.to_numeric. Or give the order."
+        )
+    elif 2 * len(text) < len(levels):
+        cause = f"is numbers except for {odd}. If that means missing, pass na_values=[{odd}]."
+    return OrdformulaError(f"The response {name!r} {cause} {_how_to_order(levels)}")
+
+
+def _how_to_order(levels: Sequence[Any]) -> str:
+    apparent = apparent_order(levels) if all(isinstance(level, str) for level in levels) else None
+    lead = "by rearranging" if apparent is None else "as in"
+    return f"List its levels from lowest to highest, {lead} levels=[{listing(apparent or levels, 30)}]."
 
 
 def apparent_order(labels: Sequence[str]) -> list[str] | None:

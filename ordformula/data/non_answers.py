@@ -1,13 +1,16 @@
 """Finds levels of a response that are no part of its scale: "Don't know", "Refused", 98, -9."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from ordformula.data.labels import as_number, spells_missing, words
-from ordformula.numerics.arrays import Floats
+from ordformula.errors import OrdformulaError, listing
+from ordformula.numerics.arrays import Floats, Ints
 
 # These match the start of a label's words, so that "Don't know / refused" and "Missing, unknown" count.
 _NO_ANSWER = re.compile(
@@ -28,6 +31,38 @@ _LONG_CODE = re.compile(r"([5-9])\1+|9+[4-8]")
 # Neighbouring counts that predict this many rows in an empty range make it unlikely to be empty by chance.
 _EXPECTED_IN_GAP = 6
 _MOST_CODES = 12
+
+
+def find_non_answers(
+    levels: Sequence[Any] | pd.Index, codes: Ints, frequency: Floats | None, has_order: bool
+) -> list[Any]:
+    """The occurring levels that look like non-answers. A response of two levels has none."""
+    if type(first := levels[0]) is int and first >= 0 and levels == tuple(range(first, first + len(levels))):
+        return []  # the usual scale, with no gap
+    count = cache(lambda: np.bincount(codes, frequency, minlength=len(levels)))
+    values: Floats | None
+    if isinstance(levels, pd.Index) or all(isinstance(level, int | float) for level in levels):
+        values, found = np.asarray(levels), []
+    else:
+        values, found = label_codes(levels), non_answer_labels(levels, has_order)
+    if values is not None and values.dtype.kind in "iuf":
+        order = np.argsort(values, kind="stable")
+        found += order[non_answer_codes(values[order].astype(np.float64), lambda: count()[order])].tolist()
+    if not found or np.count_nonzero(count()) < 3:
+        return []
+    return [levels[at] for at in sorted(set(found)) if count()[at]]
+
+
+def refuse_non_answers(name: str, found: list[Any], accepted: Collection[Any], is_counts: bool) -> None:
+    """Refuse non-answers, except those that an earlier fit of this response took as levels."""
+    if not (found := [level for level in found if level not in accepted]):
+        return
+    remedy = "Leave them out of cbind()" if is_counts else f"Pass na_values=[{listing(found, 30)}]"
+    raise OrdformulaError(
+        f"The response {name!r} has values that look like non-answers or missing-value codes: "
+        f"{listing(found)}. They would be fitted as points on its scale. {remedy} to treat them as missing. "
+        "If they belong to the scale, list every level in levels=, lowest first."
+    )
 
 
 def non_answer_labels(labels: Sequence[Any], has_order: bool) -> list[int]:

@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 
-from ordformula.data.label_order import is_alphabetical
+from ordformula.data.label_order import is_alphabetical, no_order, refuse_alphabetical
 from ordformula.data.labels import (
     as_number,
     as_text,
@@ -21,17 +21,9 @@ from ordformula.data.labels import (
     without_noise,
 )
 from ordformula.data.limits import MAX_COLUMNS
-from ordformula.data.scale import find_non_answers, no_order, refuse_alphabetical, refuse_non_answers
+from ordformula.data.non_answers import find_non_answers, refuse_non_answers
 from ordformula.data.schema import TIMES, check_finite
-from ordformula.data.table import (
-    Coded,
-    Column,
-    as_coded,
-    code_numbers,
-    code_type,
-    tidy_numbers,
-    translate,
-)
+from ordformula.data.table import Coded, Column, as_coded, code_numbers, code_type, tidy_numbers, translate
 from ordformula.errors import Note, OrdformulaError, listing
 from ordformula.numerics.arrays import Bools, Floats, Ints
 
@@ -149,9 +141,8 @@ def find_levels(
     if list(used) != [level for level in accepted if level in used]:
         refuse_alphabetical(name, used)
     if not is_ordered:
-        notes.append(
-            Note(f"{name!r} is taken in the order {' < '.join(map(repr, used))}; levels= sets another.")
-        )
+        order = " < ".join(map(repr, used))
+        notes.append(Note(f"{name!r} is taken in the order {order}; levels= sets another."))
     return codes, levels, notes
 
 
@@ -236,10 +227,6 @@ def make_response(name: str, levels: Levels, codes: Ints) -> tuple[Response, lis
         raise OrdformulaError(
             f"The response {name!r} has only one level, {only}, in the rows used. It needs two."
         )
-    notes = []
-    if n_occurring < len(levels):
-        absent = listing(levels[code] for code in np.flatnonzero(~occurs))
-        notes.append(
-            Note(f"Levels of {name!r} that never occur are left out and have probability 0: {absent}.")
-        )
-    return Response(name, levels, occurs), notes
+    absent = listing(levels[code] for code in np.flatnonzero(~occurs))
+    text = f"Levels of {name!r} that never occur are left out and have probability 0: {absent}."
+    return Response(name, levels, occurs), [Note(text)] if n_occurring < len(levels) else []

@@ -34,11 +34,9 @@ class Schema:
         coded = as_coded(column)
         if name in self.open_ended:
             known = match_predictor(coded.levels, like.levels)
-            labels = (
-                like.levels[at] if at >= 0 else new for at, new in zip(known, coded.levels, strict=True)
-            )
-            merged = dict.fromkeys(labels)
-            return Coded(recode(coded, tuple(merged)), tuple(merged))
+            labels = (like.levels[at] if at >= 0 else coded.levels[new] for new, at in enumerate(known))
+            merged = tuple(dict.fromkeys(labels))
+            return Coded(recode(coded, merged), merged)
         codes = recode(coded, like.levels)
         if not allows_unseen and (unseen := (codes < 0) & (coded.codes >= 0)).any():
             raise unseen_levels(name, labels_at(coded, unseen), like.levels)
@@ -93,11 +91,11 @@ def refuse_infinities(
 
 def as_identifier(name: str, column: Column) -> Coded:
     """A column of groups or clusters as sorted labels."""
-    if not isinstance(column, Coded) and column.dtype.kind == "f" and np.abs(column).max(initial=0) >= 2**53:
-        raise OrdformulaError(
-            f"{name!r} holds numbers too large to tell apart as floats. Store them as text."
-        )
     if not isinstance(column, Coded):
+        if column.dtype.kind == "f" and np.abs(column).max(initial=0) >= 2**53:
+            raise OrdformulaError(
+                f"{name!r} holds numbers too large to tell apart as floats. Store them as text."
+            )
         return as_coded(column)
     coded = column.compact()
     # The categories of a slice would name the subjects that were left out.

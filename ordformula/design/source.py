@@ -3,7 +3,7 @@
 import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial, reduce
+from functools import reduce
 from typing import Any, Protocol, TypeVar
 
 from ordformula.design.layout import Layout
@@ -74,9 +74,5 @@ class OnDemand(Sequence[Chunk]):
 
 def collect(source: Source, function: Callable[[Chunk], Chunk]) -> InMemory:
     """What a function makes of each chunk, as a source in memory."""
-    chunks = source.total(partial(_unless_empty, function))
+    chunks = source.total(lambda chunk: [made] if len(made := function(chunk)) else [])
     return InMemory(chunks, sum(map(len, chunks)))
-
-
-def _unless_empty(function: Callable[[Chunk], Chunk], chunk: Chunk) -> list[Chunk]:
-    return [made] if len(made := function(chunk)) else []

@@ -66,9 +66,8 @@ def build(dataset: Dataset, options: Options) -> Method:
     hidden[given] = True
     parameters = Parameters(layout, basis, options.family, {}, aliased).holding(held)
     problem = Problem(model, parameters, source, design.rows, design.counts, design.nobs, pilot)
-    return Method(
-        _estimator(problem, dataset, options, scores), _covariance(dataset, options), scores, hidden, notes
-    )
+    estimator = _estimator(problem, dataset, options, scores)
+    return Method(estimator, _covariance(dataset, options), scores, hidden, notes)
 
 
 # What most fits do not need is imported late.

@@ -12,8 +12,8 @@ from ordformula.data.labels import (
     match,
     spelling_key,
 )
+from ordformula.data.non_answers import find_non_answers, refuse_non_answers
 from ordformula.data.response import Levels, Listed
-from ordformula.data.scale import find_non_answers, refuse_non_answers
 from ordformula.data.table import (
     Coded,
     Column,

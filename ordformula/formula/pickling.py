@@ -1,6 +1,7 @@
 """Pickles the caller's functions by value, without the unused columns of the tables that they read."""
 
 import contextlib
+import copy
 import inspect
 import io
 from collections.abc import Iterator
@@ -41,12 +42,8 @@ class NarrowingPickler(cloudpickle.Pickler):
             else:
                 self._narrow.append(value.select(keys))
             self.has_narrowed |= len(keys) < len(frame.names)
-            return _same, (self._narrow[-1],)
+            return copy.copy, (self._narrow[-1],)
         return super().reducer_override(value)
-
-
-def _same(table: Any) -> Any:
-    return table
 
 
 def _names_in(function: Any) -> Iterator[str]:

@@ -138,9 +138,8 @@ def _learn_factors(
     plan: Plan, schema: Schema, table: Table, frequency: Floats | None, nobs: float, notes: list[Note]
 ) -> tuple[dict[str, Factor], Table]:
     """Each factor by its source, and the table with the values that must be stored."""
-    booleans = {
-        name for name, like in schema.columns.items() if not isinstance(like, Coded) and like.dtype == bool
-    }
+    numeric = {name: like for name, like in schema.columns.items() if not isinstance(like, Coded)}
+    booleans = {name for name, like in numeric.items() if like.dtype == bool}
     factors, stored = {}, {}
     for source, bound in plan.atoms.items():
         factors[source], values, warnings = learn_factor(bound, plan.scope, table, frequency, booleans, nobs)
@@ -153,9 +152,8 @@ def _learn_factors(
 def _make_parts(plan: Plan, factors: Mapping[str, Factor]) -> dict[str, Part]:
     parts, n_columns = {}, 0
     for key, parsed in plan.parts.items():
-        parts[key] = part = make_part(
-            f"~ {parsed.spell(with_bars=False)}", parsed.terms, parsed.offsets, factors
-        )
+        formula = f"~ {parsed.spell(with_bars=False)}"
+        parts[key] = part = make_part(formula, parsed.terms, parsed.offsets, factors)
         if (n_columns := n_columns + len(part.names)) > MAX_COLUMNS:
             raise too_many_columns(max(part.terms, key=lambda term: len(part.terms[term])), n_columns)
     return parts

@@ -149,24 +149,17 @@ def make_plan(request: Request, frame: Frame) -> Plan:
             f"The response {response.name!r} is also among the predictors. Leave it out there."
         )
     programs = [bound.program for bound in (*sources.values(), *atoms.values()) if bound.program]
-    scope = capture(
-        [use for program in programs for use in program.uses], request.context, columns, frame.n_rows
-    )
+    uses = [use for program in programs for use in program.uses]
+    scope = capture(uses, request.context, columns, frame.n_rows)
     populations = _population_columns(request.populations, frame)
-    kept = replace(
-        request,
-        **arrays,
-        levels=declared_levels(request.levels),
-        populations=populations,
-        na_values=na_values,
-        context=scope,
-    )
+    levels = declared_levels(request.levels)
+    checked = dict(arrays, levels=levels, populations=populations, na_values=na_values, context=scope)
     formula = f"{response.source} ~ {parts['location'].spell()}" if has_dot else request.formula
     outcome = make_outcome(response, sources, scope)
     roles = Roles(
         **arrays, missing=missing, na_values=na_values.resolved(outcome.variables, outcome.is_counts)
     )
-    return Plan(kept, formula, parts, outcome, atoms, predictors, groups, roles, scope)
+    return Plan(replace(request, **checked), formula, parts, outcome, atoms, predictors, groups, roles, scope)
 
 
 def _atoms(key: str, parsed: Parsed) -> list[Atom]:

@@ -13,6 +13,8 @@ from numpy.testing import assert_allclose
 
 from ordformula import OrdformulaError, ordfit
 from ordformula.data import frames
+from ordformula.design import source
+from ordformula.formula import chunks
 
 N = 300
 SCALE = np.array(["none", "mild", "severe"])
@@ -181,3 +183,31 @@ def test_a_function_takes_only_the_columns_that_it_names_into_a_pickle(data, con
     for formula in ("y ~ by_width(x)", "by_width(y) ~ x"):
         with pytest.raises(OrdformulaError, match="reads a table as a whole"):
             pickle.dumps(ordfit(formula, data))
+
+
+def test_a_dask_pickle_holds_no_unused_clusters(data):
+    sites = pd.Categorical(np.where(np.arange(N) < 200, np.arange(N) % 50, "left out"))
+    table = dd.from_pandas(data.assign(site=sites), npartitions=3).loc[:199]
+    fit = ordfit("y ~ x", table, cluster="site")
+    pickled = pickle.dumps(fit)
+    assert b"left out" not in pickled
+    assert_same(pickle.loads(pickled).update(), fit)
+
+
+def test_a_function_cannot_change_a_column_in_place(data):
+    assert not frames.Frame(data).column("x").flags.writeable
+
+
+def test_chunks_made_on_demand_give_the_same_fit(data, monkeypatch):
+    table = data.assign(y=np.random.default_rng(0).normal(size=N) + data.x)
+    stored = ordfit("y ~ x + z", table)
+    monkeypatch.setattr(chunks, "_MOST_BORDER_ENTRIES", 0)
+    monkeypatch.setattr(source, "CHUNK_ROWS", 100)
+    fit = ordfit("y ~ x + z", table)
+    assert isinstance(fit._estimate.source.chunks, source.OnDemand)
+    assert_allclose([fit.params, fit.se], [stored.params, stored.se], atol=1e-7)
+    assert_allclose(pickle.loads(pickle.dumps(fit)).confint().loc["x"], stored.confint().loc["x"], atol=1e-6)
+
+
+def test_logical_values_as_text(data):
+    assert "TRUE" in ordfit("y ~ as.character(x > 0)", data).coef.index[0]

@@ -44,3 +44,17 @@ def test_a_limit_of_detection_is_not_missing(bound, formula, remedy):
     data = {"y": Y, "titre": np.resize([bound, "20", "35.5", "80", "160"], 600)}
     with pytest.raises(OrdformulaError, match=f"{bound}.*not missing.*{remedy}"):
         ordfit(formula, data)
+
+
+@pytest.mark.parametrize("formula", ["y ~ log(titre)", "y ~ titre", "titre ~ y"])
+def test_a_limit_of_detection_among_few_numbers(formula):
+    with pytest.raises(OrdformulaError, match=r"'<15'.*not missing"):
+        ordfit(formula, {"y": Y, "titre": np.resize(["<15", "20", "40"], 600)})
+
+
+@pytest.mark.parametrize("first_response", [1, None])
+@pytest.mark.parametrize("n_rows", [600, 12_000])
+def test_a_row_of_units_is_shown(first_response, n_rows):
+    x = ["mg/dl", *(f"{value:,.1f}" for value in range(n_rows))]
+    with pytest.raises(OrdformulaError, match="odd values are 'mg/dl'"):
+        ordfit("y ~ x", {"y": [first_response, *np.resize(Y, n_rows)], "x": x})

@@ -13,7 +13,7 @@ from ordformula.data import Observations
 from ordformula.design.basis import Basis
 from ordformula.design.layout import Layout
 from ordformula.design.rows import Chunk
-from ordformula.design.source import InMemory, Source, chunk_rows
+from ordformula.design.source import Source, chunk_rows
 from ordformula.errors import OrdformulaError
 from ordformula.formula import Dataset, Spec
 from ordformula.formula.chunks import DesignMatrix, Encoder
@@ -58,9 +58,7 @@ class DaskDataset(Dataset):
         if (totals := self.totals) is None:
             return super().design_matrix(encoder)
         weight = self.rows.weights(totals.mean_sampling)
-        return _Sample(
-            self.rows, encoder, weight, totals.counts, totals.nobs, self.spec, self.partitions, totals
-        )
+        return _Sample(self.rows, encoder, weight, totals.counts, totals.nobs, self, totals)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.__dict__.update(state, data=state["partitions"].frame)
@@ -73,28 +71,27 @@ class DaskDataset(Dataset):
 class _Sample(DesignMatrix):
     """The sample is the pilot, and the partitions are the source."""
 
-    spec: Spec
-    partitions: Partitions
+    dataset: DaskDataset
     totals: Totals
 
     def sources(self, layout: Layout, basis: Basis) -> tuple[Source, Source | None]:
         size = chunk_rows(layout)
-        to_chunks = partial(_partition_chunks, self.spec, self.encoder, self.totals, basis, size)
+        total = partial(_partition_total, self.dataset.spec, self.encoder, self.totals, basis, size)
         has_pilot = not layout.banded and len(self.rows.y) >= _PILOT_ROWS_PER_PARAMETER * layout.size
-        source = Streamed(self.partitions, to_chunks, self.totals.n_rows)
+        source = Streamed(self.dataset.partitions, total, self.totals.n_rows)
         return source, self.chunks(basis, size) if has_pilot else None
 
 
-def _partition_chunks(
-    spec: Spec, encoder: Encoder, totals: Totals, basis: Basis, size: int, partition: pd.DataFrame
-) -> tuple[int, InMemory | None]:
-    """A partition's number of rows to fit, and their chunks."""
+def _partition_total(
+    spec: Spec, encoder: Encoder, totals: Totals, basis: Basis, size: int, function: Any, partition: Any
+) -> tuple[int, Any] | None:
+    """A partition's number of rows to fit, and a function's total over their chunks."""
     rows = spec.observe(partition)
     if not (n_rows := len(rows.y)):
-        return 0, None
+        return None
     rows = (rows if totals.clusters is None else with_clusters(rows, totals.clusters)).collapsed()
     design = DesignMatrix(rows, encoder, rows.weights(totals.mean_sampling), totals.counts, totals.nobs)
-    return n_rows, design.chunks(basis, size)
+    return n_rows, design.chunks(basis, size).total(function)
 
 
 @dataclass(eq=False)
@@ -102,19 +99,14 @@ class Streamed:
     """A source whose every total is a pass over the partitions."""
 
     partitions: Partitions
-    to_chunks: Callable[[pd.DataFrame], tuple[int, InMemory | None]]
+    partition_total: Callable[..., tuple[int, Any] | None]
     n_rows: int
 
     def total(self, function: Callable[[Chunk], T]) -> T:
-        result = self.partitions.total(partial(_partition_total, self.to_chunks, function))
+        result = self.partitions.total(partial(self.partition_total, function))
         if result is None or result[0] != self.n_rows:
             raise OrdformulaError(_CHANGED)
         return result[1]
-
-
-def _partition_total(to_chunks: Any, function: Callable[[Chunk], T], partition: Any) -> tuple[int, T] | None:
-    n_rows, chunks = to_chunks(partition)
-    return (n_rows, chunks.total(function)) if n_rows else None
 
 
 def with_clusters(rows: Observations, clusters: pd.Index) -> Observations:
