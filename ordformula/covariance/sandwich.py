@@ -79,10 +79,8 @@ class Sandwich:
             root = _root(sums.T @ sums) if n_clusters > sums.shape[1] else dense(sums)
         else:
             self._check_size(problem, problem.layout.size)
-            root, n_clusters = (
-                _root(problem.source.total(partial(_outer_products, scores))),
-                round(problem.nobs),
-            )
+            root = _root(problem.source.total(partial(_outer_products, scores)))
+            n_clusters = round(problem.nobs)
         return root * np.sqrt(n_clusters / (n_clusters - 1)), n_clusters
 
     def _check_size(self, problem: Problem, rank: int) -> None:

@@ -7,7 +7,7 @@ class Capability(StrEnum):
     """A fit lists those that it lacks. Each comes with a reason that ends the sentence "<Feature> ..."."""
 
     LIKELIHOOD = "likelihood"  # its objective is a log-likelihood, so it has loglik, AIC and BIC
-    LIKELIHOOD_RATIO = "likelihood ratio"  # twice a difference in that follows the chi-square law
+    LIKELIHOOD_RATIO = "likelihood ratio"  # twice a difference in that follows the chi-square distribution
     INDEPENDENT_ROWS = "independent rows"  # the objective is a sum over rows, each with a score and a weight
     ROWS = "rows"  # all the fitted rows are in memory
     DATA = "data"  # it has the table that it was fitted to, if only as a Dask frame

@@ -72,13 +72,8 @@ def _containing(fit: FittedModel, term: Term) -> list[Term]:
     """The interactions that contain a term. A nominal effect includes a location effect."""
     factors = getattr(fit.spec, term[0]).factors[term[1]]
     parts = ("scale",) if term[0] == "scale" else ("location", "nominal")
-    return [
-        (part, name)
-        for part in parts
-        if getattr(fit.spec, part) is not None
-        for name, others in getattr(fit.spec, part).factors.items()
-        if factors < others
-    ]
+    present = {part: found.factors for part in parts if (found := getattr(fit.spec, part)) is not None}
+    return [(part, name) for part in present for name, others in present[part].items() if factors < others]
 
 
 def _recoded(fit: Estimate, test: str) -> Estimate:

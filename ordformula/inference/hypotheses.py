@@ -84,9 +84,8 @@ class _Parser:
         self._take()
         start, number = self.at, _NUMBER.match(self.text, self.at)
         ends = _OPERAND_END.finditer(self.text, start + 1, start + self.longest + 1)
-        for end in reversed(
-            [match.start() for match in ends if _OPERAND_END.match(self.text, match.start())]
-        ):
+        stops = [match.start() for match in ends if _OPERAND_END.match(self.text, match.start())]
+        for end in reversed(stops):
             name = self.text[start:end]
             if name not in self.names and name.startswith("`") and name.endswith("`"):
                 name = name[1:-1]
@@ -103,7 +102,7 @@ class _Parser:
             if not self._take(")"):
                 raise self._error("lacks a closing bracket")
             return form
-        raise self._stranger()
+        raise self._unknown_name()
 
     def _take(self, *symbols: str) -> str:
         """Pass any spaces, then the first of the symbols that stands here."""
@@ -113,7 +112,7 @@ class _Parser:
         self.at += len(symbol)
         return symbol
 
-    def _stranger(self) -> OrdformulaError:
+    def _unknown_name(self) -> OrdformulaError:
         """The error for what stands here, up to the next operator outside brackets."""
         end, depth = self.at, 0
         while end < len(self.text) and (depth or self.text[end] not in "+-*/=),"):

@@ -55,6 +55,7 @@ def confint(fit: Estimate, names: Any = None, level: float = 0.95, method: str |
     if choose("method", default if method is None else method, ("profile", "wald")) == "wald":
         return wald_intervals(fit, names, level)
     fit.require(Capability.LIKELIHOOD_RATIO, "A profile interval", 'Use method="wald".')
+    fit.require(Capability.DATA, "A profile interval", 'Or use method="wald".')
     positions = _positions(fit, names)
     if names is None:
         positions = positions[fit.layout.n_thresholds if fit.layout.is_continuous else 0 :]

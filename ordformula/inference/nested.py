@@ -38,9 +38,8 @@ def compare_nested(fits: Sequence[Estimate]) -> pd.DataFrame:
         )
     ordered = sorted(enumerate(fits, 1), key=lambda pair: pair[1].n_estimated)
     tests = [(np.nan, np.nan, np.nan, "")]
-    tests += [
-        _test(small, large, f"Fits {one} and {other}") for (one, small), (other, large) in pairwise(ordered)
-    ]
+    for (one, small), (other, large) in pairwise(ordered):
+        tests.append(_test(small, large, f"Fits {one} and {other}"))
     rows = [
         (_describe(fit), fit.n_estimated, fit.value, aic(fit), *test)
         for (_, fit), test in zip(ordered, tests, strict=True)
@@ -55,9 +54,8 @@ def _describe(fit: Estimate) -> str:
     parts = [fit.spec.formula, *([] if fit.model.regression else [options.family.name])]
     parts += [f"{name} {getattr(request, name)}" for name in ("scale", "nominal") if getattr(request, name)]
     chosen = {name: str(getattr(options, name)) for name in defaults}
-    return "; ".join(
-        parts + [f"{name} {text}" for name, text in chosen.items() if text != str(defaults[name])]
-    )
+    parts += [f"{name} {text}" for name, text in chosen.items() if text != str(defaults[name])]
+    return "; ".join(parts)
 
 
 def _test(small: Estimate, large: Estimate, pair: str) -> tuple[float, float, float, str]:
@@ -162,9 +160,8 @@ def _added_variances(large: FittedModel, small: FittedModel) -> int | None:
     """How many more variances the larger fit fits; None if it lacks some of the smaller's."""
 
     def effects(term: RandomTerm) -> set[tuple[frozenset[str], str]]:
-        return {
-            (frozenset(term.variables), name) for name in [*term.slopes.names, *[""] * term.has_intercept]
-        }
+        names = [*term.slopes.names, *[""] * term.has_intercept]
+        return {(frozenset(term.variables), name) for name in names}
 
     def held(fit: FittedModel) -> dict[str, float]:
         random = random_positions(fit)

@@ -15,7 +15,7 @@ from ordformula.numerics.arrays import Bools, Floats, Ints
 
 # Below this a probability's reciprocal and square are no longer safe, and logs take over.
 TINY = 1e-140
-SLACK = 1e-7  # thresholds that meet, or a probability of 0, up to the solver's tolerance
+SLACK = 1e-7  # thresholds that meet, or a probability of 0, up to the optimizer's tolerance
 
 
 class Inequality(NamedTuple):

@@ -45,9 +45,8 @@ def compare(fits: Sequence[FittedModel], names: Sequence[str], exponentiate: boo
     described = [_measures(*pair, exponentiate) for pair in zip(fits, tables, strict=True)]
     measures = pd.DataFrame(described, names).T
     measures = measures.sort_index(kind="stable", key=lambda names: ~names.isin(_DESCRIPTIONS))
-    measures = measures.drop(
-        index=[name for name in _ONLY_IF_THEY_DIFFER if measures.loc[name].nunique() == 1]
-    )
+    alike = [name for name in _ONLY_IF_THEY_DIFFER if measures.loc[name].nunique() == 1]
+    measures = measures.drop(index=alike)
 
     remarks = [f"In parentheses: {'95% Wald intervals' if exponentiate else 'standard errors'}."]
     if has_basis:

@@ -54,13 +54,12 @@ class Summary(Report):
 
 
 def summarise(fit: Estimate, level: float = 0.95) -> Summary:
-    table = tidy(fit, level=level)
-    writer = _Writer(fit, table, level)
+    writer = _Writer(fit, tidy(fit, level=level), level)
     sections = [writer.heading(), description.notes(fit), *writer.effects()]
     has_functions = fit.estimator.lack_of_fit(fit.optimum) is not None
-    can_test = writer.has_free_shape and _can_profile_quickly(fit)
+    can_test = writer.has_free_shape and _can_profile_quickly(fit) and bool(fit.terms())
     optional = {
-        "Likelihood-ratio tests by term": (writer.ratio_tests, can_test and bool(fit.terms())),
+        "Likelihood-ratio tests by term": (writer.ratio_tests, can_test),
         "Shape": (writer.shape, len(writer.rows("shape")) > 0),
         "Random effects": (writer.random_effects, len(writer.rows("random effect")) > 0),
         "Thresholds": (writer.thresholds, not fit.layout.regression),

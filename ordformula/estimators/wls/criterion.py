@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from ordformula.design.chain import Terms, accumulate, row_gradients
 from ordformula.design.layout import Layout
@@ -15,6 +16,7 @@ from ordformula.design.source import Source
 from ordformula.estimators.wls import weights
 from ordformula.estimators.wls.populations import Populations
 from ordformula.families.base import Distribution
+from ordformula.fitted.model import FittedModel
 from ordformula.numerics.arrays import Floats, Ints
 from ordformula.numerics.bordered import Bordered
 from ordformula.numerics.matrices import dense
@@ -55,6 +57,30 @@ class LeastSquares:
             found = self._latest[key] = quantiles, distribution.tails(quantiles).density
         places = places.reshape(self.ratios.shape)
         return found[0][places], found[1][places]
+
+    @np.errstate(all="ignore")
+    def table(self, fit: FittedModel) -> pd.DataFrame:
+        """Observed beside fitted functions, each with its standard error, by population and then function."""
+        layout, keys = fit.layout, self.populations.keys
+        cuts, (observed, density) = fit.point.cuts(self.rows), self.functions(fit.point.distribution)
+
+        def error(cut: slice) -> Floats:
+            inner = cut_jacobian(layout, cuts, np.ones(observed.shape), cut)
+            jacobian = fit.jacobian(lambda point: point.cuts(self.rows, cut).z, inner)
+            return np.sqrt(fit.inner_covariance.variances(jacobian))
+
+        columns = {
+            "observed": observed,
+            "observed_std_error": np.sqrt(self.weights.variances) / density,
+            "fitted": cuts.z,
+            "fitted_std_error": np.array([error(slice(cut, cut + 1)) for cut in range(layout.n_cuts)]),
+            "residual": observed - cuts.z,
+        }
+        functions = [label or "mean" for label in layout.cut_labels()] * len(keys)
+        keys = keys.iloc[np.arange(len(keys)).repeat(layout.n_cuts)]
+        keys.insert(len(keys.columns), "function", functions, allow_duplicates=True)
+        index = pd.MultiIndex.from_frame(keys)
+        return pd.DataFrame({name: part.T.ravel() for name, part in columns.items()}, index)
 
     def is_concave(self, point: Point) -> bool:
         return not point.layout.scale_columns

@@ -1,7 +1,6 @@
 """The weighted least squares estimator (Grizzle, Starmer and Koch 1969)."""
 
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Self
 
 import numpy as np
@@ -16,7 +15,6 @@ from ordformula.estimators.wls import weights
 from ordformula.estimators.wls.cautions import range_notes, size_notes
 from ordformula.estimators.wls.criterion import LeastSquares, cut_jacobian
 from ordformula.estimators.wls.populations import Populations, ratios_and_influence, refuse_empty_cells
-from ordformula.estimators.wls.response_functions import response_functions
 from ordformula.fitted.capabilities import Capability
 from ordformula.fitted.diagnosis import Diagnosis
 from ordformula.fitted.encoding import design_rows
@@ -49,14 +47,12 @@ class WeightedLeastSquares(Estimator):
         populations = Populations.of(dataset, model)
         refuse_empty_cells(populations, model, add, scores[response.occurs], response.labels)
         family, counts = problem.parameters.family, populations.counts + add
-        ratios, influence = ratios_and_influence(
-            model, counts, family.at(*(one.start for one in family.shapes))
-        )
-        inverse = (
-            weights.independent(influence, counts)
-            if rows.cluster is None
-            else weights.repeated(influence, populations, rows, add, model)
-        )
+        distribution = family.at(*(one.start for one in family.shapes))
+        ratios, influence = ratios_and_influence(model, counts, distribution)
+        if rows.cluster is None:
+            inverse = weights.independent(influence, counts)
+        else:
+            inverse = weights.repeated(influence, populations, rows, add, model)
         example = np.empty(len(populations), np.intp)
         example[populations.codes] = np.arange(len(rows.y))
         design = design_rows(dataset.spec, model, problem.basis, rows.table.take(example))
@@ -73,13 +69,10 @@ class WeightedLeastSquares(Estimator):
     def lack_of_fit(self, optimum: Optimum[Self]) -> LackOfFit:
         squares, point, keys = self.squares, optimum.point, self.squares.populations.keys
         shares = -2 * squares.terms(point.cuts(squares.rows), point.distribution, False)[0].value
-        parts = pd.Series(shares, keys.set_index(list(keys.columns)).index, name="statistic")
-        return LackOfFit(
-            max(float(shares.sum()), 0.0),
-            self.residual_df(optimum),
-            parts if squares.weights.between is None else None,
-            partial(response_functions, squares),
-        )
+        parts = None
+        if squares.weights.between is None:
+            parts = pd.Series(shares, keys.set_index(list(keys.columns)).index, name="statistic")
+        return LackOfFit(max(float(shares.sum()), 0.0), self.residual_df(optimum), parts, squares.table)
 
     def describe_information(self, design: str) -> str:
         text = "the multinomial covariance of the observed proportions"
@@ -118,14 +111,14 @@ class WeightedLeastSquares(Estimator):
         """
         parameters, x = self.problem.parameters, optimum.x.copy()
         start = parameters.origin[position]
-        others = np.clip([start - 1, start, start + 1], *(bound[position] for bound in parameters.bounds))
-        x[position] = others[np.abs(others - x[position]).argmax()]
-        exact = replace(
-            self, squares=replace(self.squares, ratios=optimum.point.distribution.tails(fitted).lower)
+        trials = np.clip([start - 1, start, start + 1], *(bound[position] for bound in parameters.bounds))
+        x[position] = trials[np.abs(trials - x[position]).argmax()]
+        ratios = optimum.point.distribution.tails(fitted).lower
+        exact = replace(self, squares=replace(self.squares, ratios=ratios))
+        optimizer, others = (
+            exact.optimizer(self.problem, self.problem.tolerance),
+            np.arange(len(x)) != position,
         )
-        optimizer = exact.optimizer(self.problem, self.problem.tolerance)
-        result = optimizer.maximize(
-            [optimizer.default_start(x)], optimum.estimated & (np.arange(len(x)) != position)
-        )
+        result = optimizer.maximize([optimizer.default_start(x)], optimum.estimated & others)
         if result is not None and result.value > -_EXACT_FIT:
             raise not_identified(parameters, position)

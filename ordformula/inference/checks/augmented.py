@@ -109,9 +109,9 @@ class AugmentedModel:
         regular, added, x = self.regular, self.added, self.x
         likelihood, parameters = MaximumLikelihood(self.problem).criterion, self.problem.parameters
         derivatives = parameters.derivatives(likelihood.evaluate, regular, x)
-        information = (
-            likelihood.expected_information(parameters, x, regular) if expected else derivatives.information
-        )
+        information = derivatives.information
+        if expected:
+            information = likelihood.expected_information(parameters, x, regular)
         assert information is not None
         directions = np.zeros((len(x), len(added)))
         directions[added, np.arange(len(added))] = 1

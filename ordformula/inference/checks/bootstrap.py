@@ -102,9 +102,8 @@ class Bootstrap(Report):
         facts = {"Resamples": f"{len(self.status):,}, of {self.unit}", "Intervals": "95% percentile"}
         table = self.confint().assign(estimate=self.estimate.to_numpy(), std_error=self.se.to_numpy())
         remarks = [*self.remarks(), _OPEN_ENDS] if self._n_continuous_thresholds else self.remarks()
-        return [
-            Section("Bootstrap", facts, table[["estimate", "std_error", "conf_low", "conf_high"]], remarks)
-        ]
+        table = table[["estimate", "std_error", "conf_low", "conf_high"]]
+        return [Section("Bootstrap", facts, table, remarks)]
 
 
 def bootstrap(fit: Estimate, n: int, seed: Any, statistic: Callable[[Estimate], Any] | None) -> Bootstrap:
@@ -115,9 +114,8 @@ def bootstrap(fit: Estimate, n: int, seed: Any, statistic: Callable[[Estimate], 
         centre = pd.Series(fit.values[shown], fit.index[shown])
     else:
         centre = _as_series(statistic(fit))
-    require_size(
-        n, len(centre), "bootstrap()", "Ask for fewer resamples, or give a statistic= with fewer values."
-    )
+    remedy = "Ask for fewer resamples, or give a statistic= with fewer values."
+    require_size(n, len(centre), "bootstrap()", remedy)
 
     replicates, status = np.full((n, len(centre)), np.nan), [_FAILED] * n
     failures: Counter[str] = Counter()
@@ -129,6 +127,7 @@ def bootstrap(fit: Estimate, n: int, seed: Any, statistic: Callable[[Estimate], 
                 if reweights and (values := _reweighted(fit, source.weights(drawn))) is not None:
                     replicates[number], status[number] = values[shown], _OK
                     continue
+                reweights = False  # the data are thin, and a failed attempt doubles the cost
                 refitted, values = _refit(fit, source.resample(drawn))
                 replicates[number] = (
                     values[shown] if statistic is None else _like(centre, statistic(refitted))
@@ -157,9 +156,8 @@ def _as_series(value: Any) -> pd.Series:
         if isinstance(value, pd.DataFrame):
             value = value.stack(list(range(value.columns.nlevels)), future_stack=True)
         if value is not None:
-            return pd.Series(
-                value if isinstance(value, pd.Series | Mapping) else np.ravel(value), dtype=float
-            )
+            is_labelled = isinstance(value, pd.Series | Mapping)
+            return pd.Series(value if is_labelled else np.ravel(value), dtype=float)
     except (TypeError, ValueError):
         pass
     raise OrdformulaError(
@@ -219,10 +217,8 @@ def _without_absent_levels(original: FittedModel, dataset: Dataset, present: Boo
     layout, response = original.layout, dataset.spec.response
     free_cuts = layout.structure is None and not layout.nominal_columns
     free_cuts &= min(original.held, default=layout.size) >= layout.n_cuts
-    if (
-        not (original.model.has_latent_response and original.can(Capability.LIKELIHOOD) and free_cuts)
-        or present.sum() < 2
-    ):
+    can_drop = original.model.has_latent_response and original.can(Capability.LIKELIHOOD) and free_cuts
+    if not can_drop or present.sum() < 2:
         raise OrdformulaError(
             f"A level of {response.name!r} was absent from the resample. Merge rare levels."
         )

@@ -49,10 +49,7 @@ def binary_effects(fit: Estimate, columns: Callable[[Chunk], Floats]) -> tuple[F
 
 def _require_plain_cumulative(fit: FittedModel) -> None:
     for applies, cause in (
-        (
-            not fit.model.has_latent_response,
-            f'is for the cumulative model, not "{fit.model.name}"',
-        ),
+        (not fit.model.has_latent_response, f'is for the cumulative model, not "{fit.model.name}"'),
         (fit.layout.scale_columns, "cannot allow for scale="),
         (fit.diagnosis.regular[fit.layout.shapes].any(), "cannot allow for an estimated shape"),
     ):
@@ -95,9 +92,8 @@ class _BinaryFits:
     def _tails(self, chunk: Chunk) -> tuple[Hazards, Floats]:
         """At each fit's cut, and the gradient of a cut in its fit's parameters."""
         z = np.vstack([point.cuts(chunk).z for point in self.points])
-        return hazards(z, self.points[0].distribution), np.vstack(
-            [np.ones(len(chunk)), -chunk.location.dense]
-        )
+        gradients = np.vstack([np.ones(len(chunk)), -chunk.location.dense])
+        return hazards(z, self.points[0].distribution), gradients
 
     def scores(self, chunk: Chunk) -> Floats:
         tails, gradients = self._tails(chunk)
@@ -107,7 +103,7 @@ class _BinaryFits:
     def score_covariance(self, chunk: Chunk) -> Floats:
         """For cuts j <= k, Cov(Y <= j, Y <= k) is F_j (1 - F_k), and each score scales its indicator."""
         tails, gradients = self._tails(chunk)
-        weighted = gradients if chunk.weight is None else gradients * chunk.weight
+        weighted = gradients * chunk.weights
         count, size = len(self.points), len(gradients)
         matrix = np.empty((count, size, count, size))
         for low, high in combinations_with_replacement(range(count), 2):

@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from ordformula.data import Response, Table
-from ordformula.estimation.estimate import Estimate
 from ordformula.fitted.encoding import encode
+from ordformula.fitted.model import FittedModel
 from ordformula.models.base import below_and_above
 from ordformula.numerics.arrays import Floats, Ints
 from ordformula.prediction.delta import Faults
@@ -23,7 +23,7 @@ def level_columns(response: Response) -> pd.Index:
     return level_index(response).rename(response.name)
 
 
-def probability_blocks(fit: Estimate, table: Table) -> Iterator[tuple[slice, Floats]]:
+def probability_blocks(fit: FittedModel, table: Table) -> Iterator[tuple[slice, Floats]]:
     """Blocks of rows with their levels' probabilities: NaN for a row that has a negative one."""
     step = max(16, _BLOCK_CELLS // fit.model.n_levels)
     levels = each_level(Predictor.of(fit), Faults())
@@ -38,7 +38,7 @@ def valid(shares: Floats) -> Floats:
     return np.where(shares.min(axis=0) > -1e-9, np.maximum(shares, 0), np.nan)
 
 
-def around_response(fit: Estimate, table: Table, y: Ints) -> Floats:
+def around_response(fit: FittedModel, table: Table, y: Ints) -> Floats:
     """For each row, the probabilities below, at and above its own level."""
     point = fit.point
     result = np.empty((3, len(y)))

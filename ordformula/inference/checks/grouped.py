@@ -6,6 +6,7 @@ import pandas as pd
 from ordformula.data import Table
 from ordformula.estimation.estimate import Estimate
 from ordformula.fitted.data_summary import frequencies
+from ordformula.fitted.model import FittedModel
 from ordformula.inference.checks.augmented import AugmentedModel
 from ordformula.inference.checks.fitted import probability_blocks
 from ordformula.numerics.arrays import Floats, Ints
@@ -53,7 +54,7 @@ def _equal_groups(weights: Floats, count: int) -> Ints:
     return np.unique(np.floor(middles * count / weights.sum()), return_inverse=True)[1]
 
 
-def _band_probabilities(fit: Estimate, table: Table, band: Ints) -> Floats:
+def _band_probabilities(fit: FittedModel, table: Table, band: Ints) -> Floats:
     point = fit.point
     starts = np.flatnonzero(np.diff(band, prepend=-1))
     if fit.model.windowed:  # merging levels only leaves out cuts

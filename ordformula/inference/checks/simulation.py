@@ -12,6 +12,7 @@ from ordformula.data.frames import Frame
 from ordformula.design.rows import Rows
 from ordformula.estimation.estimate import Estimate
 from ordformula.fitted.data_summary import frequencies
+from ordformula.fitted.model import FittedModel
 from ordformula.fitted.random.effects import draw_shifts
 from ordformula.inference.checks.fitted import level_columns, valid
 from ordformula.inference.checks.refusals import (
@@ -75,7 +76,7 @@ def _typed_levels(fit: Estimate) -> Any:
     return pd.Categorical.from_codes(occurring, levels, ordered=is_ordered)
 
 
-def _designs(fit: Estimate, table: Table, n: int, rng: np.random.Generator) -> Iterator[Rows]:
+def _designs(fit: FittedModel, table: Table, n: int, rng: np.random.Generator) -> Iterator[Rows]:
     """The rows for each simulation, with new random effects added to their offset."""
     rows = fit.design_rows(table)
     for _ in progress(range(n), "Simulating"):
@@ -86,7 +87,7 @@ def _designs(fit: Estimate, table: Table, n: int, rng: np.random.Generator) -> I
             yield rows
 
 
-def _probabilities(fit: Estimate, table: Table, n: int, rng: np.random.Generator) -> Iterator[Floats]:
+def _probabilities(fit: FittedModel, table: Table, n: int, rng: np.random.Generator) -> Iterator[Floats]:
     point, previous = fit.point, None
     for rows in _designs(fit, table, n, rng):
         if rows is not previous:
@@ -96,7 +97,7 @@ def _probabilities(fit: Estimate, table: Table, n: int, rng: np.random.Generator
         yield shares
 
 
-def _draws(fit: Estimate, table: Table, owner: Ints, n: int, rng: np.random.Generator) -> Iterator[Ints]:
+def _draws(fit: FittedModel, table: Table, owner: Ints, n: int, rng: np.random.Generator) -> Iterator[Ints]:
     """For each simulation, a level for each observation. `owner` gives the observations' rows."""
     point = fit.point
     if fit.layout.is_continuous:  # too many levels to visit: cut a latent response

@@ -72,11 +72,8 @@ def plot_residuals(fit: Estimate, ax: Any, variable: Any = None, type: Any = Non
         words.append("squares: means" + ", with 95% intervals" * has_errors)
     if is_factor and len(column.levels) <= style.MOST_ROWS:
         style.label_columns(ax, column.levels)
-    kind = choose_type(fit, type)
-    ax.set(
-        xlabel=style.text(name),
-        ylabel=f"{kind.replace('probability', 'probability-scale').capitalize()} residual",
-    )
+    kind = choose_type(fit, type).replace("probability", "probability-scale")
+    ax.set(xlabel=style.text(name), ylabel=f"{kind.capitalize()} residual")
     style.caption(ax, *words)
     return ax
 

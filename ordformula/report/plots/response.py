@@ -18,7 +18,7 @@ _MOST_DENSITIES = 20
 _DENSITY_HEIGHT = 0.85
 
 
-def choose_variable(fit: Estimate, variable: Any) -> tuple[str, bool]:
+def choose_variable(fit: FittedModel, variable: Any) -> tuple[str, bool]:
     """The predictor, by default the first, and whether it acts by its levels."""
     spec = fit.spec
     if not spec.variables:
@@ -29,7 +29,7 @@ def choose_variable(fit: Estimate, variable: Any) -> tuple[str, bool]:
     return name, Sample(fit).levels(name) is not None
 
 
-def _values(fit: Estimate, name: str, at: Any, most: int) -> list[Any]:
+def _values(fit: FittedModel, name: str, at: Any, most: int) -> list[Any]:
     sample = Sample(fit)
     if at is None:
         own = sample.predictors[name].values
@@ -42,7 +42,7 @@ def _values(fit: Estimate, name: str, at: Any, most: int) -> list[Any]:
     return values
 
 
-def _grid(fit: Estimate, name: str, values: Any, given: Any) -> pd.DataFrame:
+def _grid(fit: FittedModel, name: str, values: Any, given: Any) -> pd.DataFrame:
     given = {} if given is None else given
     if not isinstance(given, dict) or name in given or any(map(pd.api.types.is_list_like, given.values())):
         raise OrdformulaError(f"given= takes a dict with one value each for predictors other than {name!r}.")
@@ -78,13 +78,9 @@ def plot_probabilities(
     grid = grid if is_factor else grid.sort_values(name, ignore_index=True)
     random = "population" if fit.spec.random else None
     long = predict(fit, grid, kind, True, level, at=cuts, random=random)
-    middle, low, high = (
-        long[column]
-        .to_numpy(float)
-        .reshape(len(grid), -1)
-        .T[response.occurs if kind == "prob" else slice(None)]
-        for column in ("estimate", "conf_low", "conf_high")
-    )
+    shown = response.occurs if kind == "prob" else slice(None)
+    columns = long[["estimate", "conf_low", "conf_high"]].to_numpy(float)
+    middle, low, high = columns.reshape(len(grid), -1, 3).T[:, shown]
 
     ax, handles = style.axes(ax), []
     for number, curve in enumerate(middle):
