@@ -27,7 +27,7 @@ def for_pandas(values: Any) -> Any:
 
 def column_array(table: pd.DataFrame, position: int) -> Any:
     """A pandas column's array. No public call gives it without making a Series, a tenth of a small fit."""
-    values = table._get_column_array(position)  # type: ignore[operator]
+    values = table._get_column_array(position)
     if isinstance(values, np.ndarray):
         values = values.view()
         values.flags.writeable = False

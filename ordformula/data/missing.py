@@ -65,12 +65,6 @@ def read_without(frame: Frame, name: str, na_values: Mapping[str, Values]) -> Co
     return _without_labels(column, values) if isinstance(column, Coded) else _without_numbers(column, values)
 
 
-def levels_without(levels: Values, values: Values) -> Values:
-    """Declared levels, less those that are read as missing."""
-    keys = set(map(spelling_key, values))
-    return tuple(level for level in levels if spelling_key(level) not in keys)
-
-
 def _without_numbers(column: Any, values: Values) -> Column:
     codes = [number for number in map(as_number, values) if number is not None]
     # A float32 column holds 99.9 as the nearest float32.
@@ -86,7 +80,8 @@ def _without_labels(column: Coded, values: Values) -> Column:
         # Text such as "refused" is all that kept a file's reader from giving numbers.
         is_numeric = any(isinstance(value, str) and as_number(value) is None for value in values)
     else:
-        is_numeric = is_measurement(column.levels) and _are_rising_numbers(kept.levels)
+        are_numbers = all(isinstance(level, int | float) for level in kept.levels)
+        is_numeric = are_numbers and is_measurement(column.levels) and [*kept.levels] == sorted(kept.levels)
     if is_numeric and all(as_number(level) is not None for level in kept.levels):
         return spelt_numbers(kept)[0]
     return kept
@@ -102,7 +97,3 @@ def _like(values: Values, levels: Sequence[Any]) -> Sequence[Any]:
         return values
     zone = levels[0].tzinfo
     return [time.tz_convert(zone) if time.tzinfo else time.tz_localize(zone) for time in times]
-
-
-def _are_rising_numbers(levels: Sequence[Any]) -> bool:
-    return all(isinstance(level, int | float) for level in levels) and list(levels) == sorted(levels)

@@ -114,14 +114,13 @@ def complete_rows(
         values = roles.read(keyword, frame)
         return None if values is None else check_weights(values[kept], f"The {keyword}", keyword == "weights")
 
-    codes, labels = None, tuple[Any, ...]()
-    if cluster is not None:
-        coded = as_identifier("cluster=", cluster[kept])
-        codes, labels = coded.codes, coded.levels
     table, y = Table(columns, len(source)), np.zeros(len(source), np.int8)
     rows = Observations(
-        table, y, weights("weights"), weights("sampling_weights"), codes, source, labels, n_missing
+        table, y, weights("weights"), weights("sampling_weights"), None, source, (), n_missing
     )
+    if cluster is not None:
+        coded = as_identifier("cluster=", cluster[kept])
+        rows = replace(rows, cluster=coded.codes, cluster_labels=coded.levels)
     if suspects:
         counted = rows.counted()
         refuse_infinities(table if counted is None else table.take(counted), suspects, terms)

@@ -7,8 +7,7 @@ from typing import Any, Protocol
 import numpy as np
 from scipy import sparse
 
-from ordformula.design.block import Block
-from ordformula.design.columns import Columns
+from ordformula.design.block import Block, Columns
 from ordformula.numerics.arrays import Bools, Floats, Ints
 
 _SAMPLE = 128

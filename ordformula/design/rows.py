@@ -10,8 +10,7 @@ import numpy as np
 from scipy.special import exprel
 
 from ordformula.design.basis import Basis
-from ordformula.design.block import Block
-from ordformula.design.columns import Columns
+from ordformula.design.block import Block, Columns
 from ordformula.numerics.arrays import Floats, Ints, compact
 from ordformula.numerics.matrices import stacked
 

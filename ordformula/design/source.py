@@ -41,35 +41,21 @@ def chunk_rows(layout: Layout) -> int:
 
 @dataclass(frozen=True)
 class InMemory:
-    chunks: Sequence[Chunk]
+    """With `make`, it holds only each chunk's positions, and spares a copy of the design matrix."""
+
+    chunks: Sequence[Any]
     n_rows: int
+    make: Callable[[Ints], Chunk] | None = None
 
     def total(self, function: Callable[[Chunk], T]) -> T:
-        return reduce(add, each(lambda at: function(self.chunks[at]), range(len(self.chunks))))
+        make = self.make
+        return reduce(add, each(function if make is None else lambda at: function(make(at)), self.chunks))
 
     def regrouped(self, size: int) -> "InMemory":
-        """With small chunks joined into ones of about `size` rows."""
+        """With small stored chunks joined into ones of about `size` rows."""
         step = max(1, size * len(self.chunks) // self.n_rows)
-        groups = (list(self.chunks[start : start + step]) for start in range(0, len(self.chunks), step))
+        groups = (self.chunks[start : start + step] for start in range(0, len(self.chunks), step))
         return InMemory(list(map(Chunk.joined, groups)), self.n_rows)
-
-
-@dataclass(frozen=True)
-class OnDemand(Sequence[Chunk]):
-    """Chunks that are made anew whenever they are read, which spares a copy of the design matrix."""
-
-    make: Callable[[Ints], Chunk]
-    positions: list[Ints]
-
-    def __len__(self) -> int:
-        return len(self.positions)
-
-    def __getitem__(self, at: Any) -> Any:
-        return (
-            OnDemand(self.make, self.positions[at])
-            if isinstance(at, slice)
-            else self.make(self.positions[at])
-        )
 
 
 def collect(source: Source, function: Callable[[Chunk], Chunk]) -> InMemory:

@@ -11,7 +11,7 @@ from ordformula.data import Observations, Table
 from ordformula.design.basis import Basis
 from ordformula.design.layout import Layout
 from ordformula.design.rows import Chunk, Encoded
-from ordformula.design.source import InMemory, OnDemand, Source, chunk_rows
+from ordformula.design.source import InMemory, Source, chunk_rows
 from ordformula.numerics.arrays import Floats, Ints, compact
 from ordformula.numerics.threads import each
 from ordformula.optimize.settings import SETTINGS
@@ -51,7 +51,7 @@ class DesignMatrix:
         make = partial(_sorted_chunk, self.encoded, basis, columns)
         pieces = [order] if len(order) <= size else np.array_split(order, -(-len(order) // size))
         if on_demand:
-            return InMemory(OnDemand(make, list(map(compact, pieces))), len(order))
+            return InMemory(list(map(compact, pieces)), len(order), make)
         return InMemory(list(each(make, pieces)), len(order))
 
     def sources(self, layout: Layout, basis: Basis) -> tuple[Source, Source | None]:

@@ -12,7 +12,7 @@ from scipy import sparse
 from ordformula.data.limits import check_memory
 from ordformula.data.schema import check_finite
 from ordformula.data.table import Coded, Table, recode
-from ordformula.design.columns import Columns
+from ordformula.design.block import Columns
 from ordformula.errors import OrdformulaError
 from ordformula.formula.factors import Factor
 from ordformula.formula.layout import ColumnLayout, TermBlock, lay_out, signature_of

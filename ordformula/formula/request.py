@@ -6,7 +6,8 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ordformula.data.frames import Frame, unknown_column
-from ordformula.data.missing import NaValues, levels_without
+from ordformula.data.labels import spelling_key
+from ordformula.data.missing import NaValues
 from ordformula.data.numerals import refuse_labelled_numbers
 from ordformula.data.observations import Observations, complete_rows
 from ordformula.data.response import Response, declared_levels
@@ -87,7 +88,8 @@ class Plan:
         """The response's levels, if they were given, less its `na_values`."""
         levels, source = self.request.levels, self.outcome.sources.get(self.outcome.name)
         values = self.roles.na_values.get(source) if isinstance(source, str) else None
-        return levels_without(levels, values) if levels and values else levels
+        missing = set(map(spelling_key, values or ()))
+        return levels and tuple(level for level in levels if spelling_key(level) not in missing)
 
     @property
     def bare(self) -> list[str]:
@@ -153,13 +155,15 @@ def make_plan(request: Request, frame: Frame) -> Plan:
     scope = capture(uses, request.context, columns, frame.n_rows)
     populations = _population_columns(request.populations, frame)
     levels = declared_levels(request.levels)
-    checked = dict(arrays, levels=levels, populations=populations, na_values=na_values, context=scope)
+    kept = replace(request, **arrays, levels=levels, populations=populations, na_values=na_values)
     formula = f"{response.source} ~ {parts['location'].spell()}" if has_dot else request.formula
     outcome = make_outcome(response, sources, scope)
     roles = Roles(
         **arrays, missing=missing, na_values=na_values.resolved(outcome.variables, outcome.is_counts)
     )
-    return Plan(replace(request, **checked), formula, parts, outcome, atoms, predictors, groups, roles, scope)
+    return Plan(
+        replace(kept, context=scope), formula, parts, outcome, atoms, predictors, groups, roles, scope
+    )
 
 
 def _atoms(key: str, parsed: Parsed) -> list[Atom]:

@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import Any
 
 from formulaic.parser.types import Token
 
@@ -102,12 +103,8 @@ class _Regrouper(ast.NodeTransformer):
         self.generic_visit(node)
         match node.right:
             case ast.BinOp(ast.Name(mark), ast.Pow(), right) if mark in _MARKED:
-                left = node.left
-                if (
-                    is_bracketed
-                    or not isinstance(left, ast.BinOp)
-                    or type(left.op) not in (ast.Mult, ast.Div)
-                ):
+                left: Any = node.left
+                if is_bracketed or not isinstance(getattr(left, "op", None), ast.Mult | ast.Div):
                     return _MARKED[mark](left, right)
                 return ast.BinOp(left.left, left.op, _MARKED[mark](left.right, right))
         return node

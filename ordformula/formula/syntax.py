@@ -66,10 +66,9 @@ class _TermExpander:
             return tokens_to_ast(tokens, _Resolver())
         except FormulaicError as error:
             problem, _, marked = str(error).partition("\n\n")
-            hint = (
-                " Put `backticks` round a column name with spaces." if "Missing operator" in problem else ""
-            )
-            raise syntax_error(self.text, max(marked.find("⧛"), 0), problem + hint) from None
+            if "Missing operator" in problem:
+                problem += " Put `backticks` round a column name with spaces."
+            raise syntax_error(self.text, max(marked.find("⧛"), 0), problem) from None
 
     def products(self, terms: Iterable[Term]) -> list[tuple[Any, ...]]:
         products = (tuple(self.items[one.expr] for one in term.factors if one.expr != "1") for term in terms)

@@ -204,7 +204,7 @@ def test_chunks_made_on_demand_give_the_same_fit(data, monkeypatch):
     monkeypatch.setattr(chunks, "_MOST_BORDER_ENTRIES", 0)
     monkeypatch.setattr(source, "CHUNK_ROWS", 100)
     fit = ordfit("y ~ x + z", table)
-    assert isinstance(fit._estimate.source.chunks, source.OnDemand)
+    assert fit._estimate.source.make is not None
     assert_allclose([fit.params, fit.se], [stored.params, stored.se], atol=1e-7)
     assert_allclose(pickle.loads(pickle.dumps(fit)).confint().loc["x"], stored.confint().loc["x"], atol=1e-6)
 

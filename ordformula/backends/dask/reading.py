@@ -10,7 +10,7 @@ import pandas as pd
 from ordformula.backends.dask.dataset import DaskDataset, Totals, with_clusters
 from ordformula.backends.dask.partitions import Partitions
 from ordformula.backends.dask.reductions import PartitionExpression
-from ordformula.backends.dask.scan import Cells, Key, PartitionScan, Scanner, categories_of
+from ordformula.backends.dask.scan import Key, PartitionScan, Scanner, categories_of
 from ordformula.data.frames import Frame
 from ordformula.data.labels import label_warnings
 from ordformula.data.observations import check_missing
@@ -46,8 +46,11 @@ def read_partitions(request: Request, data: Any, needs_cells: bool) -> Dataset:
     check_missing(scan.n_missing, plan.roles)
     scanner = replace(scanner, most_cells=0)
     if scan.cells is not None:
-        merged = _learn(plan, _settle_on_cells(scanner, plan, scan.cells), scan, scan.cells.rows, data)
-        return DaskDataset(**vars(merged), partitions=partitions)
+        # The cells and their counts are all the rows, so the reductions need no more passes.
+        cells, counted = scan.cells.rows, replace(plan.roles, weights=scan.cells.counts)
+        scanner = replace(scanner, plan=replace(plan, roles=counted), quota=0)
+        scanner = _settle(scanner, scanner(cells), lambda again: again(cells))[0]
+        return DaskDataset(**vars(_learn(plan, scanner, scan, cells, data)), partitions=partitions)
     if needs_cells:
         raise OrdformulaError(
             f'method="wls" needs a table of counts, and this Dask frame has more than {MOST_WLS_CELLS:,} '
@@ -99,13 +102,6 @@ def _settle(scanner: Scanner, scan: Any, run: Callable[[Scanner], Any]) -> tuple
                 break
         scan = run(scanner)
     return scanner, scan
-
-
-def _settle_on_cells(scanner: Scanner, plan: Plan, cells: Cells) -> Scanner:
-    """The cells and their counts are all the rows, so the reductions need no more passes."""
-    counted = replace(plan, roles=replace(plan.roles, weights=cells.counts))
-    scanner = replace(scanner, plan=counted, quota=0)
-    return _settle(scanner, scanner(cells.rows), lambda look: look(cells.rows))[0]
 
 
 def _learn(plan: Plan, scanner: Scanner, scan: PartitionScan, rows: pd.DataFrame, data: Any) -> Dataset:
