@@ -4,7 +4,7 @@ import pytest
 from pytest import approx
 
 from ordformula import OrdformulaError, OrdformulaWarning, datasets, ordfit
-from tests.validation.against_r import r_problem
+from tests.hard_cases import load
 
 
 def warned(pattern, *arguments, **options):
@@ -220,8 +220,8 @@ def test_two_shapes_of_which_only_the_product_matters():
 
 
 def test_separated_rows_stay_separated_when_their_spread_grows():
-    problem = r_problem(385)
-    fit = warned("No finite", problem.formula, problem.data, scale="~ g", nominal="~ g")
+    case = load("separated_with_scale")
+    fit = warned("No finite", case.formula, case.data, **case.options)
     assert fit.loglik == approx(-753.21442, abs=1e-5)  # from R's ordinal
 
 

@@ -4,7 +4,6 @@ import pytest
 from scipy import special
 
 from ordformula import ordfit
-from tests.validation.mixed import random_problem
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*boundary:ordformula.OrdformulaWarning")
 
@@ -58,10 +57,3 @@ def test_a_correlation_between_slopes_can_be_held():
 def test_laplace_converges_where_its_cheap_information_is_poor():
     data = simulated(1, 15, 2, 3, cuts=[-3, -1, 1, 3])
     assert ordfit("y ~ x + (1 | g)", data, "cloglog", model="continuation", quadrature=1).converged
-
-
-@pytest.mark.parametrize(("seed", "highest"), [(37, -678.5215), (369, -121.8332)], ids=["held", "cauchy"])
-def test_the_highest_of_two_peaks_is_found(seed, highest):
-    """The heights are the best of many random starts."""
-    problem = random_problem(seed)
-    assert ordfit(problem.formula, problem.data, **problem.options).loglik == pytest.approx(highest, abs=1e-3)

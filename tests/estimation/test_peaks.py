@@ -1,4 +1,4 @@
-"""Likelihoods with several peaks or with kinks. The seeds are problems that the validation found."""
+"""Likelihoods with several peaks or with kinks."""
 
 from dataclasses import replace
 
@@ -9,63 +9,78 @@ from pytest import approx
 from scipy import optimize
 
 from ordformula import OrdformulaWarning, datasets, ordfit
-from tests.validation import mixed, wls
-from tests.validation.convergence import examine
-from tests.validation.problems import random_problem
+from tests.hard_cases import index, load
+from tests.validation import reported
 
 quietly = pytest.mark.filterwarnings("ignore::ordformula.OrdformulaWarning")
-
-
-def fitted(problem, **changes):
-    return ordfit(problem.formula, problem.data, **problem.options | changes)
 
 
 def summary(fit):
     return " ".join(str(fit.summary()).split())
 
 
-@pytest.mark.parametrize("seed", [115, 309, 353, 414, 475, 573, 617, 1543, 3041, 3245, 5103, 5969])
-def test_no_random_start_does_better(seed):
-    record = examine(seed)
-    assert record["fault"] == "" and not record["outcome"].startswith("did not")
+@quietly
+@pytest.mark.parametrize("name", [name for name, case in index().items() if case["highest"] is not None])
+def test_the_highest_known_maximum_is_reached(name):
+    case = load(name)
+    fit = case.fit()
+    assert case.height(fit) == approx(case.highest, abs=1e-4)
+    assert fit.converged or "did not converge" not in summary(fit)
 
 
+@quietly
 @pytest.mark.parametrize(
-    ("seed", "nearest", "highest"), [(7261, -62.699, -54.961), (8142, -495.452, -410.391)]
+    "name",
+    [
+        "adjacent_loggamma",
+        "cauchy_with_few_rows_a_level",
+        "cauchy_with_scale",
+        "kinked_family_with_shape",
+        "power_with_cloglog",
+        "power_with_shape",
+        "shape_with_scale",
+    ],
 )
-def test_a_peak_beyond_a_valley_in_the_scale_effect(seed, nearest, highest):
-    fit = fitted(random_problem(seed))
-    observed = pd.get_dummies(random_problem(seed).data.y).to_numpy()
-    assert fit.converged and np.log(fit.predict().to_numpy()[observed]).sum() == approx(highest, abs=1e-3)
-    assert fit.loglik > nearest + 1
+def test_the_reported_parameters_are_those_of_the_highest_maximum(name):
+    case = load(name)
+    fit = case.fit()
+    assert fit.converged and reported.loglik(case, fit) == approx(case.highest, abs=1e-4)
+
+
+@pytest.mark.parametrize("name", ["binary_with_scale", "kinked_family_with_scale", "loglog_on_twenty_rows"])
+def test_separation_is_seen_in_few_rows(name):
+    """A linear programme on all the rows confirms each."""
+    with pytest.warns(OrdformulaWarning) as said:
+        assert not load(name).fit().converged
+    assert any("the predictors separate" in str(warning.message) for warning in said)
+
+
+@pytest.mark.parametrize("name", ["valley_in_scale_continuation", "valley_in_scale_cumulative"])
+def test_a_peak_beyond_a_valley_in_the_scale_effect(name):
+    case = load(name)
+    fit, observed = case.fit(), pd.get_dummies(case.data.y).to_numpy()
+    assert fit.converged
+    assert np.log(fit.predict().to_numpy()[observed]).sum() == approx(case.highest, abs=1e-3)
 
 
 @quietly
 def test_a_rise_that_needs_the_median_at_zero_is_not_overlooked():
-    fit = fitted(random_problem(3631))
-    assert fit.loglik > -117.6  # the highest ordinary peak is at -120.88
-
-
-@quietly
-@pytest.mark.parametrize("seed", [322, 709, 1555, 20336])
-def test_least_squares_has_peaks_too(seed):
-    assert wls.examine(seed)["fault"] == ""
+    assert load("rise_with_median_at_zero").fit().loglik > -117.6  # the highest ordinary peak is at -120.88
 
 
 def test_a_close_second_peak_stands_in_the_summary():
-    assert "it is only 0.25 worse" in summary(fitted(random_problem(5103)))
+    assert "it is only 0.25 worse" in summary(load("close_second_peak").fit())
     assert "peak" not in summary(ordfit("rating ~ temp + contact", datasets.load("wine"), scale="~ temp"))
 
 
 def test_a_fit_with_very_many_peaks_does_not_claim_the_highest():
-    problem = random_problem(8012)
     with pytest.warns(OrdformulaWarning, match="so many peaks"):
-        assert not fitted(problem, scale="~ center(x2)").converged
+        assert not load("very_many_peaks").fit(scale="~ center(x2)").converged
 
 
 def test_scale_effects_that_run_away_are_blamed():
     with pytest.warns(OrdformulaWarning, match="did not converge.*simplify scale="):
-        assert not fitted(random_problem(10078)).converged
+        assert not load("runaway_scale").fit().converged
 
 
 def uniform_loglik(x, y):
@@ -97,15 +112,16 @@ def test_a_maximum_on_the_edge_of_a_bounded_family(seed):
 
 @quietly
 def test_a_shape_that_ends_at_the_uniform():
-    fit = fitted(problem := random_problem(5581))
+    case = load("shape_at_the_uniform")
+    fit = case.fit()
     assert fit.converged and fit.shape == 1
-    assert fit.loglik == approx(fitted(problem, shape=1).loglik, abs=1e-6)
-    assert fit.loglik > fitted(problem, shape=0.95).loglik
+    assert fit.loglik == approx(case.fit(shape=1).loglik, abs=1e-6)
+    assert fit.loglik > case.fit(shape=0.95).loglik
 
 
 @quietly
 def test_a_refit_needs_no_covariance():
-    estimate = fitted(random_problem(10078))._estimate
+    estimate = load("runaway_scale").fit()._estimate
     lacking = replace(
         estimate,
         working_covariance=replace(
@@ -116,19 +132,19 @@ def test_a_refit_needs_no_covariance():
 
 
 def test_large_counts_hide_no_peak():
-    problem = random_problem(105)
-    counted = ordfit(problem.formula, problem.data.assign(n=100), weights="n", **problem.options)
-    assert counted.loglik == approx(100 * fitted(problem).loglik)
+    case = load("power_with_scale")
+    counted = ordfit(case.formula, case.data.assign(n=100), weights="n", **case.options)
+    assert counted.loglik == approx(100 * case.highest)
 
 
 def test_the_error_of_a_large_shape_beside_a_scale_term():
-    fit = fitted(problem := random_problem(1166))
-    sides = [fitted(problem, shape=fit.shape * np.exp(step)).loglik for step in (-0.1, 0.1)]
+    case = load("large_shape_with_scale")
+    fit = case.fit()
+    sides = [case.fit(shape=fit.shape * np.exp(step)).loglik for step in (-0.1, 0.1)]
     assert fit.converged
     assert fit.se["shape"] / fit.shape == approx(0.1 / np.sqrt(2 * fit.loglik - sum(sides)), rel=0.01)
 
 
 def test_a_barrier_that_ends_a_hair_outside_goes_on():
-    problem = mixed.random_problem(3085)
     with pytest.warns(OrdformulaWarning, match="cross for some rows"):
-        assert ordfit("y ~ x0 + x1", problem.data, **problem.options).loglik == approx(-2366.4524, abs=1e-4)
+        assert load("touching_thresholds").fit().loglik == approx(-2366.4524, abs=1e-4)

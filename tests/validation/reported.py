@@ -21,7 +21,7 @@ def loglik(problem, fit):
     ):
         return None
     columns = {name: data[name] for name in data if name[0] == "x"} | {"Intercept": 1.0}
-    columns |= {f"g[T.{level}]": data.g == level for level in "bcd"}
+    columns |= {f"g[T.{level}]": data.g == level for level in "bcd" if "g" in data}
     if "dose" in data:
         columns["power(dose)"] = (data.dose ** params["power: dose"] - 1) / params["power: dose"]
 
