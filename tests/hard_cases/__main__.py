@@ -20,8 +20,9 @@ arguments = parser.parse_args()
 
 generate, best_rival = PARTS[arguments.part]
 problem, highest = generate(arguments.seed), arguments.highest
+options = problem.options | {"levels": problem.levels}
 if highest is None:
-    estimate = hard_cases.Case(problem.formula, problem.data, problem.options, None).fit()._estimate
+    estimate = hard_cases.Case(problem.formula, problem.data, options, None).fit()._estimate
     highest = max(estimate.optimum.value, best_rival(estimate, arguments.seed))
-hard_cases.add(arguments.name, problem.formula, problem.data, problem.options, round(float(highest), 6))
+hard_cases.add(arguments.name, problem.formula, problem.data, options, round(float(highest), 6))
 print(f"{arguments.name}: {problem}: {highest:.6f}")

@@ -19,7 +19,7 @@ def attempt(problem):
         warnings.simplefilter("error")
         warnings.simplefilter("always", OrdformulaWarning)
         try:
-            fit = ordfit(problem.formula, problem.data, **problem.options)
+            fit = ordfit(problem.formula, problem.data, levels=problem.levels, **problem.options)
             complete = np.isfinite(fit.params).all() and np.isfinite(fit.se).all()
         except OrdformulaError as error:
             return record | {"outcome": "refused, with the reason", "detail": str(error)}, None

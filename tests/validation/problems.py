@@ -20,6 +20,11 @@ class Problem:
     data: pd.DataFrame
     options: dict
 
+    @property
+    def levels(self):
+        """Given to the fit, because a gap before a level such as 9 would pass for a missing-value code."""
+        return sorted(self.data.y.unique().tolist())
+
     def __str__(self):
         size = f"{len(self.data)} rows, {self.data.y.nunique()} levels"
         return f"seed {self.seed}: {self.formula}, {size}, {self.options}"
