@@ -1,5 +1,7 @@
 """The diagnosis of a solution: which parameters have no ordinary estimate, and what to tell the user."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from ordformula.errors import Note, listing
@@ -71,17 +73,29 @@ def _loses_at_zero(optimum: Optimum, position: int) -> bool:
 def _flat_directions(optimum: Optimum) -> Floats | None:
     """Columns of moves in x along which the objective no longer changes."""
     result = optimum.result
-    matrix = result.factored.complement
-    unit = (
-        np.maximum(1e-5 * np.abs(matrix.diagonal()), 1) ** -0.5
-    )  # large entries carry large rounding errors
-    values, vectors = np.linalg.eigh(matrix * unit * unit[:, None])
-    flat = np.abs(values) < _FLAT
-    if not flat.any():
+    flat = _flat_in(result.factored.complement)
+    if flat.size and optimum.optimizer.barrier:
+        # Where thresholds touch, the barrier's curvature is so large that any other passes for its rounding.
+        information = replace(optimum.optimizer, barrier=0).derivatives(result.moving, result.x).information
+        if information is not None:
+            flat = _flat_in(Factored(information.restricted(result.moving)).complement, among=flat)
+    if not flat.size:
         return None
-    directions = np.zeros((len(result.x), flat.sum()))
-    directions[result.moving] = result.factored.with_band(unit[:, None] * vectors[:, flat])
+    directions = np.zeros((len(result.x), flat.shape[1]))
+    directions[result.moving] = result.factored.with_band(flat)
     return directions
+
+
+def _flat_in(matrix: Floats, among: Floats | None = None) -> Floats:
+    """Columns that span the moves without curvature, within the span of `among` if that is given."""
+    # Large entries carry large rounding errors.
+    unit = np.maximum(1e-5 * np.abs(matrix.diagonal()), 1)[:, None] ** -0.5
+    if among is None:
+        values, vectors = np.linalg.eigh(matrix * unit * unit.T)
+        return unit * vectors[:, np.abs(values) < _FLAT]
+    basis = unit * np.linalg.qr(among / unit)[0]
+    values, vectors = np.linalg.eigh(basis.T @ matrix @ basis)
+    return basis @ vectors[:, np.abs(values) < _FLAT]
 
 
 def _involved(optimum: Optimum, flat: Floats, regular: Bools) -> Bools:

@@ -145,6 +145,19 @@ def test_the_error_of_a_large_shape_beside_a_scale_term():
     assert fit.se["shape"] / fit.shape == approx(0.1 / np.sqrt(2 * fit.loglik - sum(sides)), rel=0.01)
 
 
-def test_a_barrier_that_ends_a_hair_outside_goes_on():
+@pytest.mark.parametrize("order", range(4))
+def test_a_barrier_that_ends_a_hair_outside_goes_on(order):
+    """Each order of the rows rounds differently, and none may leave a parameter undetermined."""
+    case = load("touching_thresholds")
     with pytest.warns(OrdformulaWarning, match="cross for some rows"):
-        assert load("touching_thresholds").fit().loglik == approx(-2366.4524, abs=1e-4)
+        fit = ordfit(case.formula, case.data.sample(frac=1, random_state=order), **case.options)
+    assert fit.loglik == approx(case.highest, abs=1e-4) and np.isfinite(fit.params).all()
+
+
+def test_a_flat_direction_is_named_where_thresholds_touch():
+    """Each group has thresholds of its own, so its spread is not determined."""
+    cells = pd.DataFrame({"y": [1, 2, 3, 1, 3], "x": [0, 0, 0, 1, 1], "n": [5, 5, 5, 4, 6]})
+    with pytest.warns(OrdformulaWarning) as said:
+        fit = ordfit("y ~ 1", cells, weights="n", nominal="~ x", scale="~ x")
+    assert any("cross for some rows" in str(warning.message) for warning in said)
+    assert np.isnan(fit.params["scale: x"])
