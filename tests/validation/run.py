@@ -1,4 +1,4 @@
-"""The validation: python -m tests.validation.run [convergence | wls | mixed | r | calibration] [--count N]
+"""The validation: python -m tests.validation.run [PART] [--count N]
 
 Everything is seeded. It exits with 1 if it finds a fault. The part "r" needs Rscript and its ordinal.
 """
@@ -11,7 +11,7 @@ from itertools import chain
 
 from threadpoolctl import threadpool_limits
 
-from tests.validation import against_r, calibration, convergence, mixed, outcomes, wls
+from tests.validation import against_r, calibration, convergence, large, mixed, outcomes, wls
 
 
 def examine_all(examine, seeds):
@@ -26,6 +26,7 @@ PARTS = {
     "convergence": (partial(examine_all, convergence.examine), outcomes.report, 5000),
     "wls": (partial(examine_all, wls.examine), outcomes.report, 1000),
     "mixed": (partial(examine_all, mixed.examine), outcomes.report, 300),
+    "large": (partial(examine_all, large.examine), outcomes.report, 100),
     "r": (against_r.compare, against_r.report, 500),
     "calibration": (replicate_all, calibration.report, 2000),
 }
