@@ -5,6 +5,7 @@ from ordformula.api import ordfit
 from ordformula.errors import OrdformulaError, OrdformulaWarning
 from ordformula.fit import Fit
 from ordformula.fit.comparison import anova, compare_families
+from ordformula.fit.saved import load
 from ordformula.fit.tables import side_by_side
 from ordformula.version import __version__ as __version__
 
@@ -16,6 +17,7 @@ __all__ = [
     "compare_families",
     "datasets",
     "families",
+    "load",
     "ordfit",
     "profiles_to_long",
     "side_by_side",

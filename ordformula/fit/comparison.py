@@ -10,6 +10,7 @@ from ordformula.estimation.options import Options
 from ordformula.families import LatentFamily, get
 from ordformula.fit.arguments import divided
 from ordformula.fit.fit import Fit, caller_names
+from ordformula.fitted.capabilities import Capability
 from ordformula.formula import Request
 from ordformula.inference.families import compare
 from ordformula.inference.nested import compare_nested
@@ -29,6 +30,8 @@ def anova(*fits: Fit) -> pd.DataFrame:
         raise OrdformulaError(
             "anova() takes two or more fits: anova(fit1, fit2). For the terms of one, use fit.anova()."
         )
+    for fit in fits:
+        fit._estimate.require(Capability.DATA, "anova()")
     return compare_nested([fit._estimate for fit in fits])
 
 

@@ -1,5 +1,6 @@
 """Making a fit, and making another from it."""
 
+import os
 import sys
 from collections import ChainMap
 from collections.abc import Mapping
@@ -7,7 +8,7 @@ from dataclasses import replace
 from typing import Any
 
 from ordformula import version
-from ordformula.errors import warn
+from ordformula.errors import require_flag, warn
 from ordformula.estimation.estimate import Estimate
 from ordformula.estimation.options import Options
 from ordformula.estimation.run import run
@@ -22,7 +23,7 @@ from ordformula.formula import Request
 
 
 class Fit(Results, Inference, Checking, Prediction, Grouped, Reporting):
-    """A fitted model, made by `ordfit`. It is immutable, and its pickle opens in the same version."""
+    """A fitted model, made by `ordfit`. It is immutable. `save` keeps it for any later version."""
 
     def __new__(cls, *arguments: Any, **keywords: Any) -> "Fit":
         if not arguments and not keywords:  # as only a pickle with no stamp calls it
@@ -43,6 +44,21 @@ class Fit(Results, Inference, Checking, Prediction, Grouped, Reporting):
 
     def __delattr__(self, name: str) -> None:
         self.__setattr__(name, None)
+
+    def save(self, path: str | os.PathLike[str], groups: bool = True) -> None:
+        """Write the model, without its rows, as JSON that `ordformula.load` reads in every later release.
+
+        If this fails, a file that was at the path stays as it was.
+
+        Args:
+            path: The file, such as `"model.json"`.
+            groups: Whether to keep the labels and effects of the random terms' groups. Without them,
+                predictions are averaged over the population of groups.
+        """
+        from ordformula.fitted.storage import file
+
+        require_flag("groups", groups)
+        file.save(self._estimate, path, bool(groups))
 
     def update(self, formula: str | None = None, **changes: Any) -> "Fit":
         """Fit again with another formula or other arguments of `ordfit`, `data=` among them.

@@ -66,12 +66,13 @@ class Reporting:
 
         return plots.plot(self._estimate, kind, ax, options)
 
-    def __repr__(self) -> str:
+    def _brief(self) -> "Summary":
         from ordformula.report.brief import brief
 
-        return repr(brief(self._estimate))
+        return brief(self._estimate)
+
+    def __repr__(self) -> str:
+        return repr(self._brief())
 
     def _repr_html_(self) -> str:
-        from ordformula.report.brief import brief
-
-        return brief(self._estimate).to_html()
+        return self._brief().to_html()

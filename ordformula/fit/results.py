@@ -7,6 +7,7 @@ import pandas as pd
 
 from ordformula.errors import OrdformulaError, refusing_as_attribute
 from ordformula.estimation.estimate import Estimate
+from ordformula.fitted.capabilities import Capability
 from ordformula.inference.criteria import aic, bic
 from ordformula.inference.intervals import implied_thresholds
 from ordformula.numerics.arrays import Floats
@@ -27,7 +28,7 @@ class Results:
         return pd.Series(values[part][shown], index[shown], name=name)
 
     def _with_likelihood(self) -> Estimate:
-        if self._estimate.options.method == "wls":
+        if not self._estimate.can(Capability.LIKELIHOOD):
             raise OrdformulaError(
                 "Weighted least squares has no likelihood, so no loglik, AIC or BIC. Compare fits by gof() "
                 'or wald(), or use method="ml".'
@@ -121,7 +122,7 @@ class Results:
     @property
     def family(self) -> str:
         """The name of the latent distribution."""
-        return self._estimate.options.family.name
+        return self._estimate.parameters.family.name
 
     @property
     def formula(self) -> str:

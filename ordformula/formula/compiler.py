@@ -5,7 +5,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from functools import lru_cache
 from types import CodeType
-from typing import Any
+from typing import Any, NamedTuple
 
 import pandas as pd
 
@@ -23,6 +23,13 @@ _ALLOWED_PLACES = {
 _COMPARISONS = {ast.Eq: "eq", ast.NotEq: "ne", ast.Lt: "lt", ast.LtE: "le", ast.Gt: "gt", ast.GtE: "ge"}
 
 
+class Site(NamedTuple):
+    """What a number of `_Rewriter.site` stands for. `node` counts in the order of `ast.walk`."""
+
+    role: str
+    node: int
+
+
 @dataclass(frozen=True)
 class Program:
     """A compiled expression.
@@ -31,12 +38,16 @@ class Program:
         variables: The columns that it reads.
         labelled: The column that it only marks as a factor, as C(g) does.
         uses: The other names in it, each with its role.
+        tree: The rewritten syntax tree, of which `code` is compiled.
+        sites: The places that may learn from the training rows, by their numbers.
     """
 
     code: CodeType
     variables: tuple[str, ...]
     labelled: str | None
     uses: tuple[tuple[str, str], ...]
+    tree: ast.expr
+    sites: dict[int, Site]
 
 
 def _dotted(node: ast.AST, aliases: dict[str, str]) -> str | None:
@@ -73,11 +84,16 @@ def arguments(source: str) -> tuple[tuple[str | None, str], ...]:
     for keyword, node in [(None, node) for node in call.args] + [
         (one.arg, one.value) for one in call.keywords
     ]:
-        text = ast.unparse(node)
-        for alias, name in python.aliases.items():
-            text = text.replace(alias, f"`{name}`")
-        found.append((python.aliases.get(keyword or "", keyword), text))
+        found.append((python.aliases.get(keyword or "", keyword), source_of(node, python.aliases)))
     return tuple(found)
+
+
+def source_of(node: ast.AST, aliases: dict[str, str]) -> str:
+    """A part of an expression as a formula may spell it."""
+    text = ast.unparse(node)
+    for alias, name in aliases.items():
+        text = text.replace(alias, f"`{name}`")
+    return text
 
 
 @lru_cache(maxsize=4096)
@@ -92,7 +108,9 @@ def compile_expression(source: str, columns: frozenset[str]) -> Program:
         code = compile(ast.fix_missing_locations(ast.Expression(body)), "<formula>", "eval")
     except (SyntaxError, ValueError) as error:
         raise OrdformulaError(f"{source} is not a valid expression ({error.args[0]}).") from None
-    return Program(code, tuple(rewriter.variables), rewriter.labelled, tuple(rewriter.uses))
+    return Program(
+        code, tuple(rewriter.variables), rewriter.labelled, tuple(rewriter.uses), body, rewriter.sites
+    )
 
 
 def _runner_call(method: str, *values: Any) -> ast.Call:
@@ -111,7 +129,9 @@ class _Rewriter(ast.NodeTransformer):
         self.uses: dict[tuple[str, str], None] = {}
         self.labelled: str | None = None
         self.role = "value"
-        self.n_sites = self.n_reads = self.loop_depth = self.call_depth = 0
+        self.sites: dict[int, Site] = {}
+        self.numbers = {node: number for number, node in enumerate(ast.walk(tree))}
+        self.n_reads = self.loop_depth = self.call_depth = 0
 
     def column(self, node: ast.AST) -> str | None:
         name = _dotted(node, self.aliases)
@@ -129,21 +149,23 @@ class _Rewriter(ast.NodeTransformer):
         self.uses[name, role] = None
         return _runner_call("name", name, role == "function")
 
-    def site(self, n_arguments: int = 0) -> int | None:
+    def site(self, role: str, node: ast.expr, n_arguments: int = 0) -> int | None:
         """A number under which a node keeps its state; none in a loop, where the node runs many times.
 
         The numbers after it are reserved for its arguments.
         """
-        site = self.n_sites + 1
-        self.n_sites = site + n_arguments
+        site, roles = len(self.sites) + 1, [role, *(f"argument {n + 1}" for n in range(n_arguments))]
+        self.sites |= {number: Site(one, self.numbers[node]) for number, one in enumerate(roles, site)}
         return None if self.loop_depth else site
 
-    def as_summary(self, node: ast.expr, n_reads_before: int) -> ast.expr:
+    def as_summary(self, original: ast.expr, node: ast.expr, n_reads_before: int) -> ast.expr:
         """Wrap a node that reads columns, so that its training value is stored if it is a summary."""
         if self.n_reads == n_reads_before or self.loop_depth:
             return node
         return _runner_call(
-            "keep", self.site(), ast.Lambda(ast.arguments([], [], None, [], [], None, []), node)
+            "keep",
+            self.site("summary", original),
+            ast.Lambda(ast.arguments([], [], None, [], [], None, []), node),
         )
 
     def visit_Name(self, node: ast.Name) -> ast.expr:
@@ -157,7 +179,9 @@ class _Rewriter(ast.NodeTransformer):
         if name := self.column(node):
             return _runner_call("column", name)
         before = self.n_reads
-        return self.as_summary(_runner_call("opaque", self.attribute(node), self.n_reads > before), before)
+        return self.as_summary(
+            node, _runner_call("opaque", self.attribute(node), self.n_reads > before), before
+        )
 
     def attribute(self, node: ast.Attribute) -> ast.expr:
         base = node.value
@@ -178,7 +202,7 @@ class _Rewriter(ast.NodeTransformer):
         self.generic_visit(node)
         if not isinstance(node.slice, ast.Slice | ast.Tuple):
             node.slice = _runner_call("index", node.slice)
-        return self.as_summary(_runner_call("opaque", node, self.n_reads > before), before)
+        return self.as_summary(node, _runner_call("opaque", node, self.n_reads > before), before)
 
     def visit_Call(self, node: ast.Call) -> ast.expr:
         if name := _dotted(node, self.aliases):
@@ -187,7 +211,7 @@ class _Rewriter(ast.NodeTransformer):
         self.call_depth += 1
         call = self.call(node)
         self.call_depth -= 1
-        return self.as_summary(_runner_call("unmarked", self.site(), call), before)
+        return self.as_summary(node, _runner_call("unmarked", self.site("result", node), call), before)
 
     def factor_argument(self, node: ast.expr) -> ast.expr:
         """The argument of a function such as C(). A bare column is passed as codes, without a copy."""
@@ -222,7 +246,7 @@ class _Rewriter(ast.NodeTransformer):
                 values.append(self.factor_argument(value))
             else:
                 values.append(self.argument(value, is_lookup or (takes_options and position > 0)))
-        call = _runner_call("call", self.site(len(values)), function, *values)
+        call = _runner_call("call", self.site("call", node, len(values)), function, *values)
         for keyword in node.keywords:
             real_name = self.aliases.get(keyword.arg or "", keyword.arg)
             call.keywords.append(ast.keyword(real_name, self.argument(keyword.value, takes_options)))
@@ -242,7 +266,7 @@ class _Rewriter(ast.NodeTransformer):
             _runner_call("number", self.visit(node.right)),
         )
         return (
-            self.as_summary(_runner_call("opaque", result, True), before)
+            self.as_summary(node, _runner_call("opaque", result, True), before)
             if isinstance(node.op, ast.MatMult)
             else result
         )
@@ -265,7 +289,9 @@ class _Rewriter(ast.NodeTransformer):
             return self.generic_visit(node)
         before = self.n_reads
         found = self.as_summary(
-            _runner_call("is_in", self.visit(node.left), self.argument(node.comparators[0], True)), before
+            node,
+            _runner_call("is_in", self.visit(node.left), self.argument(node.comparators[0], True)),
+            before,
         )
         return found if isinstance(node.ops[0], ast.In) else _runner_call("logical", "not", found)
 

@@ -68,6 +68,12 @@ class ColumnLayout:
     terms: dict[str, tuple[int, ...]]
     blocks: tuple[TermBlock, ...]
 
+    @property
+    def dense_positions(self) -> list[int]:
+        """The columns that are not stored sparsely."""
+        dense = (block for block in self.blocks if not sparse.issparse(block.coding))
+        return sorted(at for block in dense for _, positions in block.products for at in positions)
+
 
 @lru_cache(maxsize=64)
 def lay_out(
@@ -135,11 +141,26 @@ def _reduce_rank(
     return tuple(structure.values())
 
 
+@dataclass(frozen=True, eq=False)
+class StoredContrasts:
+    """A saved model's coding: a sparse matrix, and what stands in the brackets of each column's name."""
+
+    matrix: sparse.csr_array
+    names: list[str]
+
+    @classmethod
+    def of(cls, factor: Factor) -> "StoredContrasts":
+        names, matrix = _coding(signature_of(factor), True)
+        return cls(matrix, [name[len(factor.atom.name) + 1 : -1] for name in names])
+
+
 def _coding(signature: FactorSignature, is_reduced: bool) -> tuple[list[str], Any]:
     """A factor's column names, and for a categorical one its sparse levels-by-columns matrix."""
     if signature.levels is None:
         names = [f"{signature.name}[{one}]" for one in signature.fields or ()]
         return names or [signature.name], None
+    if is_reduced and isinstance(stored := signature.contrasts, StoredContrasts):
+        return [f"{signature.name}[{one}]" for one in stored.names], stored.matrix
     levels = list(signature.levels)
     coding = (
         signature.contrasts
