@@ -2,6 +2,7 @@
 
 from ordformula import datasets, families
 from ordformula.api import ordfit
+from ordformula.datasets.profiles import profiles_to_long
 from ordformula.errors import OrdformulaError, OrdformulaWarning
 from ordformula.fit import Fit
 from ordformula.fit.comparison import anova, compare_families
