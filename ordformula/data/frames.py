@@ -64,7 +64,7 @@ class Frame:
         copied = {at for at, key in enumerate(self._keys) if is_small or str(key) in used}
         table = self.native
         if self.is_pandas:
-            is_deep = is_small or not _COPY_ON_WRITE
+            is_deep = len(copied) == len(self._keys) or not _COPY_ON_WRITE
             table = table.copy(deep=is_deep)
             for at in copied:
                 # No copy() duplicates Arrow's memory.
