@@ -1,6 +1,5 @@
 """What a covariance estimator does, and the model-based one."""
 
-import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple, Protocol
@@ -11,6 +10,7 @@ from ordformula.estimators.base import Estimator, Optimum
 from ordformula.estimators.problem import Problem
 from ordformula.fitted.capabilities import Capability
 from ordformula.fitted.diagnosis import Diagnosis
+from ordformula.fitted.reference import Reference
 from ordformula.numerics.arrays import Floats
 from ordformula.numerics.covariance import Covariance
 
@@ -19,10 +19,10 @@ Scores = Callable[[Chunk], Any]
 
 
 class Variance(NamedTuple):
-    """The covariance of the working coordinates x, and the denominator degrees of freedom that go with it."""
+    """The covariance of the working coordinates x, and the distribution of Wald statistics that use it."""
 
     covariance: Covariance
-    df: float = math.inf
+    reference: Reference = Reference()
     notes: tuple[Note, ...] = ()
 
 

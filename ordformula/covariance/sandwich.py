@@ -16,6 +16,7 @@ from ordformula.estimators.base import Estimator, Optimum
 from ordformula.estimators.problem import Problem
 from ordformula.fitted.capabilities import Capability
 from ordformula.fitted.diagnosis import Diagnosis
+from ordformula.fitted.reference import Reference
 from ordformula.numerics.arrays import Floats, Ints
 from ordformula.numerics.bordered import Factored
 from ordformula.numerics.covariance import Covariance
@@ -57,7 +58,7 @@ class Sandwich:
         root = np.zeros((len(regular), meat.shape[1]))
         root[regular] = information.solve(meat) if information.definite else np.nan
         notes = _cluster_notes(problem, diagnosis, information, meat, n_clusters) if self.is_clustered else []
-        return Variance(Covariance(root), n_clusters - 1, (*notes, *self.notes))
+        return Variance(Covariance(root), Reference(n_clusters - 1), (*notes, *self.notes))
 
     def of_scores(self, problem: Problem, scores: Scores, information: Floats) -> Floats:
         root = self._meat_root(problem, scores)[0]

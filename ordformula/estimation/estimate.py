@@ -64,17 +64,6 @@ class Estimate(FittedModel):
 
         return LazyGroupEffects(self.optimum, np.abs(self.inner_covariance.root).sum(axis=1) != 0)
 
-    @property
-    def is_robust(self) -> bool:
-        return self.can(Capability.LIKELIHOOD) and not self.can(Capability.LIKELIHOOD_RATIO)
-
-    @property
-    def is_distributed(self) -> bool:
-        return not self.can(Capability.ROWS)
-
-    def require_rows(self, feature: str) -> None:
-        self.require(Capability.ROWS, feature)
-
     @np.errstate(all="ignore")
     def refit(
         self,
@@ -142,7 +131,7 @@ def conclude(dataset: Dataset, options: Options, method: Method, optimum: Optimu
         spec=dataset.spec, model=problem.model, scores=method.scores, parameters=optimum.parameters,
         x=optimum.x, value=optimum.value, nobs=problem.nobs, counts=problem.counts,
         estimated=optimum.estimated, hidden=method.hidden, diagnosis=diagnosis,
-        working_covariance=variance.covariance, residual_df=variance.df, notes=notes, lacks=lacks,
+        working_covariance=variance.covariance, reference=variance.reference, notes=notes, lacks=lacks,
         method=optimum.estimator.name, covariance_type=method.covariance.name,
         n_input=dataset.n_input, n_dropped=dataset.n_dropped,
         dataset=dataset, options=options, optimum=optimum, covariance_estimator=method.covariance,

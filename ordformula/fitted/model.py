@@ -22,6 +22,7 @@ from ordformula.fitted.diagnosis import Diagnosis
 from ordformula.fitted.encoding import design_rows
 from ordformula.fitted.estimability import Estimability
 from ordformula.fitted.random.effects import ConditionalModes, GroupEffects
+from ordformula.fitted.reference import Reference
 from ordformula.formula import Spec
 from ordformula.models.base import Model
 from ordformula.numerics.arrays import Bools, Floats
@@ -46,7 +47,7 @@ class FittedModel:
         estimated: The parameters that count as degrees of freedom, even if they ended at a limit.
         hidden: The parameters that users do not see: a given shape, and effects that nominal ones replace.
         working_covariance: The covariance of x.
-        residual_df: The denominator degrees of freedom of tests and intervals; inf for normal theory.
+        reference: The distribution of Wald statistics.
         method: The estimator's name, as `covariance_type` is the covariance estimator's.
         n_input: The rows that were given, of which `n_dropped` had missing values.
         lacks: What this fit cannot do, each with the reason.
@@ -64,7 +65,7 @@ class FittedModel:
     hidden: Bools
     diagnosis: Diagnosis
     working_covariance: Covariance
-    residual_df: float
+    reference: Reference
     notes: tuple[Note, ...]
     lacks: Mapping[Capability, str]
     method: str
@@ -106,6 +107,11 @@ class FittedModel:
         """Refuse a feature by name, with the reason that this fit lacks what it needs."""
         if capability in self.lacks:
             raise OrdformulaError(f"{feature} {self.lacks[capability]} {remedy}".rstrip())
+
+    @property
+    def residual_df(self) -> float:
+        """The denominator degrees of freedom before any correction; inf for normal theory."""
+        return self.reference.df
 
     @property
     def layout(self) -> Layout:

@@ -14,16 +14,16 @@ from ordformula.errors import OrdformulaError, choose, listing
 from ordformula.estimation.estimate import Estimate
 from ordformula.fitted.capabilities import Capability
 from ordformula.fitted.model import FittedModel
+from ordformula.fitted.reference import p_value
 from ordformula.inference.ratio import (
     ratio_statistic,
     restricted,
 )
 from ordformula.inference.spans import column_spreads, idle_moves
 from ordformula.inference.sum_coding import sum_coded
-from ordformula.inference.wald import chi_square, contrast_root
+from ordformula.inference.wald import contrast_root
 from ordformula.numerics.arrays import Floats, Ints
 from ordformula.numerics.rank import independent_columns
-from ordformula.prediction.critical import p_value
 from ordformula.progress import progress
 
 Term = tuple[str, str]  # the part, and the term's name in it
@@ -162,7 +162,7 @@ class _Submodels:
         # The unit of a power's coefficient depends on the power, so it is judged at the estimated one.
         known = np.linalg.qr(fit.covariance.root[[at for at in powers if fit.has_error[at]]].T)[0]
         root = root - root @ known @ known.T
-        statistic = chi_square(values if matrix is None else matrix @ values, root, fit.residual_df)
+        statistic = fit.reference.joint(values if matrix is None else matrix @ values, root).statistic
         return _Reduction(statistic, df + len(powers), frozenset(fit.index[powers]))
 
     def _powers_within(self, positions: Ints) -> list[int]:

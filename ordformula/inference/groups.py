@@ -13,11 +13,11 @@ from ordformula.errors import OrdformulaError, unknown
 from ordformula.estimation.estimate import Estimate
 from ordformula.fitted.capabilities import Capability
 from ordformula.fitted.model import FittedModel
+from ordformula.fitted.reference import p_value
 from ordformula.formula.factors import Factor
 from ordformula.inference.level_effects import LevelEffects
 from ordformula.inference.ratio import ratio_statistic, restricted
 from ordformula.numerics.arrays import Ints
-from ordformula.prediction.critical import p_value
 from ordformula.progress import progress
 
 MOST_LEVELS, MOST_EFFECTS = 100, 1_000

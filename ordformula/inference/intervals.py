@@ -9,11 +9,11 @@ from ordformula.errors import OrdformulaError, choose
 from ordformula.estimation.estimate import Estimate
 from ordformula.fitted.capabilities import Capability
 from ordformula.fitted.model import FittedModel
+from ordformula.fitted.reference import critical_value
 from ordformula.inference.hypotheses import shown_position
 from ordformula.inference.profile_path import ProfilePath, why_not_held
 from ordformula.inference.ranges import range_of, sd_positions, working_error
 from ordformula.numerics.arrays import Floats
-from ordformula.prediction.critical import critical_value
 from ordformula.prediction.outputs import as_list
 from ordformula.prediction.tables import wald_columns
 from ordformula.progress import progress
@@ -24,8 +24,8 @@ MOST_PROFILED_UNNAMED = 500
 @np.errstate(all="ignore")
 def wald_table(fit: FittedModel, level: float = 0.95) -> pd.DataFrame:
     """Every shown parameter. Shapes and standard deviations have no test of zero, which ends their range."""
-    df = fit.residual_df
-    columns = wald_columns(fit.values, fit.errors, critical_value(level, df), df)
+    errors, df = _for_tests(fit)
+    columns = wald_columns(fit.values, errors, critical_value(level, df), df) | {"std_error": fit.errors}
     columns["conf_low"], columns["conf_high"] = _wald_limits(fit, level).T
     for untested in (fit.layout.shapes, sd_positions(fit)):
         columns["statistic"][untested] = columns["p_value"][untested] = np.nan
@@ -77,19 +77,27 @@ def _positions(fit: FittedModel, names: Any) -> list[int]:
     return [shown_position(fit, name) for name in as_list(names)]
 
 
+def _for_tests(fit: FittedModel) -> tuple[Floats, Any]:
+    """Each parameter's standard error and degrees of freedom, as the fit's reference corrects them."""
+    if fit.reference.is_uniform:
+        return fit.errors, fit.reference.df
+    variances, df = fit.reference.marginal(fit.covariance.root, fit.errors**2)
+    return np.where(fit.has_error, np.sqrt(variances), np.nan), df
+
+
 @np.errstate(all="ignore")
 def _wald_limits(fit: FittedModel, level: float) -> Floats:
     """A parameter with a bounded range gets its interval on the working scale, and so stays inside."""
-    layout, values, errors = fit.layout, fit.values, fit.errors
-    sides = critical_value(level, fit.residual_df) * np.array([-1, 1])
+    layout, values, (errors, df) = fit.layout, fit.values, _for_tests(fit)
+    sides = np.outer(np.broadcast_to(critical_value(level, df), len(values)), [-1, 1])
     limits = values[:, None] + errors[:, None] * sides
     for position in range(layout.random.start, layout.size):
         shape = range_of(fit, position)
         if shape and np.isfinite(shape.domain).any() and fit.has_error[position]:
             error = working_error(shape, values[position], errors[position])
-            ends = shape.to_working(values[position]) + error * sides
+            ends = shape.to_working(values[position]) + error * sides[position]
             limits[position] = [shape.from_working(end) for end in ends]
-            value, reach = values[position], errors[position] * sides[1]
+            value, reach = values[position], errors[position] * sides[position, 1]
             if position in sd_positions(fit) and reach >= value:
                 # Near 0 the likelihood is quadratic in the variance, and the logarithm's error is unbounded.
                 # The upper limit never falls below e times the value, where the two rules meet.

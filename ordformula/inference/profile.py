@@ -11,9 +11,9 @@ from ordformula.document import Report, Section
 from ordformula.errors import OrdformulaError
 from ordformula.estimation.estimate import Estimate
 from ordformula.fitted.capabilities import Capability
+from ordformula.fitted.reference import critical_value
 from ordformula.inference.hypotheses import shown_position
 from ordformula.inference.profile_path import ProfilePath
-from ordformula.prediction.critical import critical_value
 from ordformula.progress import progress
 
 _TABLE_ROOT = 3.0  # the table runs to a deviance of its square, past any 99% limit

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.linalg import solve_triangular
 
 from ordformula.document import Report, Section
 from ordformula.errors import OrdformulaError, listing
@@ -14,9 +13,6 @@ from ordformula.fitted.model import FittedModel
 from ordformula.inference.hypotheses import CONSTANT, parse_hypothesis, shown_names, shown_position
 from ordformula.numerics.arrays import Floats, Ints
 from ordformula.numerics.rank import independent_columns
-from ordformula.prediction.critical import p_value
-
-_SINGULAR = 1e-11  # the share of a contrast's standard error that the earlier contrasts leave
 
 
 @dataclass(frozen=True, repr=False)
@@ -61,14 +57,13 @@ def wald(fit: FittedModel, hypothesis: Any, value: Any) -> WaldTest:
     positions, matrix, target = _on_estimated(fit, positions, matrix, target)
     matrix, target = _independent(matrix, target, fit.errors[positions])
     root = contrast_root(fit, positions, matrix)
-    statistic = chi_square(matrix @ fit.values[positions] - target, root, fit.residual_df)
-    if np.isnan(statistic):
+    test = fit.reference.joint(matrix @ fit.values[positions] - target, root)
+    if np.isnan(test.statistic):
         raise OrdformulaError(
             f"The covariance of these {len(matrix)} restrictions is singular, as it is with too few "
             "clusters. Test fewer at once."
         )
-    chance = float(p_value(statistic, len(matrix), fit.residual_df))
-    return WaldTest(description, statistic, len(matrix), chance, fit.residual_df)
+    return WaldTest(description, test.statistic, test.df, test.p_value, test.residual_df)
 
 
 def contrast_root(fit: FittedModel, positions: Ints, matrix: Floats | None = None) -> Floats:
@@ -79,17 +74,6 @@ def contrast_root(fit: FittedModel, positions: Ints, matrix: Floats | None = Non
         values, vectors = np.linalg.eigh(replace(covariance, given=covariance.root[:, :0]).block(positions))
         root = np.hstack([root, vectors * np.sqrt(np.maximum(values, 0))])
     return root if matrix is None else matrix @ root
-
-
-def chi_square(difference: Floats, root: Floats, residual_df: float) -> float:
-    """d' (root root')^-1 d, or NaN if that is singular. Forming the product would lose half the digits."""
-    lengths = np.linalg.norm(root, axis=1)
-    if len(root) > min(root.shape[1], residual_df) or not (lengths > 0).all():
-        return np.nan
-    triangle: Any = np.linalg.qr(root.T / lengths, mode="r")
-    if not np.abs(triangle.diagonal()).min() > _SINGULAR:
-        return np.nan
-    return float(np.sum(solve_triangular(triangle, difference / lengths, trans="T") ** 2))
 
 
 def _from_text(fit: FittedModel, texts: Any) -> tuple[Ints, Floats, Floats]:

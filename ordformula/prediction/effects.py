@@ -9,9 +9,9 @@ from ordformula.data import Table
 from ordformula.data.labels import as_text
 from ordformula.data.table import Column
 from ordformula.errors import OrdformulaError, choose, listing, warn
+from ordformula.fitted.reference import critical_value
 from ordformula.numerics.arrays import Floats
 from ordformula.prediction.averaging import averages, choose_measure, for_differences, stacked
-from ordformula.prediction.critical import critical_value
 from ordformula.prediction.delta import Faults, Measure, Total, check_work
 from ordformula.prediction.grid import crossed, merged
 from ordformula.prediction.outputs import BY_LEVEL

@@ -11,9 +11,9 @@ from ordformula.data import Table
 from ordformula.data.labels import as_text
 from ordformula.document import Report, Section
 from ordformula.errors import OrdformulaError, choose, listing
+from ordformula.fitted.reference import critical_value
 from ordformula.numerics.covariance import Covariance
 from ordformula.prediction.averaging import averages, choose_measure
-from ordformula.prediction.critical import critical_value
 from ordformula.prediction.delta import Faults, Total
 from ordformula.prediction.grid import crossed, replace_columns
 from ordformula.prediction.multiplicity import ADJUSTMENTS, adjusted

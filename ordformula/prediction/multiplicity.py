@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
+from ordformula.fitted.reference import critical_value, p_value
 from ordformula.numerics.arrays import Floats
-from ordformula.prediction.critical import critical_value, p_value
 
 ADJUSTMENTS = ("holm", "bonferroni", "tukey", "fdr", "none")
 

@@ -14,11 +14,11 @@ from ordformula.data.frames import Frame
 from ordformula.errors import OrdformulaError, choose, require_flag
 from ordformula.fitted.capabilities import Capability
 from ordformula.fitted.model import FittedModel
+from ordformula.fitted.reference import critical_value
 from ordformula.formula import Dataset, NewRows, RandomTerm
 from ordformula.numerics.arrays import Floats, as_float
 from ordformula.prediction import ranking
 from ordformula.prediction.condensing import mean_measure
-from ordformula.prediction.critical import critical_value
 from ordformula.prediction.delta import Expected, Faults, check_work
 from ordformula.prediction.groups import check_groups, undrawn
 from ordformula.prediction.latent import Latent

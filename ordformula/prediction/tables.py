@@ -5,8 +5,8 @@ from typing import Any
 
 import pandas as pd
 
+from ordformula.fitted.reference import p_value
 from ordformula.numerics.arrays import Floats
-from ordformula.prediction.critical import p_value
 from ordformula.prediction.grid import product_positions
 
 

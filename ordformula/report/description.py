@@ -1,7 +1,5 @@
 """A fit in words: its model, its data and its covariance. Nothing here passes over the rows."""
 
-import math
-
 import numpy as np
 
 from ordformula.document import Section
@@ -82,8 +80,7 @@ def covariance(fit: Estimate) -> str:
     given = {clusters: request.cluster, "survey weights": request.sampling_weights}
     design = " and ".join(name for name, value in given.items() if value is not None)
     text = fit.covariance_estimator.describe(fit.estimator, design)
-    finite = math.isfinite(fit.residual_df)
-    return f"{text}; t tests on {fit.residual_df:,.0f} df" if finite else text
+    return "; ".join(filter(None, [text, fit.reference.describe()]))
 
 
 def convergence(fit: FittedModel) -> str:

@@ -16,6 +16,7 @@ from numpy.testing import assert_allclose
 
 from ordformula import OrdformulaError, OrdformulaWarning, families, ordfit
 from ordformula.backends.dask import digests, partitions, reading, scan
+from ordformula.fitted.capabilities import Capability
 from ordformula.formula import Request, read
 
 
@@ -91,7 +92,7 @@ def assert_same(fit, expected):
 )
 def test_every_model_equals_the_fit_in_memory(data, formula, options):
     fit = ordfit(formula, lazy(data, 3), **options)
-    assert fit._estimate.is_distributed
+    assert not fit._estimate.can(Capability.ROWS)
     assert_same(fit, ordfit(formula, data, **options))
 
 

@@ -15,12 +15,12 @@ from ordformula.estimation.estimate import Estimate
 from ordformula.fitted.capabilities import Capability
 from ordformula.fitted.encoding import encode
 from ordformula.fitted.model import FittedModel
+from ordformula.fitted.reference import critical_value
 from ordformula.formula import Dataset
 from ordformula.inference.checks.refusals import generator, require_count, require_size
 from ordformula.inference.checks.resampling import Resampler
 from ordformula.numerics.arrays import Bools, Floats
 from ordformula.optimize.settings import SETTINGS
-from ordformula.prediction.critical import critical_value
 from ordformula.progress import progress
 
 _OK, _SEPARATED, _FAILED = "ok", "separated", "failed"

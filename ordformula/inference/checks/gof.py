@@ -15,13 +15,13 @@ from ordformula.estimation.estimate import Estimate
 from ordformula.estimators.lack_of_fit import LackOfFit
 from ordformula.fitted.capabilities import Capability
 from ordformula.fitted.data_summary import frequencies
+from ordformula.fitted.reference import p_value
 from ordformula.inference.checks.fitted import around_response
 from ordformula.inference.checks.grouped import grouped_tests
 from ordformula.inference.checks.populations import MOST_TABLE_CELLS, CountTable
 from ordformula.inference.checks.refusals import require_probabilities
 from ordformula.inference.checks.sparsity import distribution_of_g
 from ordformula.numerics.arrays import Floats
-from ordformula.prediction.critical import p_value
 
 # How often G's 5% test may reject a true model: without a remark, and with a p-value at all.
 _SOUND_RATES, _USABLE_RATES = (0.035, 0.065), (0.005, 0.15)

@@ -7,11 +7,11 @@ from ordformula.data import Table
 from ordformula.estimation.estimate import Estimate
 from ordformula.fitted.data_summary import frequencies
 from ordformula.fitted.model import FittedModel
+from ordformula.fitted.reference import p_value
 from ordformula.inference.checks.augmented import AugmentedModel
 from ordformula.inference.checks.fitted import probability_blocks
 from ordformula.numerics.arrays import Floats, Ints
 from ordformula.numerics.rank import pivot_rows
-from ordformula.prediction.critical import p_value
 
 _MOST_GROUPS, _FEWEST_GROUPS = 10, 4
 _MOST_BANDS = 10

@@ -13,11 +13,11 @@ from ordformula.estimation.choices import MOST_UNBANDED_LEVELS
 from ordformula.estimation.estimate import Estimate
 from ordformula.fitted.capabilities import Capability
 from ordformula.fitted.model import FittedModel
+from ordformula.fitted.reference import p_value
 from ordformula.inference.checks.augmented import AugmentedModel, Score
 from ordformula.inference.checks.brant import binary_effects
 from ordformula.inference.checks.refusals import require_size
 from ordformula.numerics.arrays import Floats
-from ordformula.prediction.critical import p_value
 from ordformula.progress import progress
 
 _MOST_PARAMETERS = 2_000

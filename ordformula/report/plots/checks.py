@@ -8,11 +8,11 @@ from ordformula.data.table import as_coded
 from ordformula.errors import OrdformulaError
 from ordformula.estimation.estimate import Estimate
 from ordformula.fitted.data_summary import frequencies, weights_of
+from ordformula.fitted.reference import critical_value
 from ordformula.inference.checks.populations import CountTable
 from ordformula.inference.checks.refusals import require_probabilities
 from ordformula.inference.checks.residuals import choose_type, residuals
 from ordformula.numerics.arrays import Floats, Ints
-from ordformula.prediction.critical import critical_value
 from ordformula.report.plots import style
 from ordformula.report.plots.response import choose_variable
 

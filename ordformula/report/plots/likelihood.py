@@ -8,9 +8,9 @@ import numpy as np
 from ordformula.errors import OrdformulaError
 from ordformula.estimation.estimate import Estimate
 from ordformula.fitted.capabilities import Capability
+from ordformula.fitted.reference import critical_value
 from ordformula.inference.families import compare
 from ordformula.inference.profile import ProfileTable, profile
-from ordformula.prediction.critical import critical_value
 from ordformula.report.plots import style
 
 _RATIO_FOR_LOG_AXIS = 10
