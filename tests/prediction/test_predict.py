@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 from scipy import integrate, special, stats
 
 from ordformula import OrdformulaError, OrdformulaWarning, datasets, ordfit
-from ordformula.prediction.critical import critical_value, p_value
+from ordformula.fitted.reference import critical_value, p_value
 from ordformula.prediction.predictor import Predictor
 from ordformula.prediction.sample import typical_rows
 
