@@ -1,8 +1,10 @@
 """What a covariance estimator does, and the model-based one."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, ClassVar, NamedTuple, Protocol
+
+import numpy as np
 
 from ordformula.design.rows import Chunk
 from ordformula.errors import Note
@@ -10,7 +12,7 @@ from ordformula.estimators.base import Estimator, Optimum
 from ordformula.estimators.problem import Problem
 from ordformula.fitted.capabilities import Capability
 from ordformula.fitted.diagnosis import Diagnosis
-from ordformula.fitted.reference import Reference
+from ordformula.fitted.reference import JointTest, Reference
 from ordformula.numerics.arrays import Floats
 from ordformula.numerics.covariance import Covariance
 
@@ -26,6 +28,32 @@ class Variance(NamedTuple):
     notes: tuple[Note, ...] = ()
 
 
+@dataclass(frozen=True, eq=False)
+class ScoreTests:
+    """Tests that a total of efficient scores has mean 0: chi-square, or under a sandwich Rao and Scott's F.
+
+    Attributes:
+        information: The total's covariance if the model alone is believed.
+        loadings: A root of its covariance under the design; None if that is the information.
+    """
+
+    information: Floats
+    loadings: Floats | None = None
+    reference: Reference = field(default_factory=Reference)
+
+    def test(self, value: Floats, directions: Floats | None = None) -> JointTest:
+        """Test the total `value`, or `directions.T @ value`, whose information must not be singular.
+
+        Take `statistic`, `df`, `residual_df` and `p_value` from the result. Its `df` may be a fraction.
+        """
+        along = np.eye(len(value)) if directions is None else directions
+        value, working = value @ along, along.T @ self.information @ along
+        statistic = float(value @ np.linalg.solve(working, value))
+        if self.loadings is None:
+            return JointTest(statistic, len(value), self.reference.df)
+        return self.reference.rao_scott(statistic, along.T @ self.loadings, working)
+
+
 class CovarianceEstimator(Protocol):
     name: ClassVar[str]
 
@@ -38,6 +66,12 @@ class CovarianceEstimator(Protocol):
 
     def of_scores(self, problem: Problem, scores: Scores, information: Floats) -> Floats:
         """The covariance of a weighted total of scores. `information` is what the model says it is."""
+
+    def score_tests(self, problem: Problem, scores: Scores, information: Floats) -> ScoreTests:
+        """Tests of that total, which keep their level with few clusters. One pass serves any number.
+
+        The scores must be efficient ones, and the information positive semidefinite, as the expected is.
+        """
 
     def describe(self, estimator: Estimator, design: str) -> str:
         """For a summary. `design` names the clusters and survey weights, and is empty without them."""
@@ -56,6 +90,9 @@ class ModelBased:
 
     def of_scores(self, problem: Problem, scores: Scores, information: Floats) -> Floats:
         return information
+
+    def score_tests(self, problem: Problem, scores: Scores, information: Floats) -> ScoreTests:
+        return ScoreTests(information)
 
     def describe(self, estimator: Estimator, design: str) -> str:
         return f"from {estimator.describe_information(design)}"

@@ -9,14 +9,14 @@ import numpy as np
 from scipy import sparse
 from scipy.linalg import lapack
 
-from ordformula.covariance.base import Scores, Variance
+from ordformula.covariance.base import Scores, ScoreTests, Variance
 from ordformula.design.rows import Chunk
 from ordformula.errors import Note, OrdformulaError
 from ordformula.estimators.base import Estimator, Optimum
 from ordformula.estimators.problem import Problem
 from ordformula.fitted.capabilities import Capability
 from ordformula.fitted.diagnosis import Diagnosis
-from ordformula.fitted.reference import Reference
+from ordformula.fitted.sandwich_reference import AdjustedWald
 from ordformula.numerics.arrays import Floats, Ints
 from ordformula.numerics.bordered import Factored
 from ordformula.numerics.covariance import Covariance
@@ -58,16 +58,20 @@ class Sandwich:
         root = np.zeros((len(regular), meat.shape[1]))
         root[regular] = information.solve(meat) if information.definite else np.nan
         notes = _cluster_notes(problem, diagnosis, information, meat, n_clusters) if self.is_clustered else []
-        return Variance(Covariance(root), Reference(n_clusters - 1), (*notes, *self.notes))
+        return Variance(Covariance(root), AdjustedWald(n_clusters - 1), (*notes, *self.notes))
 
     def of_scores(self, problem: Problem, scores: Scores, information: Floats) -> Floats:
         root = self._meat_root(problem, scores)[0]
         return root.T @ root
 
+    def score_tests(self, problem: Problem, scores: Scores, information: Floats) -> ScoreTests:
+        root, n_clusters = self._meat_root(problem, scores, centred=True)
+        return ScoreTests(information, root.T, AdjustedWald(n_clusters - 1))
+
     def describe(self, estimator: Estimator, design: str) -> str:
         return f"sandwich, for {design}"
 
-    def _meat_root(self, problem: Problem, scores: Scores) -> tuple[Floats, int]:
+    def _meat_root(self, problem: Problem, scores: Scores, centred: bool = False) -> tuple[Floats, int]:
         """A matrix R with R'R = S'S G / (G - 1), which is S itself scaled if that is smaller, and G."""
         if self.is_clustered:
             sums = problem.source.total(partial(_cluster_sums, scores)).merged()[1]
@@ -77,6 +81,7 @@ class Sandwich:
                     "errors from. Give cluster= a column of subjects, or leave it out."
                 )
             self._check_size(problem, min(sums.shape))
+            sums = dense(sums) - dense(sums).mean(axis=0) if centred else sums
             root = _root(sums.T @ sums) if n_clusters > sums.shape[1] else dense(sums)
         else:
             self._check_size(problem, problem.layout.size)

@@ -19,10 +19,14 @@ _SINGULAR = 1e-11  # the share of a contrast's standard error that the earlier c
 
 
 class JointTest(NamedTuple):
-    """`statistic` over `df` is referred to F; if `residual_df` is infinite, that is the chi-square test."""
+    """`statistic` over `df` is referred to F; if `residual_df` is infinite, that is the chi-square test.
+
+    Under a small-sample correction all three are corrected ones, and belong together: a table shows this
+    `residual_df` as its `denominator_df`, and the statistics of two tests cannot be subtracted.
+    """
 
     statistic: float
-    df: int
+    df: float  # the number of restrictions; in a Rao-Scott test, Satterthwaite's effective number
     residual_df: float
 
     @property
@@ -50,9 +54,42 @@ class Reference:
         statistic = chi_square(difference, loadings) if len(difference) <= self.df else math.nan
         return JointTest(statistic, len(difference), self.df)
 
+    def rao_scott(self, statistic: float, loadings: Floats, working: Floats) -> JointTest:
+        """Correct a likelihood-ratio or score statistic that takes the rows for a simple sample.
+
+        It is Rao and Scott's (1984) second-order correction, as an F test (Thomas and Rao 1987), and it
+        needs no more clusters than restrictions.
+
+        Args:
+            statistic: About d' working^-1 d, for the combinations d that it tests.
+            loadings: Those of d.
+            working: The covariance that the model alone gives d.
+        """
+        effects = linalg.svdvals(whitening(working) @ loadings) ** 2
+        return satterthwaite(statistic, effects, len(working), self.df)
+
     def describe(self) -> str:
         """For a summary; empty under normal theory."""
         return f"t tests on {self.df:,.0f} df" if math.isfinite(self.df) else ""
+
+
+def whitening(covariance: Floats) -> Floats:
+    """A matrix W for which W covariance W' is the identity; zeros if there is none."""
+    try:
+        return linalg.solve_triangular(np.linalg.cholesky(covariance), np.eye(len(covariance)), lower=True)
+    except (np.linalg.LinAlgError, ValueError):
+        return np.zeros_like(covariance)
+
+
+def satterthwaite(statistic: float, effects: Floats, count: int, df: float) -> JointTest:
+    """The test of a sum of `count` chi-squares whose weights, the design effects, were estimated on `df`."""
+    if not effects.sum() > 0:
+        return JointTest(math.nan, count, df)
+    effective = float(effects.sum() ** 2 / (effects @ effects))
+    if math.isfinite(df):  # sampling error spreads the eigenvalues (Huynh and Feldt 1976)
+        effective = min(((df + 1) * effective - 2) / (df - effective), count) if df > effective else count
+    effective = max(effective, 1)
+    return JointTest(float(statistic * effective / effects.sum()), effective, effective * df)
 
 
 def chi_square(difference: Floats, root: Floats) -> float:
