@@ -1,6 +1,6 @@
 """The delta method: a quantity with its errors for each row, or summed over rows."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
@@ -9,11 +9,14 @@ from scipy import sparse
 
 from ordformula.data import Table
 from ordformula.errors import OrdformulaError, warn
+from ordformula.fitted.reference import Reference
 from ordformula.numerics.arrays import Bools, Floats
 from ordformula.numerics.covariance import Covariance
+from ordformula.prediction.estimates import Estimates, Source, has_df, quadratic_forms
 from ordformula.prediction.linearization import Linearization
 from ordformula.prediction.predictor import Predictor
 from ordformula.prediction.quantities import Quantity
+from ordformula.prediction.scales import Logit, Scale
 from ordformula.progress import progress
 
 _MOST_EVALUATIONS = 2_000_000_000
@@ -54,6 +57,25 @@ class Faults:
             warn(f"Some predictions are NaN, because {reason}.")
 
 
+class Confidence(NamedTuple):
+    """What the intervals of predictions need."""
+
+    level: float
+    reference: Reference
+
+    @property
+    def columns(self) -> list[str]:
+        return ["estimate", "std_error", "conf_low", "conf_high", *(["df"] * has_df(self.reference))]
+
+    def by_row(self, parts: Iterable[tuple[slice, Estimates]], n_outputs: int, n_rows: int) -> Floats:
+        """The columns as (column, output, row), from the estimates for each block of rows."""
+        result = np.empty((len(self.columns), n_outputs, n_rows))
+        for block, estimates in parts:
+            for out, column in zip(result, estimates.intervals(self.level).values(), strict=True):
+                out[:, block] = column.reshape(n_outputs, -1)
+        return result
+
+
 class Total(NamedTuple):
     """A weighted sum over rows, by output. The last axis of `gradient` runs over the parameters.
 
@@ -78,9 +100,11 @@ class Total(NamedTuple):
     def has_error(self) -> Bools:
         return (self.undetermined <= _TOLERATED_SHARE) & np.isfinite(self.value)
 
-    def errors(self, covariance: Covariance) -> Floats:
-        variances = covariance.variances(self.gradient.reshape(self.value.size, -1))
-        return np.where(self.has_error, np.sqrt(variances).reshape(self.value.shape), np.nan)
+    def estimates(self, covariance: Covariance, reference: Reference, scale: Scale) -> Estimates:
+        """One for each entry of `value`, the last axis changing fastest."""
+        jacobian = self.gradient.reshape(self.value.size, -1)
+        variance = np.where(self.has_error.ravel(), covariance.variances(jacobian), np.nan)
+        return Estimates(self.value.ravel(), variance, (Source(jacobian, covariance),), reference, scale)
 
 
 class Measure(Protocol):
@@ -95,9 +119,10 @@ class Measure(Protocol):
     @property
     def cost(self) -> int: ...
 
-    def total(self, table: Table, weights: Floats) -> Total: ...
+    @property
+    def scale(self) -> Scale: ...
 
-    def limits(self, value: Floats, error: Floats, critical: float) -> tuple[Floats, Floats]: ...
+    def total(self, table: Table, weights: Floats) -> Total: ...
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,6 +141,13 @@ class Expected:
     def cost(self) -> int:
         return self.quantity.cost
 
+    @property
+    def scale(self) -> Scale:
+        """A mean model's intervals are linear, like those of its parameters."""
+        quantity = self.quantity
+        kind = Logit if quantity.model.has_probabilities else Scale
+        return kind(quantity.origin, quantity.origin + quantity.span)
+
     def block_size(self, with_jacobian: bool) -> int:
         layout, quantity = self.predictor.point.layout, self.quantity
         size = _CELLS // max(quantity.cost, layout.n_cuts if layout.nominal_columns else 1)
@@ -126,24 +158,34 @@ class Expected:
             1, min(size, 16 * _JACOBIAN_ENTRIES // (1 + len(self.predictor.point.basis.location.dense) * 8))
         )
 
-    def by_row(self, table: Table, critical: float | None) -> Floats:
-        """Estimates as (1, output, row). With a critical value: estimates, errors, lower and upper limits."""
-        quantity = self.quantity
-        result = np.empty((1 if critical is None else 4, quantity.n_outputs, table.n_rows))
-        matrix = self._whole_covariance(table) if critical is not None else None
-        for block in blocks(table.n_rows, self.block_size(critical is not None and matrix is None)):
-            local, out = Linearization(self.predictor, quantity, table.take(block)), result[:, :, block]
-            out[0] = self._scaled(local.value)
-            if critical is not None:
-                jacobian = local.jacobian()
-                variances = (
-                    self.covariance.variances(jacobian) if matrix is None else _gather(jacobian, matrix)
-                )
-                error = np.sqrt(np.maximum(variances.reshape(local.value.shape) + local.group_variance(), 0))
-                error = np.where(local.undetermined, np.nan, error)
-                out[1], out[2:] = error * quantity.span, self._band(local.value, local.rest, error, critical)
-            out[:, :, self.faults.screen(local)] = np.nan
+    def by_row(self, table: Table, confidence: Confidence | None) -> Floats:
+        """Estimates as (1, output, row); or the columns of `confidence` along the first axis."""
+        if confidence is not None:
+            parts = self.estimates(table, confidence.reference)
+            return confidence.by_row(parts, self.quantity.n_outputs, table.n_rows)
+        result = np.empty((1, self.quantity.n_outputs, table.n_rows))
+        for block in blocks(table.n_rows, self.block_size(False)):
+            result[0, :, block] = self._values(
+                Linearization(self.predictor, self.quantity, table.take(block))
+            )
         return result
+
+    def estimates(self, table: Table, reference: Reference) -> Iterator[tuple[slice, Estimates]]:
+        """For each block of rows, by output and then row."""
+        span, covariance = self.quantity.span, self.covariance
+        matrix = self._whole_covariance(table) if reference.is_uniform else None
+        for block in blocks(table.n_rows, self.block_size(matrix is None)):
+            local = Linearization(self.predictor, self.quantity, table.take(block))
+            value, jacobian = self._values(local), local.jacobian()
+            jacobian = jacobian if span == 1 else span * jacobian
+            variance = covariance.variances(jacobian) if matrix is None else quadratic_forms(jacobian, matrix)
+            variance = np.maximum(variance.reshape(value.shape) + span**2 * local.group_variance(), 0)
+            variance = np.where(local.undetermined | np.isnan(value), np.nan, variance)
+            sources, headroom = (Source(jacobian, covariance),), span * local.rest.ravel()
+            yield (
+                block,
+                Estimates(value.ravel(), variance.ravel(), sources, reference, self.scale, headroom=headroom),
+            )
 
     def total(self, table: Table, weights: Floats) -> Total:
         quantity, sizes = self.quantity, np.abs(weights)
@@ -157,10 +199,6 @@ class Expected:
         value = quantity.origin * weights.sum() + quantity.span * value
         return Total(value, quantity.span * gradient, undetermined / sizes.sum())
 
-    def limits(self, value: Floats, error: Floats, critical: float) -> tuple[Floats, Floats]:
-        share = np.clip((value - self.quantity.origin) / self.quantity.span, 0, 1)
-        return self._band(share, 1 - share, error / self.quantity.span, critical)
-
     def _whole_covariance(self, table: Table) -> Floats | None:
         """The matrix itself, where many rows each use only a few of very many parameters."""
         root, layout = self.covariance.root, self.predictor.point.layout
@@ -169,28 +207,10 @@ class Expected:
         jacobian = Linearization(self.predictor, self.quantity, table.take(slice(1))).jacobian()
         return root @ root.T if sparse.issparse(jacobian) and jacobian.nnz < 20 * jacobian.shape[0] else None
 
-    def _band(self, share: Floats, rest: Floats, error: Floats, critical: float) -> tuple[Floats, Floats]:
-        """On the logit scale; but a mean model's is linear, like its parameters', as is one around 0 or 1."""
-        linear = (share <= 0) | (rest <= 0) | (not self.quantity.model.has_probabilities)
-        growth = np.exp(critical * error / (share * rest))
-        low = np.where(linear, share - critical * error, share / (share + rest * growth))
-        high = np.where(linear, share + critical * error, share / (share + rest / growth))
-        return self._scaled(low), self._scaled(high)
-
-    def _scaled(self, share: Floats) -> Floats:
-        return self.quantity.origin + self.quantity.span * np.clip(share, 0, 1)
-
-
-def _gather(rows: sparse.csr_array, matrix: Floats) -> Floats:
-    """r' matrix r for each sparse row r, from only the entries that it touches."""
-    lengths = np.diff(rows.indptr)
-    used = np.arange(lengths.max()) < lengths[:, None]
-    values, places = np.zeros(used.shape), np.zeros(used.shape, np.intp)
-    values[used], places[used] = rows.data, rows.indices
-    result = np.zeros(len(lengths))
-    for value, place in zip(values.T, places.T, strict=True):
-        result += value * np.einsum("ij,ij->i", values, matrix[place[:, None], places])
-    return result
+    def _values(self, local: Linearization) -> Floats:
+        values = self.quantity.origin + self.quantity.span * np.clip(local.value, 0, 1)
+        values[:, self.faults.screen(local)] = np.nan
+        return values
 
 
 def blocks(n_rows: int, size: int) -> Iterator[slice]:

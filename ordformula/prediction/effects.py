@@ -16,7 +16,8 @@ from ordformula.prediction.delta import Faults, Measure, Total, check_work
 from ordformula.prediction.grid import crossed, merged
 from ordformula.prediction.outputs import BY_LEVEL
 from ordformula.prediction.sample import Sample
-from ordformula.prediction.tables import labelled, wald_columns
+from ordformula.prediction.scales import Scale
+from ordformula.prediction.tables import joined, labelled
 from ordformula.progress import progress
 
 _STEP = 1e-4  # of a central difference, in standard deviations
@@ -28,7 +29,7 @@ def effects(sample: Sample, variables: Any, by: Any, type: str | None, level: fl
     fitted = sample.fitted
     default = "prob" if fitted.model.has_probabilities else "mean"
     kind = choose("type of effect", default if type is None else type, (*BY_LEVEL, "mean"))
-    critical = critical_value(level, fitted.residual_df)
+    critical_value(level)
     (rows, row_weights), faults = sample.observed("effects()"), Faults()
     chosen = sample.chosen(_default_variables(sample) if variables is None else variables)
     names = {name: _compared(sample, name, values) for name, values in chosen.items()}
@@ -36,7 +37,7 @@ def effects(sample: Sample, variables: Any, by: Any, type: str | None, level: fl
     measure, outputs = choose_measure(fitted, kind, at, rows, 2 * len(names), faults)
     check_work(2 * len(names) * rows.n_rows * measure.cost, 'Pick levels with at=, or use type="mean"')
 
-    keys, values, errors, unsmooth = [], [], [], []
+    keys, columns, unsmooth = [], [], []
     for name, levels in progress(names.items(), "Effects"):
         if levels is None:
             contrasts = ["slope"]
@@ -51,11 +52,10 @@ def effects(sample: Sample, variables: Any, by: Any, type: str | None, level: fl
             else:
                 each = averages(measure, table, weights, crossed({name: levels}))[1]
                 total = Total(*(part[1:] for part in each)).minus(Total(*(part[:1] for part in each)))
-            found.append((total.value, total.errors(measure.covariance)))
-        value, error = np.transpose(found, (1, 2, 0, 3))  # by contrast, group and output
+            found.append(total)
+        total = Total(*(part.swapaxes(0, 1) for part in stacked(found)))  # by contrast, group and output
         keys += [(name, contrast) for contrast in contrasts]
-        values.append(value.ravel())
-        errors.append(error.ravel())
+        columns.append(total.estimates(measure.covariance, fitted.reference, Scale()).tests(level))
     faults.warn()
     if unsmooth:
         warn(
@@ -63,8 +63,7 @@ def effects(sample: Sample, variables: Any, by: Any, type: str | None, level: fl
             "slope is NaN. Make the term a column of the data, or compare chosen values with "
             "effects({name: [a, b]})."
         )
-    columns = wald_columns(np.concatenate(values), np.concatenate(errors), critical, fitted.residual_df)
-    return labelled([pd.DataFrame(keys, columns=["variable", "contrast"]), groups], outputs, columns)
+    return labelled([pd.DataFrame(keys, columns=["variable", "contrast"]), groups], outputs, joined(columns))
 
 
 def _default_variables(sample: Sample) -> list[str]:

@@ -1,5 +1,6 @@
 """The linear predictor, x'beta + offset, in the units of the reported parameters."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -11,11 +12,14 @@ from ordformula.design.differences import Differences
 from ordformula.design.point import Point
 from ordformula.errors import OrdformulaError
 from ordformula.fitted.model import FittedModel
+from ordformula.fitted.reference import Reference
 from ordformula.numerics.arrays import Floats
 from ordformula.numerics.covariance import Covariance
 from ordformula.numerics.matrices import dense, side_by_side
-from ordformula.prediction.delta import Faults, Total, blocks
+from ordformula.prediction.delta import Confidence, Faults, Total, blocks
+from ordformula.prediction.estimates import Estimates, Source
 from ordformula.prediction.predictor import Predictor
+from ordformula.prediction.scales import Scale
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +41,7 @@ class Latent:
     growth: float
     faults: Faults
     cost = 1
+    scale = Scale()
 
     @classmethod
     def of(cls, fitted: FittedModel, predictor: Predictor, faults: Faults) -> Self:
@@ -67,20 +72,20 @@ class Latent:
             faults,
         )
 
-    def by_row(self, table: Table, critical: float | None) -> Floats:
-        result = np.empty((1 if critical is None else 4, 1, table.n_rows))
+    def by_row(self, table: Table, confidence: Confidence | None) -> Floats:
+        if confidence is not None:
+            return confidence.by_row(self.estimates(table, confidence.reference), 1, table.n_rows)
+        result = np.empty((1, 1, table.n_rows))
         for block in blocks(table.n_rows, self._block_size):
-            value, jacobian, variance = self._linearized(table.take(block), critical is not None)
-            result[0, 0, block] = value
-            if critical is not None:
-                error = np.where(
-                    np.isfinite(value), np.sqrt(self.covariance.variances(jacobian) + variance), np.nan
-                )
-                result[1:, 0, block] = error, *self.limits(value, error, critical)
+            result[0, 0, block] = self._linearized(table.take(block), False)[0]
         return result
 
-    def limits(self, value: Floats, error: Floats, critical: float) -> tuple[Floats, Floats]:
-        return value - critical * error, value + critical * error
+    def estimates(self, table: Table, reference: Reference) -> Iterator[tuple[slice, Estimates]]:
+        """For each block of rows."""
+        for block in blocks(table.n_rows, self._block_size):
+            value, jacobian, variance = self._linearized(table.take(block), True)
+            variance = np.where(np.isfinite(value), self.covariance.variances(jacobian) + variance, np.nan)
+            yield block, Estimates(value, variance, (Source(jacobian, self.covariance),), reference)
 
     @property
     def _block_size(self) -> int:

@@ -1,26 +1,27 @@
 """Adjusted means, and the contrasts between them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from ordformula.data import Table
 from ordformula.data.labels import as_text
 from ordformula.document import Report, Section
 from ordformula.errors import OrdformulaError, choose, listing
 from ordformula.fitted.reference import critical_value
-from ordformula.numerics.covariance import Covariance
 from ordformula.prediction.averaging import averages, choose_measure
-from ordformula.prediction.delta import Faults, Total
+from ordformula.prediction.delta import Faults
+from ordformula.prediction.estimates import Estimates
 from ordformula.prediction.grid import crossed, replace_columns
-from ordformula.prediction.multiplicity import ADJUSTMENTS, adjusted
+from ordformula.prediction.multiplicity import ADJUSTMENTS
 from ordformula.prediction.nesting import Nesting
 from ordformula.prediction.outputs import BY_LEVEL
 from ordformula.prediction.sample import Sample
-from ordformula.prediction.tables import labelled, wald_columns
+from ordformula.prediction.tables import labelled
 
 MOST_PAIRS = 2_000_000
 _TITLES = {
@@ -47,9 +48,7 @@ class Means(Report):
     level: float
     _names: list[str]
     _outputs: pd.Index | None
-    _total: Total
-    _covariance: Covariance
-    _residual_df: float
+    _estimates: Estimates
     _remarks: list[str]
 
     @np.errstate(all="ignore")
@@ -62,32 +61,29 @@ class Means(Report):
                 under "tukey", and otherwise Bonferroni's.
         """
         choose("adjustment", adjust, ADJUSTMENTS)
-        total = self._total
-        n_means, n_outputs = total.value.shape
+        n_means = len(self._names)
+        n_outputs = len(self.table) // n_means
         if not 0 < (count := n_means * (n_means - 1) // 2 * n_outputs) <= MOST_PAIRS:
             raise OrdformulaError(
                 f"pairs() makes from 1 to {MOST_PAIRS:,} comparisons, and these means give {count:,}. "
                 "Choose the values to compare: means({name: [values]})."
             )
         earlier, later = np.triu_indices(n_means, 1)
-        value = total.value[later] - total.value[earlier]
-        error, tails, critical = np.empty(value.shape), np.empty(value.shape), np.empty(n_outputs)
-        for output in range(n_outputs):
-            gradient, known = total.gradient[:, output], total.has_error[:, output]
-            gradient = np.where(known[:, None], gradient - gradient[known.argmax()], 0)  # what cancels, first
-            matrix = self._covariance.of(gradient)
-            variance = matrix[earlier, earlier] + matrix[later, later] - 2 * matrix[earlier, later]
-            error[:, output] = np.where(known[earlier] & known[later], np.sqrt(variance.clip(0)), np.nan)
-            statistics = value[:, output] / error[:, output]
-            tails[:, output], critical[output] = adjusted(statistics, adjust, self.level, self._residual_df)
+        identity = sparse.eye_array(n_means, format="csr")
+        families = [
+            self._estimates.take(np.arange(n_means) * n_outputs + output)
+            .combined(identity[later] - identity[earlier])
+            .tests(self.level, adjust=adjust)
+            for output in range(n_outputs)
+        ]
         names = np.array(self._names, dtype=object)
         contrasts = pd.DataFrame({"contrast": names[later] + " - " + names[earlier]})
-        columns = wald_columns(value, error, critical, self._residual_df) | {"p_value": tails}
+        columns = {name: np.transpose([one[name] for one in families]) for name in families[0]}
         return labelled([contrasts], self._outputs, columns)
 
     def sections(self) -> Sequence[Section]:
         """The table, with how it was averaged."""
-        table = self.table.set_index(list(self.table.columns[:-4]))
+        table = self.table.set_index(list(self.table.columns[: self.table.columns.get_loc("estimate")]))
         return [Section(_TITLES[self.type], table=table, remarks=self._remarks)]
 
 
@@ -98,7 +94,8 @@ def means(sample: Sample, variables: Any, type: str | None, weights: str, level:
     default = "prob" if fitted.model.has_probabilities else "mean"
     kind = choose("type of mean", default if type is None else type, (*BY_LEVEL, "mean", "latent"))
     choose("value of weights=", weights, ("equal", "observed"))
-    critical, faults = critical_value(level, fitted.residual_df), Faults()
+    critical_value(level)
+    faults = Faults()
     chosen = sample.chosen(variables)
     names = list(chosen)
     settings = crossed(
@@ -131,20 +128,21 @@ def means(sample: Sample, variables: Any, type: str | None, weights: str, level:
     probe = table.take(some % table.n_rows)
     probe = replace_columns(probe, within.take(some % within.n_rows))
     measure, outputs = choose_measure(fitted, kind, at, probe, min(table.n_rows, within.n_rows), faults)
-    total, compared = (one.combined(shares_within) for one in averages(measure, table, shares, within))
-    error = total.errors(measure.covariance)
-    low, high = measure.limits(total.value, error, critical)
+    shown, compared = (
+        replace(
+            total.combined(shares_within).estimates(measure.covariance, fitted.reference, measure.scale),
+            invariant=sample.invariant if kind == "latent" else None,
+        )
+        for total in averages(measure, table, shares, within)
+    )
     faults.warn()
     cells = pd.DataFrame({name: sample.labels(name, settings[name]) for name in names})
-    columns = {"estimate": total.value, "std_error": error, "conf_low": low, "conf_high": high}
+    columns = shown.intervals(level)
     labels = [", ".join(map(as_text, row)) for row in cells.itertuples(index=False, name=None)]
     if kind == "latent":
         remarks.append("Measured from the mean of the thresholds.")
     remarks.append(f"Intervals are at {100 * level:g}% confidence.")
-    return Means(
-        labelled([cells], outputs, columns), kind, level,
-        labels, outputs, compared, measure.covariance, fitted.residual_df, remarks,
-    )  # fmt: skip
+    return Means(labelled([cells], outputs, columns), kind, level, labels, outputs, compared, remarks)
 
 
 def _balanced(sample: Sample, chosen: list[str]) -> tuple[Table, list[str]]:

@@ -1,10 +1,11 @@
-"""Adjustments for testing every pair of several means."""
+"""Adjustments for a family of tests."""
 
 import math
+from typing import Any
 
 import numpy as np
 
-from ordformula.fitted.reference import critical_value, p_value
+from ordformula.fitted.reference import critical_value
 from ordformula.numerics.arrays import Floats
 
 ADJUSTMENTS = ("holm", "bonferroni", "tukey", "fdr", "none")
@@ -13,24 +14,26 @@ _MOST_EXACT_RANGES = 80
 _SMALLEST_RANGE_TAIL = 1e-9  # below this the integral has lost its digits, and Bonferroni's bound is close
 
 
-def adjusted(statistics: Floats, adjust: str, level: float, residual_df: float) -> tuple[Floats, float]:
-    """The p-values of one family of all pairs, and the critical value of its intervals.
+def adjusted(statistics: Floats, raw: Floats, adjust: str, level: float, df: Any) -> tuple[Floats, Any]:
+    """The adjusted p-values of one family, and the critical values of its intervals.
 
-    Holm's and the false discovery rate's steps give no intervals, so those are Bonferroni's. A pair whose
-    statistic is NaN is no test, and does not count.
+    Holm's and the false discovery rate's steps give no intervals, so those are Bonferroni's. A
+    statistic that is NaN is no test, and does not count. Tukey's method is for all the pairs of some means.
     """
     tested = np.flatnonzero(~np.isnan(statistics))
-    raw, count = p_value(statistics**2, 1, residual_df), len(tested)
+    count = len(tested)
     if adjust == "none" or count < 2:
-        return raw, critical_value(level, residual_df)
+        return raw, critical_value(level, df)
     if adjust == "tukey":
-        return _tukey(statistics, raw * count, count, level, residual_df)
+        fewest = float(np.broadcast_to(df, raw.shape)[tested].min())  # the range has one df for all pairs
+        tails, critical = _tukey(statistics, raw * count, count, level, fewest)
+        return tails, np.minimum(critical, critical_value(1 - (1 - level) / count, df))
     order, result = tested[np.argsort(raw[tested])], raw * count
     if adjust == "holm":
         result[order] = np.maximum.accumulate(raw[order] * np.arange(count, 0, -1))
     elif adjust == "fdr":
         result[order] = np.minimum.accumulate((result[order] / np.arange(1, count + 1))[::-1])[::-1]
-    return np.minimum(result, 1), critical_value(1 - (1 - level) / count, residual_df)
+    return np.minimum(result, 1), critical_value(1 - (1 - level) / count, df)
 
 
 def _tukey(statistics: Floats, bound: Floats, n_pairs: int, level: float, df: float) -> tuple[Floats, float]:

@@ -19,7 +19,7 @@ from ordformula.formula import Dataset, NewRows, RandomTerm
 from ordformula.numerics.arrays import Floats, as_float
 from ordformula.prediction import ranking
 from ordformula.prediction.condensing import mean_measure
-from ordformula.prediction.delta import Expected, Faults, check_work
+from ordformula.prediction.delta import Confidence, Expected, Faults, check_work
 from ordformula.prediction.groups import check_groups, undrawn
 from ordformula.prediction.latent import Latent
 from ordformula.prediction.marginalization import choose_random
@@ -27,7 +27,6 @@ from ordformula.prediction.outputs import BY_LEVEL, as_list, level_index, level_
 from ordformula.prediction.predictor import Predictor
 
 TYPES = (*BY_LEVEL, "class", "latent", "mean", "quantile")
-INTERVAL_COLUMNS = ("estimate", "std_error", "conf_low", "conf_high")
 MOST_NUMBERS = 100_000_000
 
 
@@ -55,7 +54,7 @@ def predict(
         raise OrdformulaError("A resample of a Dask fit has no single rows. Pass rows to predict().")
     frame = empty or Frame(data)
     predictor = Predictor.of(fitted, choose_random(fitted, random, frame.names), interval)
-    task = _Task(predictor, type, critical_value(level, fitted.residual_df) if interval else None)
+    task = _Task(predictor, type, Confidence(level, fitted.reference) if interval else None)
     task = replace(task, must_know_groups=random == "group", original_terms=original_terms or ())
     if type in BY_LEVEL:
         quantity, labels = level_quantity(fitted.model, fitted.spec.response, type, at)
@@ -98,7 +97,7 @@ class _Task:
 
     predictor: Predictor
     kind: str
-    critical: float | None
+    confidence: Confidence | None
     labels: pd.Index | None = None
     measure: Expected | Latent | None = None
     q: tuple[float, ...] = ()
@@ -123,14 +122,14 @@ class _Task:
     @np.errstate(all="ignore")
     def run(self, rows: NewRows) -> Any:
         n_rows, n_outputs = len(rows.index), 1 if self.labels is None else len(self.labels)
-        if (size := n_rows * n_outputs * (1 if self.critical is None else 5)) > MOST_NUMBERS:
+        if (size := n_rows * n_outputs * (1 if self.confidence is None else 5)) > MOST_NUMBERS:
             raise OrdformulaError(
                 f"Predictions at {n_outputs:,} levels for {n_rows:,} rows are {size:,} numbers, and the "
                 f'limit is {MOST_NUMBERS:,}. Pick levels with at=, use type="mean" or "quantile", or pass '
                 "fewer rows."
             )
         table, faults, copies = rows.table, Faults(), None
-        if table.n_rows > 1000 and (self.critical is not None or self.predictor.random is not None):
+        if table.n_rows > 1000 and (self.confidence is not None or self.predictor.random is not None):
             groups, first = table.distinct()
             if 2 * len(first) < table.n_rows:
                 table, copies = table.take(first), groups
@@ -140,23 +139,25 @@ class _Task:
             values, known = np.full((*values.shape[:2], n_rows), np.nan), values
             values[:, :, rows.complete] = known
         faults.warn()
-        return self._wide(values[0], rows.index) if self.critical is None else self._long(values, rows.index)
+        return (
+            self._wide(values[0], rows.index) if self.confidence is None else self._long(values, rows.index)
+        )
 
     def _compute(self, table: Table, faults: Faults) -> Floats:
         predictor = self.predictor
         if self.measure is not None:
-            return replace(self.measure, faults=faults).by_row(table, self.critical)
+            return replace(self.measure, faults=faults).by_row(table, self.confidence)
         if self.kind == "mean":
             measure = mean_measure(predictor, table, faults)
             check_work(table.n_rows * measure.cost, "Pass fewer rows")
-            return measure.by_row(table, self.critical)
+            return measure.by_row(table, self.confidence)
         if self.kind == "class":
             check_work(table.n_rows * predictor.model.n_levels * 2, 'Use type="quantile", or pass fewer rows')
             return ranking.likeliest(predictor, table, faults)[None, None]
         found = np.stack(
-            [ranking.quantile(predictor, table, q, self.critical, faults) for q in self.q], axis=1
+            [ranking.quantile(predictor, table, q, self.confidence, faults) for q in self.q], axis=1
         )
-        if self.critical is None:
+        if self.confidence is None:
             return found
         # A quantile's standard error is that which its interval implies, if the levels are numbers.
         response = predictor.spec.response
@@ -164,7 +165,9 @@ class _Task:
         if response.values is not None:
             numbers = np.append(response.values[response.occurs], np.nan)
             low, high = numbers[np.nan_to_num(found[1:], nan=-1).astype(np.intp)]
-            error = np.abs(high - low) / (2 * self.critical)
+            error = np.abs(high - low) / (
+                2 * critical_value(self.confidence.level, self.confidence.reference.df)
+            )
         return np.insert(found, 1, error, axis=0)
 
     def _column(self, values: Floats) -> Any:
@@ -196,7 +199,8 @@ class _Task:
             columns["level" if self.kind in BY_LEVEL else "q"] = self._levels(
                 np.tile(codes, len(index)), labels
             )
-        for name, part in zip(INTERVAL_COLUMNS, values, strict=True):
+        assert self.confidence is not None
+        for name, part in zip(self.confidence.columns, values, strict=False):  # a quantile has no df
             columns[name] = part.T.ravel() if name == "std_error" else self._column(part.T.ravel())
         return pd.DataFrame(columns, index.repeat(values.shape[1]), copy=False)
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from ordformula.data import Table
 from ordformula.numerics.arrays import Bools, Floats, Ints
-from ordformula.prediction.delta import Expected, Faults, blocks
+from ordformula.prediction.delta import Confidence, Expected, Faults, blocks
 from ordformula.prediction.predictor import Predictor
 from ordformula.prediction.quantities import between, up_to
 
@@ -28,12 +28,14 @@ def likeliest(predictor: Predictor, table: Table, faults: Faults) -> Floats:
     return result
 
 
-def quantile(predictor: Predictor, table: Table, q: float, critical: float | None, faults: Faults) -> Floats:
+def quantile(
+    predictor: Predictor, table: Table, q: float, confidence: Confidence | None, faults: Faults
+) -> Floats:
     """The lowest level whose cumulative probability reaches q; then, if asked, where the band's edges do."""
-    result = np.empty((1 if critical is None else 3, table.n_rows))
+    result = np.empty((1 if confidence is None else 3, table.n_rows))
     first = Expected(predictor, up_to(predictor.model, np.zeros(1, int)), faults)
-    for block in blocks(table.n_rows, first.block_size(critical is not None)):
-        result[:, block] = _Search(first, table.take(block), q).run(critical)
+    for block in blocks(table.n_rows, first.block_size(confidence is not None)):
+        result[:, block] = _Search(first, table.take(block), q).run(confidence)
     return result
 
 
@@ -45,20 +47,20 @@ class _Search:
     table: Table
     q: float
 
-    def run(self, critical: float | None) -> list[Floats]:
+    def run(self, confidence: Confidence | None) -> list[Floats]:
         lowest = np.zeros(self.table.n_rows)
         highest = lowest + self.measure.predictor.model.n_cuts
         estimate = self._first(lambda at, rows: self._at(at, rows, None)[0], lowest, highest)
-        if critical is None:
+        if confidence is None:
             return [estimate]
-        low = self._first(lambda at, rows: self._at(at, rows, critical)[3], lowest, estimate)
-        high = self._first(lambda at, rows: self._at(at, rows, critical)[2], estimate, highest)
+        low = self._first(lambda at, rows: self._at(at, rows, confidence)[3], lowest, estimate)
+        high = self._first(lambda at, rows: self._at(at, rows, confidence)[2], estimate, highest)
         unknown = np.isnan(low + high)
         return [estimate, np.where(unknown, np.nan, low), np.where(unknown, np.nan, high)]
 
-    def _at(self, levels: Ints, rows: Bools, critical: float | None) -> Floats:
+    def _at(self, levels: Ints, rows: Bools, confidence: Confidence | None) -> Floats:
         measure = replace(self.measure, quantity=up_to(self.measure.predictor.model, levels))
-        return measure.by_row(self.table if rows.all() else self.table.take(rows), critical)[:, 0]
+        return measure.by_row(self.table if rows.all() else self.table.take(rows), confidence)[:, 0]
 
     def _first(self, curve: Callable[[Ints, Bools], Floats], low: Floats, high: Floats) -> Floats:
         """The first level from `low` to `high` at which the curve reaches q."""

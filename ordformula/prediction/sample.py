@@ -15,16 +15,21 @@ from ordformula.fitted.capabilities import Capability
 from ordformula.fitted.data_summary import FEW_VALUES, PredictorSummary, weights_of
 from ordformula.fitted.model import FittedModel
 from ordformula.numerics.arrays import Floats
+from ordformula.prediction.estimates import InvariantTests
 from ordformula.prediction.grid import crossed, only
 from ordformula.prediction.outputs import as_list
 
 
 @dataclass(frozen=True, eq=False)
 class Sample:
-    """The fitted sample as its summary shows it, and its rows if the model has them."""
+    """The fitted sample as its summary shows it, and its rows if the model has them.
+
+    `invariant` replaces the Wald tests and intervals of latent means and their contrasts.
+    """
 
     fitted: FittedModel
     rows: Observations | None = None
+    invariant: InvariantTests | None = None
 
     @cached_property
     def predictors(self) -> dict[str, PredictorSummary]:

@@ -1,8 +1,9 @@
 """The columns that effects, means and their contrasts have in common."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from ordformula.fitted.reference import p_value
@@ -21,6 +22,11 @@ def wald_columns(value: Floats, error: Floats, critical: Any, residual_df: float
         "conf_low": value - critical * error,
         "conf_high": value + critical * error,
     }
+
+
+def joined(parts: Sequence[Mapping[str, Floats]]) -> dict[str, Floats]:
+    """The columns of several sets of estimates, end to end."""
+    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
 
 def labelled(
