@@ -191,8 +191,6 @@ class Estimator(ABC):
         if optimizer.objective.is_concave(optimum.point):
             return optimum
         best, maxima = global_maximum(optimizer, optimum.result, free, effort)
-        if best is not optimum.result and (free & ~optimizer.is_inner).any():  # it has a profile of its own
-            best = max(best, search_shapes(optimizer, best, free, strict=False), key=optimizer.merit)
         return replace(optimum, result=best, maxima=maxima)
 
     def refine(self, optimum: Optimum[Self]) -> Optimum[Self]:
@@ -245,10 +243,6 @@ def _restored(optimum: Optimum[E]) -> Optimum[E]:
         # A wider spread or a heavier tail may have given the separated rows some probability again.
         start = along_separation(optimizer, optimum.x, optimum.separation.step)
         optimum = optimum.at(optimizer.maximize([start], free))
-    is_weak = optimum.result.factored.smallest_pivot < SETTINGS.weak_information
-    if optimum.parameters.layout.scale_columns and is_weak:
-        # Along a curved ridge the Hessian is singular only exactly at the maximum.
-        optimum = optimum.at(optimizer.maximize([optimum.x], free, 1e-20, iterations=5))
     return optimum
 
 

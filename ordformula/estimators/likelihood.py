@@ -24,6 +24,7 @@ from ordformula.numerics.arrays import Bools, Floats
 from ordformula.numerics.bordered import Bordered, Factored
 from ordformula.numerics.matrices import side_by_side
 from ordformula.optimize.newton import Derivatives
+from ordformula.optimize.settings import SETTINGS
 
 _GRID = np.linspace(-12, 12, 25)  # on which a density is checked for log-concavity, in its own spreads
 _NEGLIGIBLE = 1e-30  # a probability
@@ -153,9 +154,9 @@ class MaximumLikelihood(Estimator):
         free = estimated & (np.arange(len(estimated)) < parameters.layout.random.start)
         default = optimizer.default_start(parameters.origin)
         if not starts and pilot and (on_pilot := optimizer.over(pilot)):
-            rough = on_pilot.maximize([default], free, 0.1, iterations=12)
+            rough = on_pilot.maximize([default], free, *SETTINGS.on_pilot)
             starts = [rough.x] if rough and rough.converged else []
-        found = optimizer.maximize([*starts, default], free, iterations=60)
+        found = optimizer.maximize([*starts, default], free, iterations=SETTINGS.iterations_before_examining)
         if parameters.anchored and not (found and found.converged):
             found = from_logistic(optimizer, default, free) or found
         if optimizer.crosses(required(found).x):
@@ -168,11 +169,14 @@ class MaximumLikelihood(Estimator):
         optimizer, plain = optimum.optimizer, optimum.result
         linear = free & optimum.parameters.in_linear_part
         if (linear != free).any():  # a diverging scale effect can hide the rows that are separated
-            plain = optimizer.maximize([default], linear, iterations=60) or plain
+            plain = (
+                optimizer.maximize([default], linear, iterations=SETTINGS.iterations_before_examining)
+                or plain
+            )
         # A penalty need not be flat along a direction of separation.
         separation = None if self.penalty else find_separation(optimizer, self.criterion.model, plain.x, free)
         if separation is None:  # an outlier may have hidden the gradient of the other rows
-            return optimum.at(optimizer.maximize([optimum.x], free, 1e-20))
+            return optimum.at(optimizer.maximize([optimum.x], free, SETTINGS.finest_tolerance))
         optimum = optimum.at(optimizer.maximize([separation.x, plain.x], free & ~separation.pinned))
         return replace(optimum, optimizer=replace(optimizer, separated=optimum.x), separation=separation)
 

@@ -23,29 +23,28 @@ def global_maximum(
     is_sum = optimizer.objective.over(optimizer.problem.source) is not None
     rows = subsample(optimizer.problem, optimizer.parameters.point(best.x)) if is_sum else None
     small = rows and optimizer.over(rows)
-    if small and (own := small.maximize([best.x], inner, 1e-2, iterations=20)):
-        trial = Multistart(small, inner, own, (1 + SETTINGS.lowest_start_in_subsample) * own.value)
-        _explore(trial, small, effort, SETTINGS.deepest_valley_in_subsample)
+    if small and (own := small.maximize([best.x], inner, *SETTINGS.for_a_start)):
+        trial = Multistart(small, inner, own)
+        _explore(trial, small, effort)
         for x in trial.distinct:
-            if np.abs(x - own.x).max() > 0.5:
+            if np.abs(x - own.x).max() > SETTINGS.distinct_in_subsample:
                 search.run(x)
         if trial.n_maxima() == 1 or not optimizer.problem.in_memory:
             return search.best, search.summary()._replace(are_too_many=trial.summary().are_too_many)
-    _explore(search, optimizer, effort, SETTINGS.deepest_valley)
+    _explore(search, optimizer, effort)
     return search.best, search.summary()
 
 
-def _explore(search: Multistart, optimizer: ModelOptimizer, effort: float, deepest: float) -> None:
+def _explore(search: Multistart, optimizer: ModelOptimizer, effort: float) -> None:
     """The less the data determine the fit, the more starts it gets; the more each costs, the fewer."""
     for start in without_outliers(optimizer, search.free, optimizer.default_start(search.best.x)):
         search.run(start)
     n_rows, own = optimizer.problem.source.n_rows, search.run(search.best.x) or search.best
-    mean_weight = max(-own.value / (2 * n_rows), 1)  # weights sharpen the maxima, but merge none
-    largest_variance = mean_weight / max(own.factored.smallest_pivot, 1e-9)
-    vagueness = min(largest_variance / SETTINGS.vague_variance, 1) if optimizer.objective.is_likelihood else 1
+    # Weights and repeated rows sharpen the maxima but merge none, so the variance is that of a small sample.
+    copies = max(-own.value / SETTINGS.small_objective, 1)
+    vagueness = copies / max(SETTINGS.vague_variance * own.factored.smallest_pivot, copies)
     fewest = max(effort * vagueness * SETTINGS.starts_if_vague, SETTINGS.fewest_starts)
     most = np.clip(
         SETTINGS.most_work / (n_rows * search.free.sum()), SETTINGS.fewest_starts, SETTINGS.most_starts
     )
-    starts = random_starts(optimizer, search.free, lambda: search.best, deepest)
-    search.explore(starts, fewest, int(most), effort)
+    search.explore(random_starts(optimizer, search.free, lambda: search.best), fewest, int(most), effort)

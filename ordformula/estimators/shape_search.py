@@ -1,5 +1,7 @@
 """The search over powers and shapes, whose profile may have several maxima or none."""
 
+from itertools import compress
+
 import numpy as np
 
 from ordformula.design.parameters import Parameters
@@ -22,15 +24,14 @@ def search_shapes(optimizer: ModelOptimizer, base: Result, free: Bools, strict: 
         if _is_confounded(optimizer, base.x, position, free):
             raise not_identified(parameters, position)
     for position in varied:
-        scans = [_scan(optimizer, start, position, inner) for start in starts[:2]]
-        if strict and _is_flat(scans[0], starts[0]):
+        scan = _scan(optimizer, starts[0], position, inner)
+        if strict and _is_flat(scan, starts[0]):
             raise not_identified(parameters, position)
-        starts = _best_maxima(optimizer, scans, position, inner)
+        starts = _best_maxima(scan)
     for position in varied[:-1]:  # once more, since the later ones have moved
         x = np.where(np.arange(len(free)) == position, base.x, starts[0].x)
         if middle := optimizer.maximize(optimizer.with_fallbacks(x), inner, SETTINGS.rough_tolerance):
-            scan = _scan(optimizer, ProfilePoint.of(middle), position, inner)
-            starts += _best_maxima(optimizer, [scan], position, inner)
+            starts += _best_maxima(_scan(optimizer, ProfilePoint.of(middle), position, inner))
     runs = (maximize_jointly(optimizer, optimizer.with_fallbacks(start.x), free) for start in starts)
     best = max(filter(None, runs), key=optimizer.merit, default=base)
     for position in varied:
@@ -55,54 +56,33 @@ def _is_confounded(optimizer: ModelOptimizer, x: Floats, position: int, free: Bo
     """Whether the others can undo a change in one shape, as when only their product matters."""
     moved = np.arange(len(free)) == position
     here, there = (maximize_jointly(optimizer, [x + step * moved], free & ~moved) for step in (0, 0.5))
-    return bool(here and there and abs(here.value - there.value) < SETTINGS.tie / 10)
+    return bool(here and there and abs(here.value - there.value) < SETTINGS.flat)
 
 
 def _is_flat(scan: list[ProfilePoint], middle: ProfilePoint) -> bool:
     """Judged near the start: far from it, a fit can fall short for numerical reasons."""
-    values = sorted(point.value for point in scan if point.converged)
-    if len(values) < 3 or values[-1] - values[-3] >= SETTINGS.tie:
-        return False
     index = next(at for at, point in enumerate(scan) if point is middle)
-    nearby = [point.value for point in scan[max(index - 1, 0) : index + 2]]
-    return bool(np.ptp(nearby) < SETTINGS.tie / 10 + 1e-13 * abs(middle.value))
-
-
-def _drop(optimizer: ModelOptimizer, position: int, value: float) -> float:
-    """The fall beyond which no other maximum is sought. It grows with the rows, as valleys do."""
-    is_power = position < optimizer.parameters.layout.shapes.start
-    return max(SETTINGS.least_drop, (SETTINGS.power_drop if is_power else SETTINGS.shape_drop) * abs(value))
+    nearby = [point.value for point in scan[max(index - 1, 0) : index + 2] if point.converged]
+    return len(nearby) == 3 and np.ptp(nearby) < SETTINGS.flat + SETTINGS.rounding * abs(middle.value)
 
 
 def _scan(optimizer: ModelOptimizer, middle: ProfilePoint, position: int, inner: Bools) -> list[ProfilePoint]:
     profile = outer_profile(optimizer, middle, position, inner, rough=True)
     low, high = (bound[position] for bound in optimizer.bounds)
+    is_power = position < optimizer.parameters.layout.shapes.start
+    drop = max(
+        SETTINGS.least_drop, -middle.value * (SETTINGS.power_drop if is_power else SETTINGS.shape_drop)
+    )
     # The weights of least squares change with the shape, which can put deep valleys between its maxima.
-    drop = _drop(optimizer, position, middle.value) if optimizer.objective.is_likelihood else np.inf
-    profile.scan(middle.x[position], (low, high), drop)
+    profile.scan(middle.x[position], (low, high), drop if optimizer.objective.is_likelihood else np.inf)
     return list(profile.feasible.values())
 
 
-def _best_maxima(
-    optimizer: ModelOptimizer, scans: list[list[ProfilePoint]], position: int, inner: Bools
-) -> list[ProfilePoint]:
-    """The best three points that are higher than their neighbours, or that slope up towards a lower one."""
-    found, free = [], inner | (np.arange(len(inner)) == position)
-    for scan in scans:
-        values = np.array([point.value for point in scan])
-        values[[0, -1]] += SETTINGS.tie  # of a flat stretch that reaches a bound, take the bound
-        drop, padded = _drop(optimizer, position, values.max()), np.pad(values, 1, constant_values=-np.inf)
-        for index in np.flatnonzero(values > values.max() - drop / 5):
-            is_lower = padded[index : index + 3 : 2] <= values[index]
-            if is_lower.all():
-                found.append(scan[index])
-            elif is_lower.any() and values[index] > values.max() - drop / 15:
-                gradient = optimizer.derivatives(free, scan[index].x).gradient
-                if len(gradient) and abs(gradient[position]) > 1e-4:
-                    uphill = int(gradient[position] > 0)
-                    if is_lower[uphill] and np.isfinite(padded[index + 2 * uphill]):
-                        found.append(scan[index])
-    return sorted(found, key=lambda point: -point.value)[:3]
+def _best_maxima(scan: list[ProfilePoint]) -> list[ProfilePoint]:
+    """The highest of the points that are no lower than their neighbours."""
+    values = np.pad([point.value for point in scan], 1, constant_values=-np.inf)
+    found = compress(scan, values[1:-1] >= np.maximum(values[:-2], values[2:]))
+    return sorted(found, key=lambda point: -point.value)[: SETTINGS.profile_maxima]
 
 
 def _at_nearer_bound(optimizer: ModelOptimizer, best: Result, position: int, free: Bools) -> Result:
@@ -122,7 +102,7 @@ def to_limits(optimizer: ModelOptimizer, result: Result, free: Bools) -> tuple[M
         limit = optimizer.parameters.holding({position: shape.domain[ends.index(True)]})
         if same_model(optimizer.parameters, limit, result.x):
             there = optimizer.with_parameters(limit).maximize([result.x], free & limit.free)
-            if there and there.value > result.value - 10 * SETTINGS.tie:
+            if there and there.value > result.value - SETTINGS.negligible_gain:
                 optimizer, result = optimizer.with_parameters(limit), there
     return optimizer, result
 
@@ -130,7 +110,7 @@ def to_limits(optimizer: ModelOptimizer, result: Result, free: Bools) -> tuple[M
 def same_model(near: Parameters, limit: Parameters, x: Floats) -> bool:
     """A limit is reached after standardising, which scale terms, offsets and held values can forbid."""
     before, after, layout = near.distribution(x), limit.distribution(x), near.layout
-    shifted = abs(before.centre / before.spread - after.centre / after.spread) > 0.01
-    stretched = abs(before.spread / after.spread - 1) > 0.01
+    shifted = abs(before.centre / before.spread - after.centre / after.spread) > SETTINGS.same_standardisation
+    stretched = abs(before.spread / after.spread - 1) > SETTINGS.same_standardisation
     fixes_origin = not near.free[layout.thresholds].all() or near.free[layout.scale].any()
     return not ((shifted and fixes_origin) or (stretched and near.anchored))

@@ -29,14 +29,15 @@ def subsample(problem: Problem, point: Point) -> InMemory | None:
 
 @np.errstate(all="ignore")
 def _draw(model: LikelihoodModel, point: Point, rate: float, chunk: Chunk) -> Chunk:
-    """Systematic sampling along the rows, which are in order of their response."""
+    """Systematic sampling in order of response and influence, so that the order of the rows plays no part."""
     cuts, weights = model.cuts(point, chunk), chunk.weights
     surprise = np.nan_to_num(-model.terms(cuts.z, chunk.y, point.distribution, False).value, posinf=0)
     sizes = [weights, weights * surprise**2]
     sizes += [_leverage(block, weights) for block in (cuts.location, cuts.nominal, cuts.scale) if block]
     shares = np.mean([size / size.sum() for size in sizes if size.sum() > 0], axis=0)
     chance = np.minimum(rate * len(chunk) * shares, 1)
-    drawn = np.flatnonzero(np.diff(np.floor(np.cumsum(chance) + 0.5), prepend=0))
+    order = np.lexsort((shares, chunk.y))
+    drawn = np.sort(order[np.diff(np.floor(np.cumsum(chance[order]) + 0.5), prepend=0) > 0])
     return chunk.take(drawn).reweighted(weights[drawn] / chance[drawn])
 
 

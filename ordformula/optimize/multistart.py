@@ -32,14 +32,12 @@ class Multistart:
     """Each run keeps its start's outer coordinates. They are freed from a new maximum that is promising.
 
     Attributes:
-        lowest_start: A start at which the function is lower is moved towards the default start.
         distinct: The converged runs that found a new maximum.
     """
 
     optimizer: Optimizer
     free: Bools
     best: Result
-    lowest_start: float = -np.inf
     iterations: int = SETTINGS.iterations_per_start
     distinct: list[Floats] = field(default_factory=list, init=False)
     # For each value of the outer coordinates, where each run ended, or NaN if it did not converge.
@@ -50,8 +48,6 @@ class Multistart:
         """Maximize from one start. None if the run is not acceptable."""
         optimizer, inner = self.optimizer, self.free & self.optimizer.is_inner
         starts = optimizer.with_fallbacks(start)
-        if self.lowest_start > -np.inf:
-            starts = (x for x in starts if optimizer.derivatives(inner, x).value > self.lowest_start)
         found = optimizer.maximize(starts, inner, SETTINGS.rough_tolerance, self.iterations)
         if found and not found.converged and self._gap(found.value) < SETTINGS.promising:
             found = optimizer.maximize([found.x], inner, SETTINGS.rough_tolerance, 2 * self.iterations)

@@ -80,9 +80,7 @@ def newton(
     while True:
         step, moving, factored = _newton_step(here, x, free, bounds)
         decrement, length = float(step @ here.gradient), float(np.abs(step).max(initial=0))
-        stalled = decrement < min(negligible, 1e6 * tolerance) and decrement > 0.9 * previous
-        is_flat = not factored.definite and decrement < min(1e-9, 1e6 * tolerance)
-        stationary = decrement <= tolerance or (stalled and length < 1e-3) or is_flat
+        stationary = decrement <= tolerance
         if stationary and (away := factored.negative_curvature) is not None:  # a saddle point
             step[moving], stationary = away / np.abs(away).max(), False
         if stationary or iterations >= most_iterations:
@@ -101,9 +99,10 @@ def newton(
         previous, iterations = decrement, iterations + 1
 
     converged = factored.definite and (stationary or decrement < negligible)
-    diverging = length > 1e-3 or decrement > max(0.05 * previous, 1e-18) or factored.smallest_pivot < 1e-9
+    is_slow = decrement > max(SETTINGS.slow_rate * previous, SETTINGS.least_decrement)
+    diverging = length > SETTINGS.short_step or is_slow or factored.smallest_pivot < SETTINGS.no_curvature
     value = here.value
-    if converged and stationary and length < 0.02:
+    if converged and stationary and length < SETTINGS.quadratic_step:
         # The last step is so short that the quadratic model is exact: take it without another evaluation.
         x, value = np.clip(x + step, *bounds), value + decrement / 2
     return Result(x, value, here, moving, factored, decrement, converged, diverging)
@@ -146,15 +145,8 @@ def _line_search(
         there = evaluate(trial)
         gain = there.value - here.value
         if there.is_finite() and gain >= 1e-4 * length * slope - rounding:
-            # Far down an exponential tail a Newton step covers only one unit of the way, so extrapolate.
-            while slope > -0.9 * here.value > 1e4 and length < to_bound / 2:
-                length *= 2
-                further = evaluate(x + length * step)
-                if not (further.is_finite() and further.value > there.value):
-                    break
-                trial, there = x + length * step, further
             return trial, there
-        if length * slope < rounding or (attempt >= 3 and 0 < slope < SETTINGS.negligible_gain**1.5):
+        if length * slope < rounding or (attempt >= 3 and 0 < slope < SETTINGS.flat / 10):
             break
         parabola = 0.5 * length * slope / (length * slope - gain) if gain < 0 < slope else 0.5
         length *= max(parabola, 0.2) if np.isfinite(gain) else 0.4

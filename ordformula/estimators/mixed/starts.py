@@ -28,8 +28,8 @@ def other_variances(optimum: Optimum) -> Iterator[Floats]:
         return
     for deviation in deviations:
         x = optimum.x.copy()
-        x[random] = structure.start / np.where(structure.in_latent_units, 4, 1)
-        x[random.start + deviation] = 3
+        x[random] = structure.start / np.where(structure.in_latent_units, SETTINGS.large_deviation, 1)
+        x[random.start + deviation] = SETTINGS.large_deviation
         yield x
 
 
@@ -38,9 +38,8 @@ def other_effects(optimum: Optimum, independent: ModelOptimizer, is_cheap: bool)
     if independent.objective.is_concave(optimum.point):
         return
     default, free = optimum.optimizer.default_start(optimum.x), optimum.free
-    yield default
     yield from without_outliers(
         independent, free & (np.arange(len(free)) < optimum.point.layout.random.start), default
     )
-    starts = random_starts(optimum.optimizer, free, lambda: optimum.result, SETTINGS.deepest_valley)
+    starts = random_starts(optimum.optimizer, free, lambda: optimum.result)
     yield from islice(starts, SETTINGS.starts_if_cheap if is_cheap else SETTINGS.fewest_starts)

@@ -1,0 +1,102 @@
+"""Switch off each piece of the searches in turn, and name the stored case that then fails.
+
+    python -m tests.validation.ablation [PIECE ...]
+
+A piece is switched off by replacing some text in its function. Exits with 1 if a case does not need its piece.
+"""
+
+import inspect
+import sys
+import textwrap
+import warnings
+from contextlib import contextmanager
+from types import CodeType
+from unittest.mock import patch
+
+from ordformula import OrdformulaError
+from ordformula.estimators import base, search, shape_search, starts
+from ordformula.estimators.likelihood import MaximumLikelihood
+from ordformula.estimators.mixed import starts as mixed_starts
+from ordformula.estimators.optimizer import ModelOptimizer
+from ordformula.optimize import newton, outer
+from ordformula.optimize.multistart import Multistart
+from tests import hard_cases
+
+# Each piece's function, the text to replace, its replacement, and the case.
+PIECES = {
+    "reweighted": (starts.random_starts, "from _reweighted(optimizer, inner, default, rng)", "from ()", "needs_reweighted_start"),
+    "far": (starts.random_starts, "yield _far(", "_far(", "needs_far_start"),
+    "scale path": (starts.random_starts, "turn % SETTINGS.turns_per_path == 0", "False", "runaway_scale_beyond_a_maximum"),
+    "centred shapes": (starts.random_starts, "_centred_shapes(parameters)", "best().x", "rise_with_median_at_zero"),
+    "no outliers": (starts.without_outliers, "trimmed is None", "True", "needs_start_without_outliers"),
+    "logistic start": (MaximumLikelihood.fit_inner, "parameters.anchored", "False", "huge_held_effect"),
+    "more if vague": (search._explore, "effort * vagueness", "0", "needs_many_starts"),
+    "more for each maximum": (Multistart.explore, "n_maxima == 1", "True", "very_many_maxima"),
+    "continue if promising": (Multistart.run, "found and not found.converged", "False", "binary_with_scale"),
+    "second scan": (shape_search.search_shapes, "varied[:-1]:", "():", "power_with_shape"),
+    "several profile maxima": (shape_search._best_maxima, "SETTINGS.profile_maxima", "1", "two_profile_maxima"),
+    "whole scan for WLS": (shape_search._scan, "np.inf", "drop", "wls_shape_with_nominal"),
+    "nearer bound": (shape_search.search_shapes, "not best.is_regular", "False", "shape_on_a_plateau"),
+    "confounded shapes": (shape_search.search_shapes, "if strict else", "if False else", "confounded_shapes"),
+    "Brent": (outer.maximize_jointly, "result and not result.converged", "False", "power_with_cloglog"),
+    "linear part first": (MaximumLikelihood._examined, "(linear != free).any()", "False", "binary_with_scale"),
+    "finer tolerance": (MaximumLikelihood._examined, "SETTINGS.finest_tolerance", "None", "far_outlier"),
+    "separate again": (base._restored, "if optimum.separation and", "if False and", "separated_with_scale"),
+    "growing radius": (newton.newton, "2 * taken", "0", "huge_held_effect"),
+    "few short steps": (newton.newton, "most_iterations // 4", "0", "many_short_steps"),
+    "short line search": (newton._line_search, "attempt >= 3", "False", "wls_at_rounding_error"),
+    "other variances": (mixed_starts.other_variances, "in deviations:", "in ():", "mixed_held_correlation"),
+    "other effects": (mixed_starts.other_effects, "if independent.", "if True or independent.", "mixed_cauchy"),
+}  # fmt: skip
+
+
+@contextmanager
+def switched_off(function, old, new):
+    """A context in which the function has `new` in place of `old`."""
+    source = textwrap.dedent(inspect.getsource(function))
+    assert old in source, f"{function.__qualname__} no longer holds {old!r}"
+    constants = compile(source.replace(old, new), "<ablation>", "exec").co_consts
+    code = next(constant for constant in constants if isinstance(constant, CodeType))
+    original, function.__code__ = function.__code__, code
+    try:
+        yield
+    finally:
+        function.__code__ = original
+
+
+def outcome(case):
+    """The objective, the verdict, and the number of evaluations."""
+    calls, derivatives = [], ModelOptimizer.derivatives
+    counted = patch.object(ModelOptimizer, "derivatives", lambda *given: calls.append(1) or derivatives(*given))
+    with counted, warnings.catch_warnings(record=True) as said:
+        warnings.simplefilter("always")
+        try:
+            fit = case.fit()
+        except OrdformulaError:
+            return -float("inf"), "refused", len(calls)
+    return fit._estimate.optimum.value, (fit.converged, {str(one.message)[:20] for one in said}), len(calls)
+
+
+def loss(with_it, without):
+    """How the fit is worse without a piece; None if it is not."""
+    if with_it[0] - without[0] > 1e-4:
+        return f"lower by {with_it[0] - without[0]:.2g}"
+    if with_it[1] != without[1]:
+        return "another verdict"
+    return f"{without[2] / with_it[2]:.1f} times the evaluations" if without[2] > 1.5 * with_it[2] else None
+
+
+def main(pieces):
+    losses = []
+    for piece in pieces or PIECES:
+        *change, name = PIECES[piece]
+        case = hard_cases.load(name)
+        with switched_off(*change):
+            without = outcome(case)
+        losses.append(loss(outcome(case), without))
+        print(f"| {piece} | `{name}` | {losses[-1] or 'NO LOSS'} |", flush=True)
+    return not all(losses)
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))
