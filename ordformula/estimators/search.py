@@ -3,7 +3,7 @@
 import numpy as np
 
 from ordformula.estimators.optimizer import ModelOptimizer
-from ordformula.estimators.starts import random_starts, without_outliers
+from ordformula.estimators.starts import random_starts
 from ordformula.estimators.subsample import subsample
 from ordformula.numerics.arrays import Bools
 from ordformula.optimize.multistart import LocalMaxima, Multistart
@@ -37,8 +37,6 @@ def global_maximum(
 
 def _explore(search: Multistart, optimizer: ModelOptimizer, effort: float) -> None:
     """The less the data determine the fit, the more starts it gets; the more each costs, the fewer."""
-    for start in without_outliers(optimizer, search.free, optimizer.default_start(search.best.x)):
-        search.run(start)
     n_rows, own = optimizer.problem.source.n_rows, search.run(search.best.x) or search.best
     # Weights and repeated rows sharpen the maxima but merge none, so the variance is that of a small sample.
     copies = max(-own.value / SETTINGS.small_objective, 1)

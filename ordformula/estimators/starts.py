@@ -7,7 +7,7 @@ maxima, usually because one fits an outlying row and another does not.
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
-from itertools import count
+from itertools import cycle
 
 import numpy as np
 
@@ -23,14 +23,15 @@ from ordformula.optimize.settings import SETTINGS
 def random_starts(optimizer: ModelOptimizer, free: Bools, best: Callable[[], Result]) -> Iterator[Floats]:
     """Seeded starts without end, each kind in turn. `best` gives the best maximum so far."""
     parameters, inner, rng = optimizer.parameters, free & optimizer.is_inner, np.random.default_rng(0)
-    centred = optimizer.default_start(np.where(free, _centred_shapes(parameters), best().x))
-    for turn in count():
-        default = optimizer.default_start(best().x)
-        if turn % SETTINGS.turns_per_path == 0:
+    usual = _centred_shapes(parameters)
+    for distance in cycle(SETTINGS.other_shapes):
+        shapes = np.where(free, np.clip(usual + distance, *parameters.bounds), best().x)
+        default, other = optimizer.default_start(best().x), optimizer.default_start(shapes)
+        if distance == 0:
             floor = min(best().value - SETTINGS.least_drop, (1 + SETTINGS.deepest_valley) * best().value)
-            yield from _along_scale_effects(optimizer, inner, centred, floor, rng)
+            yield from _along_scale_effects(optimizer, inner, other, floor, rng)
         yield from _reweighted(optimizer, inner, default, rng)
-        yield _far(parameters, inner, centred if turn % 2 else default, rng)
+        yield _far(parameters, inner, other, rng)
 
 
 def _centred_shapes(parameters: Parameters) -> Floats:
@@ -66,24 +67,6 @@ def _reweighted(
     other = optimizer.reweighted(weights)
     if other and (found := other.maximize([default], inner, *SETTINGS.for_a_start)):
         yield found.x
-
-
-def without_outliers(optimizer: ModelOptimizer, free: Bools, default: Floats) -> Iterator[Floats]:
-    """The fit that leaves out the rows with outlying predictors, if there are any."""
-    trimmed, inner = optimizer.reweighted(_weights_without_outliers), free & optimizer.is_inner
-    if trimmed is None or trimmed.problem.source.n_rows == optimizer.problem.source.n_rows:
-        return
-    if robust := trimmed.maximize([default], inner, *SETTINGS.for_a_start):
-        yield robust.x
-
-
-def _weights_without_outliers(chunk: Chunk) -> Floats:
-    """Rare dummies look outlying too, which does no harm: their effects merely start at 0."""
-    weights, limit = chunk.weights, SETTINGS.outlying + np.log(len(chunk)) / 2
-    for block in (chunk.location, chunk.nominal, chunk.scale):
-        if block is not None:
-            weights = weights * (np.abs(block.dense).max(axis=0, initial=0) < limit)
-    return weights
 
 
 def _along_scale_effects(

@@ -62,7 +62,9 @@ def _newton_on_profile(optimizer: Optimizer, result: Result, free: Bools) -> Res
         step[result.moving] = result.factored.solve(result.derivatives.gradient[result.moving])
         step *= radius / max(np.abs(step[~inner]).max(), radius)
         x = np.clip(result.x + step, *optimizer.bounds)
-        there = optimizer.maximize([x, np.where(inner, result.x, x)], inner, iterations=SETTINGS.iterations_on_ridge)
+        there = optimizer.maximize(
+            [x, np.where(inner, result.x, x)], inner, iterations=SETTINGS.iterations_on_ridge
+        )
         if there and there.value > result.value:
             radius /= 1 if there.converged else 10
             result = optimizer.maximize([there.x], free, iterations=0) or result

@@ -59,13 +59,18 @@ class Settings:
 
     # Starting values.
     for_a_start: tuple[float, int] = (1e-2, 15)  # the tolerance and iterations of a fit that is only a start
-    outlying: float = 4.0  # in standard deviations of a column
     typical_sizes: tuple[float, ...] = (1.0, 1.2, 0.5)  # of random thresholds, location and scale effects,
     log_size_deviation: float = 0.8  # which range over a factor of about 20
     log_spreads: tuple[float, ...] = (3.0, 8.0, 20.0, 50.0)  # the path along a scale effect,
     path_deviation: float = 0.3  # stretched at random so that each path tries new places
     deepest_valley: float = 0.25  # that a path crosses, as a share of the objective
-    turns_per_path: int = 4  # a path costs several starts
+    other_shapes: tuple[float, ...] = (
+        0.0,
+        -4.5,
+        2.0,
+        4.5,
+        -2.0,
+    )  # from a shape's start; each has its own maxima
 
     # Random effects, whose every run is costly.
     most_rows_with_groups: int = 2_000  # a larger fit gets no multistart

@@ -2,7 +2,7 @@
 
 `cases.json` gives each case's formula, options and highest known log-likelihood (for WLS, minus half the
 least chi-square; null where none is known). `NAME.npz` holds the columns that it uses, exact to the bit.
-tests/estimation/test_peaks.py fits every case that has a height. To add a problem of the validation:
+tests/estimation/test_local_maxima.py fits every case that has a height. To add a problem of the validation:
 
     python -m tests.hard_cases NAME PART SEED [--highest VALUE]
 

@@ -24,17 +24,17 @@ from tests import hard_cases
 
 # Each piece's function, the text to replace, its replacement, and the case.
 PIECES = {
-    "reweighted": (starts.random_starts, "from _reweighted(optimizer, inner, default, rng)", "from ()", "needs_reweighted_start"),
-    "far": (starts.random_starts, "yield _far(", "_far(", "needs_far_start"),
-    "scale path": (starts.random_starts, "turn % SETTINGS.turns_per_path == 0", "False", "runaway_scale_beyond_a_maximum"),
+    "reweighted": (starts.random_starts, "from _reweighted(optimizer, inner, default, rng)", "from ()", "cauchy_with_narrow_basin"),
+    "far": (starts.random_starts, "yield _far(parameters, inner, other, rng)", "yield best().x", "mixed_cauchy"),
+    "scale path": (starts.random_starts, "distance == 0", "False", "runaway_scale_beyond_a_maximum"),
     "centred shapes": (starts.random_starts, "_centred_shapes(parameters)", "best().x", "rise_with_median_at_zero"),
-    "no outliers": (starts.without_outliers, "trimmed is None", "True", "needs_start_without_outliers"),
+    "other shapes": (starts.random_starts, "usual + distance", "usual", "wls_shape_with_scale_and_nominal"),
+    "scan again": (base.Estimator.search_inner, "best is not optimum.result", "False", "wls_shape_with_scale_and_nominal"),
     "logistic start": (MaximumLikelihood.fit_inner, "parameters.anchored", "False", "huge_held_effect"),
-    "more if vague": (search._explore, "effort * vagueness", "0", "cauchy_with_distant_peaks"),
+    "more if vague": (search._explore, "effort * vagueness", "0", "cauchy_with_distant_maxima"),
     "more for each maximum": (Multistart.explore, "n_maxima == 1", "True", "very_many_maxima"),
     "continue if promising": (Multistart.run, "found and not found.converged", "False", "binary_with_scale"),
     "second scan": (shape_search.search_shapes, "varied[:-1]:", "():", "power_with_shape"),
-    "several profile maxima": (shape_search._best_maxima, "SETTINGS.profile_maxima", "1", "two_profile_maxima"),
     "whole scan for WLS": (shape_search._scan, "np.inf", "drop", "wls_shape_with_nominal"),
     "nearer bound": (shape_search.search_shapes, "not best.is_regular", "False", "shape_on_a_plateau"),
     "confounded shapes": (shape_search.search_shapes, "if strict else", "if False else", "confounded_shapes"),
@@ -68,7 +68,9 @@ def switched_off(function, old, new):
 def outcome(case):
     """The objective, the verdict, and the number of evaluations."""
     calls, derivatives = [], ModelOptimizer.derivatives
-    counted = patch.object(ModelOptimizer, "derivatives", lambda *given: calls.append(1) or derivatives(*given))
+    counted = patch.object(
+        ModelOptimizer, "derivatives", lambda *given: calls.append(1) or derivatives(*given)
+    )
     with counted, warnings.catch_warnings(record=True) as said:
         warnings.simplefilter("always")
         try:

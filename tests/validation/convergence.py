@@ -35,7 +35,7 @@ def examine(seed):
 
 @np.errstate(all="ignore")
 def best_of_many_starts(estimate, seed):
-    """Random starts in every parameter, shapes included, each climbed to its own valid peak."""
+    """Random starts in every parameter, shapes included, each run to its own valid maximum."""
     problem, rng, best = estimate.estimator.problem, np.random.default_rng([seed, 1]), -np.inf
     layout, optimizer = problem.layout, ModelOptimizer(estimate.estimator.objective, problem, tolerance=1e-7)
     for _ in range(STARTS):

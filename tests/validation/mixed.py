@@ -14,7 +14,7 @@ TERMS = {
     "(1 + x0 + t | a)": 0.03, "(1 | a/b)": 0.08, "(1 | a) + (1 | b)": 0.09, "(1 + x0 | a) + (1 | b)": 0.03,
 }  # fmt: skip
 NODES = {1: 801, 2: 101}  # in each dimension of the brute-force grid
-MOST_CELLS, MOST_CLIMBED = 2e7, 2e5  # rows times levels times nodes: of that grid, and of all the starts
+MOST_CELLS, MOST_SEARCHED = 2e7, 2e5  # rows times levels times nodes: of that grid, and of all the starts
 
 
 def examine(seed):
@@ -84,12 +84,12 @@ def random_groups(rng, n_rows):
 
 @np.errstate(all="ignore")
 def best_of_many_starts(estimate, seed):
-    """Random starts in every parameter, each climbed to its own valid peak under the fit's rule."""
+    """Random starts in every parameter, each run to its own valid maximum under the fit's rule."""
     problem, rng, best = estimate.estimator.problem, np.random.default_rng([seed, 1]), -np.inf
     layout, optimizer = problem.layout, ModelOptimizer(estimate.estimator.objective, problem, tolerance=1e-6)
     width = sum(name.startswith("sd: a") for name in layout.random_names)
     cells = problem.source.n_rows * layout.n_cuts * estimate.estimator.marginal.points**width
-    for _ in range(int(np.clip(MOST_CLIMBED // cells, cells < 5 * MOST_CLIMBED, STARTS))):
+    for _ in range(int(np.clip(MOST_SEARCHED // cells, cells < 5 * MOST_SEARCHED, STARTS))):
         x = optimizer.default_start(rng.uniform(*np.clip(optimizer.bounds, -4, 4)))
         x[layout.thresholds] = x[layout.thresholds] * np.exp(rng.normal(0, 0.5)) + rng.normal()
         x[layout.location] = rng.normal(0, rng.choice([0.5, 2]), len(layout.location_columns))

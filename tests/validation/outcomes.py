@@ -36,7 +36,7 @@ def outcome(estimate):
     if verdict.converged:
         return "converged, at a limit or bound" if verdict.on_bound.any() else "converged"
     if optimum.maxima.are_too_many and optimum.result.converged and not verdict.limits.any():
-        return "too many peaks, and said so"
+        return "too many local maxima, and said so"
     if optimum.separation:
         return "separated, and named"
     if optimum.touching is not None:

@@ -10,8 +10,8 @@ from itertools import islice
 import numpy as np
 
 from ordformula.estimators.base import Optimum
-from ordformula.estimators.optimizer import ModelOptimizer
-from ordformula.estimators.starts import random_starts, without_outliers
+from ordformula.estimators.objective import Objective
+from ordformula.estimators.starts import random_starts
 from ordformula.fitted.random.structure import structure_of
 from ordformula.numerics.arrays import Floats
 from ordformula.optimize.settings import SETTINGS
@@ -33,13 +33,9 @@ def other_variances(optimum: Optimum) -> Iterator[Floats]:
         yield x
 
 
-def other_effects(optimum: Optimum, independent: ModelOptimizer, is_cheap: bool) -> Iterator[Floats]:
-    """The starts of a fit without random effects, whose optimizer is `independent`."""
-    if independent.objective.is_concave(optimum.point):
+def other_effects(optimum: Optimum, independent: Objective, is_cheap: bool) -> Iterator[Floats]:
+    """The starts of a fit without random effects, whose objective is `independent`."""
+    if independent.is_concave(optimum.point):
         return
-    default, free = optimum.optimizer.default_start(optimum.x), optimum.free
-    yield from without_outliers(
-        independent, free & (np.arange(len(free)) < optimum.point.layout.random.start), default
-    )
-    starts = random_starts(optimum.optimizer, free, lambda: optimum.result)
+    starts = random_starts(optimum.optimizer, optimum.free, lambda: optimum.result)
     yield from islice(starts, SETTINGS.starts_if_cheap if is_cheap else SETTINGS.fewest_starts)

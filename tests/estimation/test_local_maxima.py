@@ -1,4 +1,4 @@
-"""Likelihoods with several peaks or with kinks."""
+"""Likelihoods with several local maxima or with kinks."""
 
 from dataclasses import replace
 
@@ -10,7 +10,7 @@ from scipy import optimize
 
 from ordformula import OrdformulaWarning, datasets, ordfit
 from tests.hard_cases import index, load
-from tests.validation import reported
+from tests.validation import ablation, reported
 
 quietly = pytest.mark.filterwarnings("ignore::ordformula.OrdformulaWarning")
 
@@ -56,7 +56,7 @@ def test_separation_is_seen_in_few_rows(name):
 
 
 @pytest.mark.parametrize("name", ["valley_in_scale_continuation", "valley_in_scale_cumulative"])
-def test_a_peak_beyond_a_valley_in_the_scale_effect(name):
+def test_a_maximum_beyond_a_valley_in_the_scale_effect(name):
     case = load(name)
     fit, observed = case.fit(), pd.get_dummies(case.data.y).to_numpy()
     assert fit.converged
@@ -65,17 +65,21 @@ def test_a_peak_beyond_a_valley_in_the_scale_effect(name):
 
 @quietly
 def test_a_rise_that_needs_the_median_at_zero_is_not_overlooked():
-    assert load("rise_with_median_at_zero").fit().loglik > -117.6  # the highest ordinary peak is at -120.88
+    assert (
+        load("rise_with_median_at_zero").fit().loglik > -117.6
+    )  # the highest ordinary local maximum is at -120.88
 
 
-def test_a_close_second_peak_stands_in_the_summary():
-    assert "it is only 0.25 worse" in summary(load("close_second_peak").fit())
-    assert "peak" not in summary(ordfit("rating ~ temp + contact", datasets.load("wine"), scale="~ temp"))
+def test_a_close_second_maximum_stands_in_the_summary():
+    assert "it is only 0.25 worse" in summary(load("close_second_maximum").fit())
+    assert "local maximum" not in summary(
+        ordfit("rating ~ temp + contact", datasets.load("wine"), scale="~ temp")
+    )
 
 
-def test_a_fit_with_very_many_peaks_does_not_claim_the_highest():
-    with pytest.warns(OrdformulaWarning, match="so many peaks"):
-        assert not load("very_many_peaks").fit(scale="~ center(x2)").converged
+def test_a_fit_with_very_many_maxima_does_not_claim_the_highest():
+    with pytest.warns(OrdformulaWarning, match="so many local maxima"):
+        assert not load("very_many_maxima").fit(scale="~ center(x2)").converged
 
 
 def test_scale_effects_that_run_away_are_blamed():
@@ -131,7 +135,7 @@ def test_a_refit_needs_no_covariance():
     assert np.isfinite(lacking.refit({6: 0.0}).value)
 
 
-def test_large_counts_hide_no_peak():
+def test_large_counts_hide_no_maximum():
     case = load("power_with_scale")
     counted = ordfit(case.formula, case.data.assign(n=100), weights="n", **case.options)
     assert counted.loglik == approx(100 * case.highest)
@@ -161,3 +165,34 @@ def test_a_flat_direction_is_named_where_thresholds_touch():
         fit = ordfit("y ~ 1", cells, weights="n", nominal="~ x", scale="~ x")
     assert any("cross for some rows" in str(warning.message) for warning in said)
     assert np.isnan(fit.params["scale: x"])
+
+
+def test_a_rise_beyond_a_local_maximum_is_not_marked_converged():
+    with pytest.warns(OrdformulaWarning):
+        fit = load("runaway_scale_beyond_a_maximum").fit()
+    assert not fit.converged and fit.loglik > -31.35  # the local maximum is at -31.54
+
+
+@quietly
+def test_neither_repeating_nor_reordering_rows_hides_a_maximum():
+    case = load("cauchy_with_distant_maxima")
+    data = pd.concat([case.data] * 300, ignore_index=True)
+    data["x0"] += 1e-9 * data.x0.std() * np.random.default_rng(0).normal(size=len(data))  # so that none merge
+    for rows in (data.sample(frac=1, random_state=0), data.sort_values("y")):
+        assert ordfit(case.formula, rows, **case.options).loglik == approx(300 * case.highest, abs=1e-2)
+
+
+@quietly
+def test_heavy_weights_on_many_rows_hide_no_power():
+    rng = np.random.default_rng(0)
+    x, n = rng.lognormal(size=10_000), np.ceil(1000 * rng.lognormal(0, 2, 10_000))
+    y = np.digitize(0.02 * np.log(x) ** 2 + rng.logistic(size=10_000), [-1, 0, 1])
+    fit = ordfit("y ~ power(x)", {"x": x, "y": y, "n": n}, weights="n")
+    assert all(fit.loglik > fit.update(fix={"power: x": power}).loglik - 1e-3 for power in (-1.5, 0.5, 1.5))
+
+
+@pytest.mark.parametrize("piece", ablation.PIECES)
+def test_the_ablation_names_code_and_cases_that_exist(piece):
+    *change, name = ablation.PIECES[piece]
+    with ablation.switched_off(*change):
+        assert name in index()
