@@ -191,8 +191,6 @@ class Estimator(ABC):
         if optimizer.objective.is_concave(optimum.point):
             return optimum
         best, maxima = global_maximum(optimizer, optimum.result, free, effort)
-        if best is not optimum.result and (free & ~optimizer.is_inner).any():  # it has a profile of its own
-            best = max(best, search_shapes(optimizer, best, free, strict=False), key=optimizer.merit)
         return replace(optimum, result=best, maxima=maxima)
 
     def refine(self, optimum: Optimum[Self]) -> Optimum[Self]:

@@ -168,13 +168,13 @@ def _failure_note(optimum: Optimum) -> Note:
 def _maxima_note(maxima: LocalMaxima) -> Note:
     if maxima.are_too_many:
         text = (
-            "The fit has so many local maxima that a higher one than this may exist. The data are too few for the "
+            "The fit has so many local maxima that a higher one may exist. The data are too few for the "
             "model: drop a scale term, hold the shape fixed, or use a family with lighter tails."
         )
     else:
         text = (
             "Another local maximum, with different estimates, fits almost as well: it is only "
-            f"{2 * maxima.lead:.2g} worse in chi-square. The standard errors describe this local maximum alone."
+            f"{2 * maxima.lead:.2g} worse in chi-square. The standard errors describe this one alone."
         )
     return Note(text, is_warning=maxima.are_too_many)
 

@@ -165,7 +165,7 @@ class MaximumLikelihood(Estimator):
         return optimum if optimum.result.is_regular else self._examined(optimum, default, free)
 
     def _examined(self, optimum: Optimum[Self], default: Floats, free: Bools) -> Optimum[Self]:
-        """Decide whether a run that was still diverging has a finite maximum, and finish it either way."""
+        """Decide whether a run that was still diverging has a finite maximum; if not, fit the other rows."""
         optimizer, plain = optimum.optimizer, optimum.result
         linear = free & optimum.parameters.in_linear_part
         if (linear != free).any():  # a diverging scale effect can hide the rows that are separated
@@ -175,8 +175,8 @@ class MaximumLikelihood(Estimator):
             )
         # A penalty need not be flat along a direction of separation.
         separation = None if self.penalty else find_separation(optimizer, self.criterion.model, plain.x, free)
-        if separation is None:  # an outlier may have hidden the gradient of the other rows
-            return optimum.at(optimizer.maximize([optimum.x], free, SETTINGS.finest_tolerance))
+        if separation is None:
+            return optimum
         optimum = optimum.at(optimizer.maximize([separation.x, plain.x], free & ~separation.pinned))
         return replace(optimum, optimizer=replace(optimizer, separated=optimum.x), separation=separation)
 

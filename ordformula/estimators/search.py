@@ -41,6 +41,8 @@ def _explore(search: Multistart, optimizer: ModelOptimizer, effort: float) -> No
     # Weights and repeated rows sharpen the maxima but merge none, so the variance is that of a small sample.
     copies = max(-own.value / SETTINGS.small_objective, 1)
     vagueness = copies / max(SETTINGS.vague_variance * own.factored.smallest_pivot, copies)
+    if not optimizer.objective.is_likelihood:  # a chi-square's curvature says nothing of its other minima
+        vagueness = 1
     fewest = max(effort * vagueness * SETTINGS.starts_if_vague, SETTINGS.fewest_starts)
     most = np.clip(
         SETTINGS.most_work / (n_rows * search.free.sum()), SETTINGS.fewest_starts, SETTINGS.most_starts

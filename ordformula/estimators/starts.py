@@ -83,13 +83,12 @@ def _along_scale_effects(
         return
     largest = max(optimizer.problem.source.total(partial(_largest_log_spread, direction[layout.scale])))
     direction *= rng.lognormal(0, SETTINGS.path_deviation) / largest
+    linear = inner & optimizer.parameters.in_linear_part
     for sign in (-1, 1):
         x = start
         for log_spread in SETTINGS.log_spreads:
             x = np.where(direction != 0, sign * log_spread * direction, x)
-            found = optimizer.maximize(
-                [x], inner & optimizer.parameters.in_linear_part, *SETTINGS.for_a_start
-            )
+            found = optimizer.maximize([x], linear, SETTINGS.rough_tolerance, SETTINGS.iterations_per_start)
             if found is None or found.value < floor:
                 break
             yield (x := found.x)

@@ -15,7 +15,6 @@ class Settings:
     shortest_useful_step: float = 1e-6  # as a share of the Newton step; few shorter ones are allowed
     iterations_before_bundle: int = 8  # Newton's method stalls at kinks, so it gets few steps there
     iterations_before_examining: int = 60  # a run that needs more is probably separated
-    finest_tolerance: float = 1e-20  # a far outlier can shrink the other rows' gradient almost to this
     quadratic_step: float = 0.02  # so short that the quadratic model is exact
     short_step: float = 1e-3  # a last step that is longer suggests a supremum at infinity,
     slow_rate: float = 0.05  # as does a decrement that shrinks only to this share,

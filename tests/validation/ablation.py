@@ -2,7 +2,7 @@
 
     python -m tests.validation.ablation [PIECE ...]
 
-A piece is switched off by replacing some text in its function. Exits with 1 if a case does not need its piece.
+A piece is switched off by replacing some text in its function. Exits with 1 if any case does not need it.
 """
 
 import inspect
@@ -24,31 +24,60 @@ from tests import hard_cases
 
 # Each piece's function, the text to replace, its replacement, and the case.
 PIECES = {
-    "reweighted": (starts.random_starts, "from _reweighted(optimizer, inner, default, rng)", "from ()", "cauchy_with_narrow_basin"),
-    "far": (starts.random_starts, "yield _far(parameters, inner, other, rng)", "yield best().x", "mixed_cauchy"),
+    "reweighted": (
+        starts.random_starts,
+        "from _reweighted(optimizer, inner, default, rng)",
+        "from ()",
+        "cauchy_with_narrow_basin",
+    ),
+    "far": (
+        starts.random_starts,
+        "yield _far(parameters, inner, other, rng)",
+        "yield best().x",
+        "mixed_cauchy",
+    ),
     "scale path": (starts.random_starts, "distance == 0", "False", "runaway_scale_beyond_a_maximum"),
-    "centred shapes": (starts.random_starts, "_centred_shapes(parameters)", "best().x", "rise_with_median_at_zero"),
+    "centred shapes": (
+        starts.random_starts,
+        "_centred_shapes(parameters)",
+        "best().x",
+        "rise_with_median_at_zero",
+    ),
     "other shapes": (starts.random_starts, "usual + distance", "usual", "wls_shape_with_scale_and_nominal"),
-    "scan again": (base.Estimator.search_inner, "best is not optimum.result", "False", "wls_shape_with_scale_and_nominal"),
     "logistic start": (MaximumLikelihood.fit_inner, "parameters.anchored", "False", "huge_held_effect"),
     "more if vague": (search._explore, "effort * vagueness", "0", "cauchy_with_distant_maxima"),
+    "most for WLS": (search._explore, "vagueness = 1", "pass", "wls_shape_with_scale_and_nominal"),
     "more for each maximum": (Multistart.explore, "n_maxima == 1", "True", "very_many_maxima"),
     "continue if promising": (Multistart.run, "found and not found.converged", "False", "binary_with_scale"),
     "second scan": (shape_search.search_shapes, "varied[:-1]:", "():", "power_with_shape"),
     "whole scan for WLS": (shape_search._scan, "np.inf", "drop", "wls_shape_with_nominal"),
     "nearer bound": (shape_search.search_shapes, "not best.is_regular", "False", "shape_on_a_plateau"),
     "confounded shapes": (shape_search.search_shapes, "if strict else", "if False else", "confounded_shapes"),
-    "variable projection": (outer.maximize_jointly, "not optimizer.has_kinks(result.x)", "False", "large_shape_with_scale"),
+    "variable projection": (
+        outer.maximize_jointly,
+        "not optimizer.has_kinks(result.x)",
+        "False",
+        "large_shape_with_scale",
+    ),
     "Brent": (outer.maximize_jointly, "outer.sum() == 1", "False", "kinked_family_with_shape"),
-    "linear part first": (MaximumLikelihood._examined, "(linear != free).any()", "False", "binary_with_scale"),
-    "finer tolerance": (MaximumLikelihood._examined, "SETTINGS.finest_tolerance", "None", "far_outlier"),
+    "linear part first": (
+        MaximumLikelihood._examined,
+        "(linear != free).any()",
+        "False",
+        "binary_with_scale",
+    ),
     "separate again": (base._restored, "if optimum.separation and", "if False and", "separated_with_scale"),
     "growing radius": (newton.newton, "2 * taken", "0", "huge_held_effect"),
     "few short steps": (newton.newton, "most_iterations // 4", "0", "many_short_steps"),
     "short line search": (newton._line_search, "attempt >= 3", "False", "wls_at_rounding_error"),
     "other variances": (mixed_starts.other_variances, "in deviations:", "in ():", "mixed_held_correlation"),
-    "other effects": (mixed_starts.other_effects, "if independent.", "if True or independent.", "mixed_cauchy"),
-}  # fmt: skip
+    "other effects": (
+        mixed_starts.other_effects,
+        "if independent.",
+        "if True or independent.",
+        "mixed_cauchy",
+    ),
+}
 
 
 @contextmanager
