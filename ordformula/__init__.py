@@ -2,6 +2,7 @@
 
 from ordformula import datasets, families
 from ordformula.api import ordfit
+from ordformula.data.survey_columns import Survey
 from ordformula.datasets.profiles import profiles_to_long
 from ordformula.errors import OrdformulaError, OrdformulaWarning
 from ordformula.fit import Fit
@@ -14,6 +15,7 @@ __all__ = [
     "Fit",
     "OrdformulaError",
     "OrdformulaWarning",
+    "Survey",
     "anova",
     "compare_families",
     "datasets",

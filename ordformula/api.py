@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ordformula import families
+from ordformula.data.survey_columns import Survey
 from ordformula.errors import OrdformulaError, unknown
 from ordformula.estimation.options import Options
 from ordformula.families import LatentFamily
@@ -11,7 +12,13 @@ from ordformula.fit import Fit, caller_names, fit_model
 from ordformula.formula import Request
 
 # What R and statsmodels call our arguments.
-_ELSEWHERE = {"link": "family", "distr": "family", "nAGQ": "quadrature", "freq_weights": "weights"}
+_ELSEWHERE = {
+    "link": "family",
+    "distr": "family",
+    "nAGQ": "quadrature",
+    "freq_weights": "weights",
+    "design": "survey",
+}
 # The arguments of GEE and mixed models in geepack, multgee and statsmodels.
 _OF_REPEATED_MEASURES = ("corstr", "cov_struct", "id", "groups")
 
@@ -26,6 +33,8 @@ def ordfit(
     levels: Sequence[Any] | None = None,
     weights: Any = None,
     sampling_weights: Any = None,
+    survey: Survey | None = None,
+    subset: Any = None,
     shape: float | Sequence[float | None] | None = None,
     scale: str | None = None,
     nominal: str | None = None,
@@ -54,6 +63,9 @@ def ordfit(
         levels: The response's categories, lowest first. Needed for text that has no order.
         weights: Frequencies, as a column's name or an array: the same fit as repeating the rows.
         sampling_weights: Survey weights. They give a sandwich covariance, and their scale does not matter.
+        survey: A `Survey`: weights with strata and PSUs, or with replicate weights.
+        subset: The rows to fit: a condition such as `"age >= 65"`, or booleans. The other rows stay in a
+            survey's design.
         shape: Holds the family's shape fixed. By default it is estimated.
         scale: A one-sided formula for the log of the latent spread.
         nominal: A one-sided formula for effects that differ by threshold.
@@ -101,6 +113,6 @@ def ordfit(
     )
     request = Request(
         formula, scale, nominal, levels, weights, sampling_weights, cluster, populations, missing, na_values,
-        context=caller_names(),
+        survey, subset, context=caller_names(),
     )  # fmt: skip
     return fit_model(request, options, data)

@@ -31,7 +31,9 @@ class Observations:
         cluster: Each row's position in `cluster_labels`.
         source: The position of the input row.
         cluster_labels: The clusters' own labels, by which partitions can be matched.
-        n_missing: How many values each column of the input lacked, where any.
+        n_missing: How many values each column of the input lacked, where any, within the subset.
+        n_outside: How many rows of the input `subset=` left out.
+        replicates: A column for each of a survey's replicates: its weights over the full weights.
     """
 
     table: Table
@@ -42,12 +44,15 @@ class Observations:
     source: Ints
     cluster_labels: tuple[Any, ...] = ()
     n_missing: Mapping[str, int] = field(default_factory=dict)
+    n_outside: int = 0
+    replicates: Floats | None = None
 
     @property
     def sampling_design(self) -> dict[str, Any]:
         """The further columns that chunks carry for a design-based covariance, by their names in a chunk."""
         is_robust = self.cluster is not None or self.sampling is not None
-        return {"cluster": self.cluster, "frequency": self.frequency} if is_robust else {}
+        columns = {"cluster": self.cluster, "frequency": self.frequency, "replicates": self.replicates}
+        return columns if is_robust else {}
 
     def weights(self, mean_sampling: float) -> Floats | None:
         """Each row's weight in the likelihood. Survey weights count relative to their mean."""
@@ -87,7 +92,12 @@ class Observations:
         if n_rows < _FEWEST_ROWS_TO_COLLAPSE:
             return self
         extra = [array for array in (self.sampling, self.cluster) if array is not None]
-        keys = [*self.table.keys_of(), *extra, self.y]
+        keys = [
+            *self.table.keys_of(),
+            *extra,
+            self.y,
+            *(() if self.replicates is None else self.replicates.T),
+        ]
         if not _has_many_repeats(keys, n_rows):
             return self
         groups, first = group_rows(keys, n_rows)
@@ -97,27 +107,38 @@ class Observations:
 def complete_rows(
     frame: Frame, names: Collection[str], roles: Roles, terms: Mapping[str, str]
 ) -> Observations:
-    """The named columns as they were read, without incomplete rows. `y` is 0 until `with_response`."""
+    """The named columns as they were read, in the subset's complete rows. `y` is 0 until `with_response`."""
     columns = {name: read_without(frame, name, roles.na_values) for name in names}
     cluster = roles.read("cluster", frame)
     cluster_name = roles.cluster if isinstance(roles.cluster, str) else "cluster="
     gaps, suspects = find_gaps(columns if cluster is None else {**columns, cluster_name: cluster})
-    n_missing = {name: int(rows.sum()) for name, rows in gaps.items()}
+    unwanted, has_gaps, n_outside = [], set(gaps), 0
+    if roles.subset is not None:
+        condition = roles.subset.evaluate(frame, roles.na_values)
+        outside, undefined = condition == 0, np.isnan(condition)
+        gaps = {name: rows & ~outside for name, rows in gaps.items()} | {"subset=": undefined}
+        unwanted, n_outside = [outside], int(outside.sum())
+    n_missing = {name: count for name, rows in gaps.items() if (count := int(rows.sum()))}
     check_missing(n_missing, roles)
-    kept = np.flatnonzero(~reduce(np.logical_or, gaps.values())) if gaps else slice(None)
+    unwanted += gaps.values()
+    kept = np.flatnonzero(~reduce(np.logical_or, unwanted)) if unwanted else slice(None)
     source = compact(np.arange(frame.n_rows))[kept]
-    for name, column in columns.items() if gaps else ():
-        was_boolean = name in gaps and not isinstance(column, Coded) and frame.is_boolean(name)
+    for name, column in columns.items() if unwanted else ():
+        was_boolean = name in has_gaps and not isinstance(column, Coded) and frame.is_boolean(name)
         columns[name] = column[kept] == 1 if was_boolean else column[kept]  # type: ignore[assignment]
 
     def weights(keyword: str) -> Floats | None:
         values = roles.read(keyword, frame)
-        return None if values is None else check_weights(values[kept], f"The {keyword}", keyword == "weights")
+        is_count = keyword == "weights"
+        what = f"The {keyword}" if is_count or not roles.survey else f"The weights {roles.survey.weights!r}"
+        return None if values is None else check_weights(values[kept], what, is_count)
 
     table, y = Table(columns, len(source)), np.zeros(len(source), np.int8)
     rows = Observations(
-        table, y, weights("weights"), weights("sampling_weights"), None, source, (), n_missing
+        table, y, weights("weights"), weights("sampling_weights"), None, source, (), n_missing, n_outside
     )
+    if roles.survey and roles.survey.replicates:
+        rows = replace(rows, replicates=_replicate_ratios(frame, roles, kept, rows.sampling))
     if cluster is not None:
         coded = as_identifier("cluster=", cluster[kept])
         rows = replace(rows, cluster=coded.codes, cluster_labels=coded.levels)
@@ -125,6 +146,21 @@ def complete_rows(
         counted = rows.counted()
         refuse_infinities(table if counted is None else table.take(counted), suspects, terms)
     return rows
+
+
+def _replicate_ratios(frame: Frame, roles: Roles, kept: Ints | slice, full: Any) -> Floats:
+    names = (roles.survey and roles.survey.replicates) or ()
+    ratios, is_zero = np.empty((len(names), len(full))), full == 0
+    for ratio, name in zip(ratios, names, strict=True):
+        what = f"The replicate weights {name!r}"
+        ratio[:] = check_weights(read_without(frame, name, roles.na_values)[kept], what, False)
+        if count := np.count_nonzero(ratio[is_zero]):
+            raise OrdformulaError(
+                f"{what} are positive in {count:,} rows whose full weight is 0. To leave rows out, use "
+                "subset=; otherwise check that the weights and the replicates belong together."
+            )
+    ratios /= np.where(is_zero, 1, full)
+    return ratios.T
 
 
 def check_missing(n_missing: Mapping[str, int], roles: Roles) -> None:

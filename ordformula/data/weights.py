@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 import pandas as pd
@@ -10,6 +10,7 @@ import pandas as pd
 from ordformula.data.frames import Frame, own_labels, read_column
 from ordformula.data.libraries import for_pandas, library_of, own_copy
 from ordformula.data.missing import Values, read_without
+from ordformula.data.survey_columns import Survey
 from ordformula.data.table import Coded, Column, spelt_numbers
 from ordformula.errors import OrdformulaError, listing
 from ordformula.numerics.arrays import Floats
@@ -17,20 +18,41 @@ from ordformula.numerics.arrays import Floats
 ROW_ARGUMENTS = ("weights", "sampling_weights", "cluster")
 
 
+class Condition(Protocol):
+    """What `subset=` becomes once its names are resolved."""
+
+    @property
+    def variables(self) -> tuple[str, ...]: ...
+
+    def evaluate(self, frame: Frame, na_values: Mapping[str, Values]) -> Floats:
+        """For each row 1 or 0, or NaN where it is undefined."""
+        ...
+
+
 @dataclass(frozen=True, eq=False)
 class Roles:
-    """The `ROW_ARGUMENTS`, each a column's name or an array, and the treatment of missing values."""
+    """The `ROW_ARGUMENTS`, each a column's name or an array, and which rows to fit.
+
+    With a `survey`, `sampling_weights` are its weights, and `cluster` numbers its PSUs once they are read.
+    """
 
     weights: Any
     sampling_weights: Any
     cluster: Any
     missing: str
     na_values: Mapping[str, Values]
+    survey: Survey | None = None
+    subset: Condition | None = None
 
     @property
     def columns(self) -> list[str]:
         """The columns that they name."""
-        return [name for keyword in ROW_ARGUMENTS if isinstance(name := getattr(self, keyword), str)]
+        names = [name for keyword in ROW_ARGUMENTS if isinstance(name := getattr(self, keyword), str)]
+        return [
+            *names,
+            *(self.survey.columns if self.survey else ()),
+            *(self.subset.variables if self.subset else ()),
+        ]
 
     def read(self, keyword: str, frame: Frame) -> Column | None:
         """The values of one of the arguments."""

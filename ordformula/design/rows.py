@@ -57,6 +57,7 @@ class Chunk(Rows):
     # Only for the sandwich covariance.
     cluster: Ints | None = None
     frequency: Floats | None = None
+    replicates: Floats | None = None  # `weight` times column r is the weight in a survey's replicate r
 
     @classmethod
     def joined(cls, chunks: Sequence["Chunk"]) -> "Chunk":
@@ -129,7 +130,7 @@ class Encoded:
     def chunk(
         self, basis: Basis, positions: Ints, y: Ints, weight: Floats | None, **extras: Floats | None
     ) -> Chunk:
-        """`positions` must put y in order. `extras` are the chunk's `cluster` and `frequency`."""
+        """`positions` must put y in order. `extras` are the chunk's `cluster`, `frequency` and so on."""
         columns = {"y": y, "weight": weight, **extras}
         taken: Any = {name: None if values is None else values[positions] for name, values in columns.items()}
         return Chunk(**vars(self.rows(basis, positions)), **taken, positions=compact(positions))

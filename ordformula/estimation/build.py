@@ -102,6 +102,13 @@ def _estimator(problem: Problem, dataset: Dataset, options: Options, scores: Flo
 def _covariance(dataset: Dataset, options: Options) -> CovarianceEstimator:
     """Weighted least squares allows for clusters in its weights, and so needs no sandwich."""
     request = dataset.request
+    if request.survey is not None:
+        from ordformula.covariance.sandwich import Sandwich
+
+        n_psus = getattr(dataset.survey, "n_psus", ())
+        if request.survey.fpc or list(n_psus) != [len(dataset.rows.cluster_labels)]:
+            raise OrdformulaError("Strata, fpc=, replicates and empty PSUs have no covariance estimator yet.")
+        return Sandwich(True, dataset.spec.response.name, dataset.cluster_notes)
     if options.method == "wls" or (request.cluster is None and request.sampling_weights is None):
         return ModelBased()
     from ordformula.covariance.sandwich import Sandwich

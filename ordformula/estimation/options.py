@@ -72,6 +72,7 @@ FEATURES = (
     Feature('information="expected"', lambda o, r, s: o.information == "expected", MODELS[:4], (), False),
     Feature("cluster=", lambda o, r, s: r.cluster is not None, MODELS[:4], MODELS, False),
     Feature("sampling_weights=", lambda o, r, s: r.sampling_weights is not None, MODELS[:4], (), False),
+    Feature("survey=", lambda o, r, s: r.survey is not None, MODELS[:4], (), False),
     Feature("A random term", lambda o, r, s: s.random, LATENT, ()),
 )
 

@@ -9,12 +9,14 @@ import pandas as pd
 
 from ordformula.data.frames import Frame
 from ordformula.data.observations import Observations, complete_rows
+from ordformula.data.survey import SurveyDesign
 from ordformula.data.table import Coded, Table, code_numbers
 from ordformula.errors import Note, OrdformulaError
 from ordformula.formula.chunks import DesignMatrix, Encoder
 from ordformula.formula.expressions import Expression
 from ordformula.formula.request import Request
 from ordformula.formula.spec import NewRows, Spec
+from ordformula.formula.subset import Subset
 from ordformula.numerics.arrays import Ints
 
 
@@ -28,6 +30,7 @@ class Dataset:
         n_dropped: The rows dropped for missing values.
         data: A snapshot of the caller's table. A pickle keeps only the columns in use.
         cluster_notes: Warnings that hold only for a method that allows for the clusters.
+        survey: The design of `survey=`, or of `sampling_weights=` with `cluster=`.
         is_lazy: Whether `data` is out of memory. Then `rows` are its cells or a sample, not its own rows.
     """
 
@@ -39,6 +42,7 @@ class Dataset:
     data: Any
     request: Request
     cluster_notes: tuple[Note, ...] = ()
+    survey: SurveyDesign | None = None
     is_lazy: ClassVar[bool] = False
 
     def design_matrix(self, encoder: Encoder) -> DesignMatrix:
@@ -53,8 +57,12 @@ class Dataset:
 
     def __getstate__(self) -> dict[str, Any]:
         self._check_narrowed_functions()
-        used = self.spec.columns_used
-        identifiers = used - {*self.spec.required, *self.spec.outcome.variables}
+        used, subset = self.spec.columns_used, self.spec.roles.subset
+        identifiers = used - {
+            *self.spec.required,
+            *self.spec.outcome.variables,
+            *(subset.variables if subset else ()),
+        }
         return {**vars(self), "data": None if self.is_lazy else Frame(self.data).extract(used, identifiers)}
 
     def _rows_in_memory(self) -> Any:
@@ -67,9 +75,12 @@ class Dataset:
             return
         spec = self.spec
         names = {*spec.schema.columns, *spec.outcome.variables}
-        roles = replace(spec.roles, weights=None, sampling_weights=None, cluster=None)
-        responses = complete_rows(Frame(self._rows_in_memory()), names, roles, {}).table
+        roles = replace(spec.roles, weights=None, sampling_weights=None, cluster=None, survey=None)
+        frame = Frame(self._rows_in_memory())
+        responses = complete_rows(frame, names, roles, {}).table
         uses = [(factor.expression, self.rows.table) for factor in spec.all_factors()]
+        if isinstance(roles.subset, Subset):
+            uses.append((roles.subset.source, roles.subset.table(frame, roles.na_values)))
         for expression, table in [*uses, *((source, responses) for source in spec.outcome.sources.values())]:
             if not isinstance(expression, Expression):
                 continue

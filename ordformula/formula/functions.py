@@ -154,7 +154,8 @@ def to_series(column: Column) -> pd.Series:
     if not isinstance(column, Coded):
         return pd.Series(column, dtype=np.float64, copy=False)
     if column.declared is None:
-        return pd.Series(pd.Index(column.levels, tupleize_cols=False).take(column.codes))
+        labels = pd.Index(column.levels, tupleize_cols=False).array
+        return pd.Series(labels.take(column.codes, allow_fill=True))
     codes = translate(column.codes, match(column.levels, column.declared))
     return pd.Series(Coded(codes, column.declared, column.ordered).to_categorical())
 

@@ -13,6 +13,7 @@ from ordformula.data.numerals import refuse_numbers_as_text
 from ordformula.data.observations import Observations, describe_missing
 from ordformula.data.response import Response, code_against, find_levels, make_response
 from ordformula.data.schema import TIMES, Schema, as_identifier
+from ordformula.data.survey import StratifiedDesign, count_clusters, one_stratum, read_psus, replicate_design
 from ordformula.data.table import Coded, Column, Table
 from ordformula.errors import Note, OrdformulaError
 from ordformula.formula.counts import forgotten_counts, frequency_ranges, subject_count_notes
@@ -31,7 +32,13 @@ def read(request: Request, data: Any) -> Dataset:
     frame = Frame(data)
     plan = make_plan(request, frame)
     frame = frame.snapshot(plan.columns_used)
-    dataset = learn(plan, plan.complete_rows(frame), frame.native, frame.n_rows)
+    design: StratifiedDesign | int | None = None
+    if (survey := plan.roles.survey) and not survey.replicates:
+        psus, design = read_psus(survey, frame, plan.roles.na_values)
+        plan = replace(plan, roles=replace(plan.roles, cluster=psus))
+    elif request.cluster is not None and request.sampling_weights is not None:
+        design = count_clusters(frame, plan.roles)
+    dataset = with_design(learn(plan, plan.complete_rows(frame), frame.native, frame.n_rows), design)
     notes = forgotten_counts(dataset.spec, dataset.rows, frame, plan.parts["location"].has_dot)
     cluster_notes = subject_count_notes(frequency_ranges(dataset.rows, request.weights))
     if notes or cluster_notes:
@@ -39,18 +46,38 @@ def read(request: Request, data: Any) -> Dataset:
     return dataset
 
 
+def with_design(dataset: Dataset, whole: StratifiedDesign | int | None) -> Dataset:
+    """With its survey's design. `whole` is the whole table's, or the number of PSUs in its one stratum."""
+    rows, survey = dataset.rows, dataset.spec.roles.survey
+    if isinstance(whole, int):
+        return replace(dataset, survey=one_stratum(whole, len(rows.cluster_labels)))
+    if whole is not None:
+        return replace(
+            dataset, survey=whole.of_psus(rows.cluster_labels), notes=(*dataset.notes, *whole.notes)
+        )
+    if survey is None or rows.replicates is None or rows.sampling is None:
+        return dataset
+    replicate = (rows.sampling @ rows.replicates).mean() / len(rows.y)
+    return replace(dataset, survey=replicate_design(survey, rows.sampling.mean(), replicate))
+
+
 def learn(
     plan: Plan, rows: Observations, data: Any, n_input: int, n_complete: int = 0, nobs: float | None = None
 ) -> Dataset:
     """Learn the spec from complete rows. If they are a sample, `n_complete` and `nobs` count the whole."""
-    notes, request, n_dropped = [], plan.request, n_input - (n_complete or len(rows.y))
+    notes, request, n_dropped = [], plan.request, n_input - rows.n_outside - (n_complete or len(rows.y))
     missing = describe_missing(rows.n_missing)
+    if request.subset is not None:
+        condition = f" ({request.subset.strip()})" if isinstance(request.subset, str) else ""
+        notes.append(Note(f"The subset{condition} leaves out {rows.n_outside:,} of the {n_input:,} rows."))
     if n_dropped:
         notes.append(
             Note(f"{n_dropped:,} row{'s' * (n_dropped > 1)} dropped for missing values ({missing}).")
         )
     if len(rows.y) == 0:
         cause = f"every row has a missing value ({missing})" if n_dropped else "the data is empty"
+        if rows.n_outside:
+            cause = f"{cause} or is outside the subset" if n_dropped else f"none is in the subset{condition}"
         raise OrdformulaError(f"There are no rows to fit: {cause}.")
     outcome, response, rows = _read_response(plan, rows, notes)
     for name in plan.bare:

@@ -1,7 +1,7 @@
 """What the user asked for, and the same with its names found among the data's columns."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -11,6 +11,7 @@ from ordformula.data.missing import NaValues
 from ordformula.data.numerals import refuse_labelled_numbers
 from ordformula.data.observations import Observations, complete_rows
 from ordformula.data.response import Response, declared_levels
+from ordformula.data.survey_columns import Survey
 from ordformula.data.table import Coded
 from ordformula.data.weights import ROW_ARGUMENTS, Roles, snapshot_argument, source_column
 from ordformula.errors import OrdformulaError, choose
@@ -19,6 +20,7 @@ from ordformula.formula.factors import Bound, bind
 from ordformula.formula.functions import FACTOR_MAKERS
 from ordformula.formula.outcome import Outcome, bind_response, make_outcome
 from ordformula.formula.scope import Scope, capture
+from ordformula.formula.subset import Subset, bind_subset
 from ordformula.formula.syntax import parse
 from ordformula.formula.terms import Atom, Parsed
 
@@ -45,6 +47,8 @@ class Request:
     populations: Any = None
     missing: str = "drop"
     na_values: Any = None
+    survey: Survey | None = None
+    subset: Any = None
     ordered: bool = True
     accepted: Response | None = None
     context: Mapping[str, Any] = field(default_factory=dict)
@@ -119,6 +123,8 @@ def make_plan(request: Request, frame: Frame) -> Plan:
     """Parse the formulas, and find each name among the columns or in the caller's context."""
     columns = frame.names
     arrays = {key: snapshot_argument(getattr(request, key), key, frame) for key in ROW_ARGUMENTS}
+    survey, subset = _checked_survey(request, columns), snapshot_argument(request.subset, "subset", frame)
+    condition = bind_subset(subset, columns) if isinstance(subset, str) else None
     missing = choose("value of missing=:", request.missing, ("drop", "raise"))
     na_values = NaValues.of(request.na_values, columns)
     texts = {"location": request.formula, "nominal": request.nominal, "scale": request.scale}
@@ -134,6 +140,7 @@ def make_plan(request: Request, frame: Frame) -> Plan:
     if any(parsed.has_dot for parsed in parts.values()):
         taken = {*responses, *(name for name in arrays.values() if isinstance(name, str)), *groups.values()}
         taken.update(filter(None, (source_column(getattr(request, keyword), frame) for keyword in arrays)))
+        taken.update(survey.columns if survey else ())
         dot = tuple(name for name in columns if name not in taken)
         if odd := [name for name in dot if "`" in name or name in ("", ".")]:
             raise OrdformulaError(
@@ -150,20 +157,58 @@ def make_plan(request: Request, frame: Frame) -> Plan:
         raise OrdformulaError(
             f"The response {response.name!r} is also among the predictors. Leave it out there."
         )
-    programs = [bound.program for bound in (*sources.values(), *atoms.values()) if bound.program]
+    programs = [
+        bound.program for bound in (*sources.values(), *atoms.values(), condition) if bound and bound.program
+    ]
     uses = [use for program in programs for use in program.uses]
     scope = capture(uses, request.context, columns, frame.n_rows)
     populations = _population_columns(request.populations, frame)
     levels = declared_levels(request.levels)
-    kept = replace(request, **arrays, levels=levels, populations=populations, na_values=na_values)
+    kept = replace(
+        request, **arrays, levels=levels, populations=populations, na_values=na_values, subset=subset
+    )
     formula = f"{response.source} ~ {parts['location'].spell()}" if has_dot else request.formula
     outcome = make_outcome(response, sources, scope)
+    if condition:
+        subset = Subset(condition.expression(scope) or condition.variables[0], condition.variables)
+    elif subset is not None:
+        subset = Subset(subset)
     roles = Roles(
-        **arrays, missing=missing, na_values=na_values.resolved(outcome.variables, outcome.is_counts)
+        **arrays,
+        missing=missing,
+        na_values=na_values.resolved(outcome.variables, outcome.is_counts),
+        subset=subset,
     )
+    if survey:
+        if (
+            survey.psu is None
+            and not survey.replicates
+            and (outcome.is_counts or request.weights is not None)
+        ):
+            raise OrdformulaError(
+                "Without psu=, each row of a survey is one sampled unit, so it cannot hold counts, as "
+                "weights= and cbind() do. Give each respondent a row, or name the PSUs."
+            )
+        roles = replace(roles, sampling_weights=survey.weights, survey=survey)
     return Plan(
         replace(kept, context=scope), formula, parts, outcome, atoms, predictors, groups, roles, scope
     )
+
+
+def _checked_survey(request: Request, columns: Collection[str]) -> Survey | None:
+    if (survey := request.survey) is None:
+        return None
+    if not isinstance(survey, Survey):
+        raise OrdformulaError(
+            "survey= takes a Survey, such as Survey('weight', psu='psu', strata='stratum')."
+        )
+    for keyword, own in (("sampling_weights", "weights"), ("cluster", "psu")):
+        if getattr(request, keyword) is not None:
+            raise OrdformulaError(f"{keyword}= does not apply with survey=. Give it to Survey() as {own}=.")
+    for name in survey.columns:
+        if name not in columns:
+            raise OrdformulaError(f"In Survey(): {unknown_column(name, columns)}")
+    return survey
 
 
 def _atoms(key: str, parsed: Parsed) -> list[Atom]:

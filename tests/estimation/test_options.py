@@ -5,7 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from ordformula import OrdformulaError, ordfit
+from ordformula import OrdformulaError, Survey, ordfit
 from ordformula.estimation.options import FEATURES, LATENT, METHODS, MODELS
 
 USES = {
@@ -23,6 +23,7 @@ USES = {
     'information="expected"': {"information": "expected"},
     "cluster=": {"cluster": "subject"},
     "sampling_weights=": {"sampling_weights": "share"},
+    "survey=": {"survey": Survey("share")},
     "A random term": {"formula": "y ~ x + (1 | subject)"},
 }
 

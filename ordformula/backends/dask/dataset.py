@@ -23,7 +23,7 @@ T = TypeVar("T")
 
 _PILOT_ROWS_PER_PARAMETER = 8
 _ROWS_CHECKED = 1000
-_CHANGED = (
+CHANGED = (
     "The Dask frame gave other rows than on the first pass. Make it repeatable: seed any sampling, "
     "leave its files alone, or write it to Parquet first."
 )
@@ -105,7 +105,7 @@ class Streamed:
     def total(self, function: Callable[[Chunk], T]) -> T:
         result = self.partitions.total(partial(self.partition_total, function))
         if result is None or result[0] != self.n_rows:
-            raise OrdformulaError(_CHANGED)
+            raise OrdformulaError(CHANGED)
         return result[1]
 
 
@@ -113,5 +113,5 @@ def with_clusters(rows: Observations, clusters: pd.Index) -> Observations:
     """The rows with their clusters numbered among those of all the partitions."""
     codes = clusters.get_indexer(cluster_index(rows.cluster_labels))
     if codes.min() < 0:
-        raise OrdformulaError(_CHANGED)
+        raise OrdformulaError(CHANGED)
     return replace(rows, cluster=codes[rows.cluster])

@@ -11,16 +11,18 @@ from ordformula.backends.dask.dataset import DaskDataset, Totals, with_clusters
 from ordformula.backends.dask.partitions import Partitions
 from ordformula.backends.dask.reductions import PartitionExpression
 from ordformula.backends.dask.scan import Key, PartitionScan, Scanner, categories_of
+from ordformula.backends.dask.survey import PSU_NUMBER, count_all_clusters, read_design, with_row_wise_subset
 from ordformula.data.frames import Frame
 from ordformula.data.labels import label_warnings
 from ordformula.data.observations import check_missing
 from ordformula.data.response import Levels, code_against
+from ordformula.data.survey import StratifiedDesign
 from ordformula.data.table import Coded
 from ordformula.data.weights import ROW_ARGUMENTS
 from ordformula.errors import OrdformulaError
 from ordformula.formula import Dataset, Request
 from ordformula.formula.counts import subject_count_notes, survey_weight_notes
-from ordformula.formula.reading import learn
+from ordformula.formula.reading import learn, with_design
 from ordformula.formula.request import Plan, make_plan
 from ordformula.numerics.arrays import Ints
 
@@ -33,9 +35,20 @@ _SAMPLE_VALUES = 2_000_000
 def read_partitions(request: Request, data: Any, needs_cells: bool) -> Dataset:
     """The dataset's rows are all the cells where those are few, and otherwise a sample."""
     plan = _make_plan(request, data)
-    names = plan.columns_used
-    identifiers = names - {*plan.predictors, *plan.outcome.variables}
-    partitions = Partitions(data[[key for key in data.columns if str(key) in names]], identifiers)
+    frame = data[[key for key in data.columns if str(key) in plan.columns_used]]
+    design: StratifiedDesign | int | None = None
+    if (survey := plan.roles.survey) and not survey.replicates:
+        frame, design = read_design(frame, plan.roles)
+        plan = replace(plan, roles=replace(plan.roles, cluster=PSU_NUMBER))
+    elif request.cluster is not None and request.sampling_weights is not None:
+        design = count_all_clusters(frame, plan.roles)
+    return with_design(_read_rows(plan, frame, data, needs_cells), design)
+
+
+def _read_rows(plan: Plan, frame: Any, data: Any, needs_cells: bool) -> Dataset:
+    names, subset = plan.columns_used, plan.roles.subset
+    identifiers = names - {*plan.predictors, *plan.outcome.variables, *(subset.variables if subset else ())}
+    partitions = Partitions(frame, identifiers)
     quota = min(_SAMPLE_ROWS, _SAMPLE_VALUES // len(names)) // len(partitions) + 1
     lenient = replace(plan, roles=replace(plan.roles, missing="drop"))
     scanner = Scanner(lenient, _expressions(plan), quota, MOST_WLS_CELLS if needs_cells else MOST_CELLS)
@@ -68,7 +81,7 @@ def _make_plan(request: Request, data: Any) -> Plan:
     empty = getattr(data, "_meta", None)
     if not isinstance(empty, pd.DataFrame):
         raise OrdformulaError(f"The data must be a Dask DataFrame, not a Dask {type(data).__name__}.")
-    for keyword in ROW_ARGUMENTS:
+    for keyword in (*ROW_ARGUMENTS, "subset"):
         if not isinstance(getattr(request, keyword), str | None):
             raise OrdformulaError(
                 f"With a Dask frame, {keyword}= takes a column's name. Add the values with data.assign()."
@@ -80,7 +93,7 @@ def _make_plan(request: Request, data: Any) -> Plan:
             "out and allow for the groups with cluster=."
         )
     plan.complete_rows(Frame(empty))  # checks the columns
-    return plan
+    return replace(plan, roles=with_row_wise_subset(plan.roles))
 
 
 def _expressions(plan: Plan) -> dict[Key, PartitionExpression]:
@@ -112,7 +125,9 @@ def _learn(plan: Plan, scanner: Scanner, scan: PartitionScan, rows: pd.DataFrame
     tally = scan.tally
     if tally is not None and plan.levels is not None and not plan.outcome.is_counts:
         _level_codes(plan.outcome.name, tally, plan.levels)  # refuses with the counts of all rows
-    complete = replace(scanner.plan.complete_rows(Frame(rows)), n_missing=scan.n_missing)
+    complete = replace(
+        scanner.plan.complete_rows(Frame(rows)), n_missing=scan.n_missing, n_outside=scan.n_outside
+    )
     total = None if tally is None else tally["frequency"].sum()
     dataset = learn(plan, complete, data, scan.n_input, scan.n_complete, total)
     if total is None:
@@ -137,7 +152,7 @@ def _streamed(sample: Dataset, scan: PartitionScan, partitions: Partitions) -> D
     totals = Totals(scan.n_rows, nobs, np.bincount(y, tally["weight"]) / mean, mean, clusters)
     if clusters is not None:
         rows = replace(with_clusters(sample.rows, clusters), cluster_labels=tuple(clusters.tolist()))
-        name = sample.request.cluster
+        name = sample.spec.roles.cluster
         of_sample = label_warnings(name, sample.rows.cluster_labels)
         notes = [note for note in sample.notes if note not in of_sample]
         notes += label_warnings(name, rows.cluster_labels)

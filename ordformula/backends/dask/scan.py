@@ -82,6 +82,7 @@ class PartitionScan:
     n_missing: Counter[str]
     sample: pd.DataFrame
     cells: Cells | None
+    n_outside: int = 0
     n_rows: int = 0
     level_rows: dict[Key, pd.DataFrame] = field(default_factory=dict)
     tally: pd.DataFrame | None = None
@@ -93,6 +94,7 @@ class PartitionScan:
     def __iadd__(self, other: "PartitionScan") -> "PartitionScan":
         self.n_input += other.n_input
         self.n_complete += other.n_complete
+        self.n_outside += other.n_outside
         self.n_rows += other.n_rows
         self.n_missing += other.n_missing
         ours, theirs = categories_of(self.sample), categories_of(other.sample)
@@ -172,17 +174,22 @@ class Scanner:
         n_rows = rows.table.n_rows
         cells = self._cells(partition, rows) if self.most_cells else None
         scan = PartitionScan(
-            len(partition), n_rows, Counter(rows.n_missing), partition.take(rows.source[:1]), cells
+            len(partition),
+            n_rows,
+            Counter(rows.n_missing),
+            partition.take(rows.source[:1]),
+            cells,
+            rows.n_outside,
         )
         if n_rows and (counted := self._response(scan, partition, rows)) is not None:
             self._predictors(scan, partition, counted)
         return scan
 
     def _cells(self, partition: pd.DataFrame, rows: Observations) -> Cells | None:
-        roles = replace(self.plan.roles, weights=None)
+        roles = replace(self.plan.roles, weights=None, subset=None)
         # The rows of a wide table are its populations.
         keys = None if self.plan.outcome.is_counts else tuple(dict.fromkeys([*rows.table, *roles.columns]))
-        complete = partition.take(rows.source) if rows.n_missing else partition
+        complete = partition.take(rows.source) if len(rows.source) < len(partition) else partition
         counts = np.ones(len(complete)) if rows.frequency is None else rows.frequency
         return Cells(complete, counts, keys, self.most_cells).merged()
 
