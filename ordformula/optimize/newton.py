@@ -95,7 +95,7 @@ def newton(
         radius = max(radius, 2 * taken)
         if taken < SETTINGS.shortest_useful_step * min(length, 1):
             iterations += most_iterations // 4
-        x, here = moved
+        (x, here), moved = moved, None  # or it would keep this Hessian through the next line search
         previous, iterations = decrement, iterations + 1
 
     converged = factored.definite and (stationary or decrement < negligible)

@@ -63,13 +63,7 @@ class Settings:
     log_spreads: tuple[float, ...] = (3.0, 8.0, 20.0, 50.0)  # the path along a scale effect,
     path_deviation: float = 0.3  # stretched at random so that each path tries new places
     deepest_valley: float = 0.25  # that a path crosses, as a share of the objective
-    other_shapes: tuple[float, ...] = (
-        0.0,
-        -4.5,
-        2.0,
-        4.5,
-        -2.0,
-    )  # from a shape's start; each has its own maxima
+    other_shapes: tuple[float, ...] = (0.0, -4.5, 2.0, 4.5, -2.0)  # from the start; each has its own maxima
 
     # Random effects, whose every run is costly.
     most_rows_with_groups: int = 2_000  # a larger fit gets no multistart
