@@ -1,7 +1,7 @@
 """The rows that a model is fitted to."""
 
 import math
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import reduce
 from typing import Any
@@ -105,13 +105,19 @@ class Observations:
 
 
 def complete_rows(
-    frame: Frame, names: Collection[str], roles: Roles, terms: Mapping[str, str]
+    frame: Frame,
+    names: Collection[str],
+    roles: Roles,
+    terms: Mapping[str, str],
+    ends: Sequence[Sequence[str]] = (),
 ) -> Observations:
     """The named columns as they were read, in the subset's complete rows. `y` is 0 until `with_response`."""
     columns = {name: read_without(frame, name, roles.na_values) for name in names}
     cluster = roles.read("cluster", frame)
     cluster_name = roles.cluster if isinstance(roles.cluster, str) else "cluster="
     gaps, suspects = find_gaps(columns if cluster is None else {**columns, cluster_name: cluster})
+    if ends:
+        gaps, suspects = _without_open_ends(gaps, suspects, ends, terms)
     unwanted, has_gaps, n_outside = [], set(gaps), 0
     if roles.subset is not None:
         condition = roles.subset.evaluate(frame, roles.na_values)
@@ -161,6 +167,18 @@ def _replicate_ratios(frame: Frame, roles: Roles, kept: Ints | slice, full: Any)
             )
     ratios /= np.where(is_zero, 1, full)
     return ratios.T
+
+
+def _without_open_ends(
+    gaps: dict[str, Bools], suspects: list[str], ends: Sequence[Sequence[str]], needed: Collection[str]
+) -> tuple[dict[str, Bools], list[str]]:
+    """A missing or infinite value in an interval is an open end. A row is incomplete if it lacks both."""
+    optional = {name for end in ends for name in end if name not in needed}
+    low, high = (
+        reduce(np.logical_or, (gaps.get(name, np.False_) for name in end), np.False_) for end in ends
+    )
+    gaps = {name: rows & low & high if name in optional else rows for name, rows in gaps.items()}
+    return gaps, [name for name in suspects if name not in optional]
 
 
 def check_missing(n_missing: Mapping[str, int], roles: Roles) -> None:

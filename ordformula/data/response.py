@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Collection, Iterator, Mapping, Set
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, TypeAlias
 
@@ -24,6 +24,7 @@ from ordformula.data.limits import MAX_COLUMNS
 from ordformula.data.non_answers import find_non_answers, refuse_non_answers
 from ordformula.data.schema import TIMES, check_finite
 from ordformula.data.table import Coded, Column, as_coded, code_numbers, code_type, tidy_numbers, translate
+from ordformula.design.ranges import Ranges
 from ordformula.errors import Note, OrdformulaError, listing
 from ordformula.numerics.arrays import Bools, Floats, Ints
 
@@ -38,11 +39,18 @@ class Listed(Coded):
 
 @dataclass(frozen=True, eq=False)
 class Response:
-    """A response's levels, lowest first: all that were declared, and which of them occur."""
+    """A response's levels, lowest first: all that were declared, and which of them occur.
+
+    Attributes:
+        ranges: Over the levels that occur, if some rows are known only to lie in one. Then y indexes these.
+        centres: Where levels stand for intervals of numbers, a typical value of each.
+    """
 
     name: str
     levels: Levels
     occurs: Bools
+    ranges: Ranges | None = None
+    centres: Floats | None = None
 
     @cached_property
     def labels(self) -> tuple[str, ...]:
@@ -69,10 +77,32 @@ class Response:
         return None if None in numbers else np.array(numbers)
 
     def occurring(self, codes: Ints) -> Ints:
-        """Convert positions among all the levels to positions among those that occur."""
+        """Convert positions among all the levels to those among the ones that occur. Ranges' codes stay."""
+        if self.ranges is not None:
+            return codes.astype(code_type(len(self.ranges.low)), copy=False)
         if self.occurs.all():
             return codes.astype(code_type(len(self.occurs)), copy=False)
         return translate(codes, np.where(self.occurs, self.occurs.cumsum() - 1, -1))
+
+    def ends(self, y: Ints) -> tuple[Ints, Ints]:
+        """The lowest and the highest level that each row may have."""
+        return (y, y) if self.ranges is None else (self.ranges.low[y], self.ranges.high[y])
+
+    def reduced(self, low: Ints, high: Ints, kept: Ints) -> tuple["Response", Ints]:
+        """With only the `kept` levels, and the codes for `occurring` of rows that lie from low to high.
+
+        All three count among the levels that occur. If each row is left one level, there are no ranges.
+        """
+        declared, occurs = np.flatnonzero(self.occurs)[kept], np.zeros_like(self.occurs)
+        occurs[declared] = True
+        low, high = kept.searchsorted(low), kept.searchsorted(high, "right") - 1
+        ranges, codes = (None, declared[low]) if (low == high).all() else Ranges.of(low, high, len(kept))
+        return replace(self, occurs=occurs, ranges=ranges), codes
+
+
+def as_levels(distinct: Floats | pd.Index) -> Levels:
+    """Very many levels stay an array."""
+    return tuple(distinct.tolist()) if len(distinct) <= _MOST_LEVELS_IN_TUPLE else pd.Index(distinct)
 
 
 def declared_levels(levels: Any) -> tuple[Any, ...] | None:
@@ -151,9 +181,7 @@ def _number_levels(name: str, column: Floats) -> tuple[Ints, Levels, list[Note]]
     if not (math.isfinite(distinct[0]) and math.isfinite(distinct[-1])):
         check_finite(name, column)
     codes, distinct, notes = _merge_rounding_error(name, codes, distinct)
-    distinct = tidy_numbers(distinct)
-    is_few = len(distinct) <= _MOST_LEVELS_IN_TUPLE
-    return codes, tuple(distinct.tolist()) if is_few else pd.Index(distinct), notes
+    return codes, as_levels(tidy_numbers(distinct)), notes
 
 
 def _label_levels(name: str, column: Coded) -> tuple[Ints, Levels, list[Note]]:

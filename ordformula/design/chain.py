@@ -16,8 +16,6 @@ from ordformula.design.sums import Sums
 from ordformula.numerics.arrays import Floats, Ints
 from ordformula.numerics.matrices import dense, side_by_side
 
-_AROUND = np.array([-1, 0])  # the cuts below and above a level
-
 
 class Terms(NamedTuple):
     """Each row's value, gradient (slots, rows) and information (slots, slots, rows) in its cuts."""
@@ -40,9 +38,11 @@ def accumulate(layout: Layout, cuts: Cuts, terms: Terms, weight: Floats | None) 
     runs = _sum_runs(layout, starts, gradient, information, shared)
     if layout.banded and cuts.window is not None:
         levels = cuts.window.run_levels
-        return Sums(
-            total, runs.shared_gradient, runs.corner, _band(levels, runs), int(levels[0]), layout.n_cuts
-        )
+        if layout.ranges is None:
+            band, first = _band(levels, runs), int(levels[0])
+        else:
+            band, first = _band_of_ranges(layout, levels, runs)
+        return Sums(total, runs.shared_gradient, runs.corner, band, first, layout.n_cuts)
     head = layout.n_cuts * (1 + len(layout.nominal_columns))
     full_gradient, matrix = _scatter(head, _places(layout, cuts, len(gradient)), runs)
     if cuts.nominal is not None:
@@ -95,6 +95,18 @@ def _band(levels: Ints, runs: _Runs) -> Floats:
             if slot == 0:
                 band[2, at] = runs.within[:, 0, 1]
     return band
+
+
+def _band_of_ranges(layout: Layout, y: Ints, runs: _Runs) -> tuple[Floats, int]:
+    """The band, and the cut that it starts from, where several runs may meet the same cut."""
+    around = layout.cuts_around(y).T
+    exists = (around > 0) & (around <= layout.n_cuts)
+    places, sums = around[exists], [runs.gradient]
+    if runs.corner is not None:
+        beside = runs.within[:, :, 1] * [1, 0]
+        sums += [runs.within.diagonal(axis1=1, axis2=2), beside, *runs.edge.transpose(2, 0, 1)]
+    first = int(places.min(initial=layout.n_cuts))
+    return np.array([np.bincount(places - first, one[exists], 1) for one in sums], float), first
 
 
 def _scatter(head: int, places: Ints, runs: _Runs) -> tuple[Floats, Floats | None]:
@@ -153,7 +165,7 @@ def _places(layout: Layout, cuts: Cuts, n_slots: int) -> Ints:
     """The cut in each slot of each run. A slot beyond an end has zero derivatives, so any cut will do."""
     if cuts.window is None:
         return np.arange(n_slots)[None]
-    return np.minimum(np.maximum(cuts.window.run_levels[:, None] + _AROUND, 0), layout.n_cuts - 1)
+    return np.minimum(np.maximum(layout.cuts_around(cuts.window.run_levels).T - 1, 0), layout.n_cuts - 1)
 
 
 def _add_nominal(

@@ -7,9 +7,11 @@ from itertools import accumulate, pairwise
 
 import numpy as np
 
+from ordformula.design.ranges import Ranges
 from ordformula.errors import unknown
-from ordformula.numerics.arrays import Floats
+from ordformula.numerics.arrays import Floats, Ints
 
+_SIDES = np.array([[0], [1]])
 _BAND_FROM = 40  # thresholds; below this a dense matrix is quicker
 _CONTINUOUS_FROM = 40  # thresholds; so many are a nuisance, which is neither listed nor tested
 
@@ -46,7 +48,8 @@ class Layout:
     power_names: tuple[str, ...] = ()
     shape_names: tuple[str, ...] = ()
     regression: bool = False
-    tridiagonal: bool = False  # whether each row meets only two neighbouring thresholds
+    tridiagonal: bool = False  # whether each row meets only two thresholds: neighbours, but for a range
+    ranges: Ranges | None = None  # what y indexes, if not the levels
 
     @cached_property
     def n_thresholds(self) -> int:
@@ -55,7 +58,12 @@ class Layout:
     @cached_property
     def banded(self) -> bool:
         """Whether the thresholds' information is stored as a tridiagonal band."""
-        return self._has_plain_thresholds and self.n_cuts >= _BAND_FROM
+        has_far_pairs = self.ranges is not None and self.ranges.has_two_sided
+        return self._has_plain_thresholds and self.n_cuts >= _BAND_FROM and not has_far_pairs
+
+    def cuts_around(self, y: Ints) -> Ints:
+        """The cut below each response and that above it, counted from the missing one below the lowest."""
+        return y + _SIDES if self.ranges is None else np.array([self.ranges.low[y], self.ranges.high[y] + 1])
 
     @property
     def is_continuous(self) -> bool:

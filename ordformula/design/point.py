@@ -12,8 +12,6 @@ from ordformula.design.rows import Chunk, Rows
 from ordformula.families.base import Distribution
 from ordformula.numerics.arrays import Floats, Ints
 
-_SIDES = np.array([[0], [1]])  # a level's two cuts, counted from the missing one below the lowest
-
 
 @dataclass(frozen=True)
 class Cuts:
@@ -60,11 +58,11 @@ class Point:
 
     def window(self, chunk: Chunk) -> Cuts:
         """The cuts below and above each row's response."""
-        around = chunk.run_levels + _SIDES
+        around = self.layout.cuts_around(chunk.run_levels)
         z = self.by_cut[:, 0][around].repeat(chunk.run_lengths, axis=1)
         if chunk.nominal is not None:
-            for level, run in chunk.runs():
-                z[:, run] -= chunk.nominal.take(run).times(self.by_cut[level : level + 2, 1:])
+            for pair, (_, run) in zip(around.T, chunk.runs(), strict=True):
+                z[:, run] -= chunk.nominal.take(run).times(self.by_cut[pair, 1:])
         return self._finish(z, chunk, chunk)
 
     def shift(self, rows: Rows, location: Block | None = None) -> Floats:

@@ -32,6 +32,8 @@ MOST_BAND_ENTRIES = 200_000_000
 def choose_scores(options: Options, response: Response) -> Floats:
     """A score for each declared level."""
     scores, n_levels = options.scores, len(response.occurs)
+    if scores is None and response.centres is not None:
+        return response.centres
     if scores is None:
         return np.arange(1.0, n_levels + 1) if response.values is None else response.values
     if isinstance(scores, pd.Series) and not isinstance(scores.index, pd.RangeIndex):
@@ -58,13 +60,18 @@ def choose_model(options: Options, spec: Spec, scores: Floats) -> Model:
             f'{MOST_UNBANDED_LEVELS}. Group its values, or use model="cumulative" by maximum likelihood with '
             "flexible thresholds and no nominal terms, which takes a continuous response."
         )
+    if n_levels > MOST_UNBANDED_LEVELS and response.ranges is not None and response.ranges.has_two_sided:
+        raise OrdformulaError(
+            f"The response {response.name!r} has {n_levels:,} levels, and with ranges closed at both "
+            f"ends the limit is {MOST_UNBANDED_LEVELS}. Round its values. Open-ended ranges have no limit."
+        )
     if options.model == "mean":
         return Mean(n_levels, tuple(scores[response.occurs]))
     if options.model in ("multinomial", "probability"):
         kind = Multinomial if options.model == "multinomial" else Probability
-        return kind(n_levels, _reference(options.reference, response))
+        return kind(n_levels, _reference(options.reference, response), ranges=response.ranges)
     latent = {"cumulative": Cumulative, "adjacent": Adjacent, "continuation": Continuation}
-    return latent[options.model](n_levels)  # type: ignore[abstract]
+    return latent[options.model](n_levels, ranges=response.ranges)  # type: ignore[abstract]
 
 
 def _reference(reference: Any, response: Response) -> int:
@@ -95,6 +102,7 @@ def lay_out(options: Options, spec: Spec, model: Model, random_covariance: Rando
         tuple(shape.name for shape in options.family.shapes),
         model.regression,
         model.windowed and options.method == "ml" and random_covariance is None,
+        model.ranges,
     )
     band = layout.n_cuts if layout.banded else 0
     dense = layout.size - band + (layout.n_cuts - layout.n_thresholds) * (1 + len(layout.nominal_columns))

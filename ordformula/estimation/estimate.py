@@ -125,6 +125,11 @@ def conclude(dataset: Dataset, options: Options, method: Method, optimum: Optimu
     variance = method.covariance.variance(optimum, diagnosis)
     notes: tuple[Note, ...] = (*dataset.notes, *method.notes, *diagnosis.notes, *variance.notes)
     lacks = {**method.covariance.lacks, **optimum.estimator.lacks}
+    if problem.model.ranges is not None:
+        lacks[Capability.SINGLE_LEVELS] = (
+            "needs each row's own level, and some responses are known only as a range. Check the model by "
+            "comparing it with a larger one, such as one with nominal= or scale=, in anova()."
+        )
     if not problem.in_memory:
         lacks[Capability.ROWS] = "needs the rows in memory. Fit on data.compute(), or on a sample."
     return Estimate(

@@ -55,6 +55,7 @@ class Feature(NamedTuple):
     ml: tuple[str, ...]
     wls: tuple[str, ...]
     with_random: bool = True
+    with_ranges: bool = True
 
 
 FEATURES = (
@@ -69,10 +70,13 @@ FEATURES = (
     Feature("fix=", lambda o, r, s: o.fix, MODELS[:4], MODELS),
     Feature("reference=", lambda o, r, s: o.reference is not None, MODELS[3:4], MODELS[3:5]),
     Feature("add=", lambda o, r, s: o.add, (), MODELS),
-    Feature('information="expected"', lambda o, r, s: o.information == "expected", MODELS[:4], (), False),
+    Feature(
+        'information="expected"', lambda o, r, s: o.information == "expected", MODELS[:4], (), False, False
+    ),
     Feature("cluster=", lambda o, r, s: r.cluster is not None, MODELS[:4], MODELS, False),
     Feature("sampling_weights=", lambda o, r, s: r.sampling_weights is not None, MODELS[:4], (), False),
     Feature("survey=", lambda o, r, s: r.survey is not None, MODELS[:4], (), False),
+    Feature("interval()", lambda o, r, s: s.outcome.is_interval, MODELS[:4], ()),
     Feature("A random term", lambda o, r, s: s.random, LATENT, ()),
 )
 
@@ -95,6 +99,10 @@ def check_combination(options: Options, request: Request, spec: Spec) -> None:
             )
         if spec.random and not feature.with_random:
             raise OrdformulaError(f"{feature.name} cannot be combined with a random term. Leave one out.")
+        if spec.response.ranges is not None and not feature.with_ranges:
+            raise OrdformulaError(
+                f"{feature.name} cannot be combined with ranges in interval(). Leave it out."
+            )
     if options.quadrature is not None and not spec.random:
         raise OrdformulaError("quadrature= needs a random term, such as (1 | g). Add one, or leave it out.")
     if options.shape is not None and not options.family.shapes:

@@ -6,6 +6,7 @@ import numpy as np
 
 from ordformula.errors import Note, listing
 from ordformula.estimators.base import Optimum
+from ordformula.estimators.empty_levels import empty_level_notes
 from ordformula.fitted.diagnosis import Diagnosis
 from ordformula.numerics.arrays import Bools, Floats
 from ordformula.numerics.bordered import Factored
@@ -22,11 +23,14 @@ def diagnose(optimum: Optimum) -> Diagnosis:
     regular, limits = result.moving, np.zeros(layout.size, np.float16)  # only ever 0, inf or NaN
     on_bound = optimum.estimated & ~regular & (np.arange(layout.size) >= layout.n_inner)
     notes = [_bound_note(optimum, position) for position in np.flatnonzero(on_bound).tolist()]
-    converged = result.converged and optimum.separation is None and optimum.touching is None
+    converged = result.converged and optimum.separation is None
     if optimum.separation is not None:
         limits = optimum.separation.limits.copy()
-    if optimum.touching is not None:
+    if optimum.touching is not None and (layout.nominal_columns or layout.ranges is None):
         notes.append(_crossing_note(optimum, optimum.touching))
+        converged = False
+    elif layout.ranges is not None:
+        notes += empty_level_notes(optimum)
     is_linear = (
         not regular[layout.scale].any() and not regular[layout.n_inner :].any()
     )  # aliasing covers those

@@ -33,6 +33,8 @@ _NEGLIGIBLE = 1e-30  # a probability
 def is_concave(model: LikelihoodModel, point: Point) -> bool:
     """Whether the log-likelihood is, at this point's powers and shapes."""
     distribution = point.distribution
+    if model.is_mixture:
+        return False
     if point.layout.scale_columns or distribution.family.name == "logistic":
         return not point.layout.scale_columns
     _, _, density, slope = distribution.tails(distribution.centre + distribution.spread * _GRID)

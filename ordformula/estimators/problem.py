@@ -3,12 +3,11 @@
 from dataclasses import dataclass, replace
 from typing import Self
 
-import numpy as np
-
 from ordformula.data import Observations
 from ordformula.design.basis import Basis
 from ordformula.design.layout import Layout
 from ordformula.design.parameters import Parameters
+from ordformula.design.ranges import level_totals
 from ordformula.design.source import InMemory, Source, collect
 from ordformula.models.base import Model
 from ordformula.numerics.arrays import Floats
@@ -54,5 +53,5 @@ class Problem:
     def reweighted(self, weights: Floats) -> Self:
         """With a new weight for each of `rows`. The design matrix is shared."""
         source = collect(self.source, lambda chunk: chunk.reweighted(weights[chunk.positions]))
-        counts = np.bincount(self.rows.y, weights, self.model.n_levels)
+        counts = level_totals(self.model.ranges, self.rows.y, weights, self.model.n_levels)
         return replace(self, source=source, counts=counts, pilot=None)

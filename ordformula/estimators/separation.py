@@ -90,7 +90,7 @@ def find_separation(
 ) -> Separation | None:
     parameters, source = optimizer.parameters, optimizer.problem.source
     layout, point = parameters.layout, parameters.point(x)
-    inequalities = _Inequalities(model, point, in_order=bool(optimizer.barrier))
+    inequalities = _Inequalities(model, point, in_order=bool(optimizer.barrier) and not layout.banded)
     linear = free & parameters.in_linear_part
     gram = source.total(inequalities.gram).derivatives(layout).information
     assert gram is not None

@@ -11,6 +11,7 @@ from ordformula.data.frames import Frame
 from ordformula.data.observations import Observations, complete_rows
 from ordformula.data.survey import SurveyDesign
 from ordformula.data.table import Coded, Table, code_numbers
+from ordformula.design.ranges import level_totals
 from ordformula.errors import Note, OrdformulaError
 from ordformula.formula.chunks import DesignMatrix, Encoder
 from ordformula.formula.expressions import Expression
@@ -52,7 +53,8 @@ class Dataset:
             largest = rows.sampling.max()  # the weights' own sum may overflow
             mean = largest * np.average(rows.sampling / largest, weights=rows.frequency)
         weight, nobs = rows.weights(mean), len(rows.y) if rows.frequency is None else rows.frequency.sum()
-        counts = np.bincount(rows.y, weight, np.count_nonzero(self.spec.response.occurs)).astype(float)
+        response = self.spec.response
+        counts = level_totals(response.ranges, rows.y, weight, np.count_nonzero(response.occurs))
         return DesignMatrix(rows, encoder, weight, counts, float(nobs))
 
     def __getstate__(self) -> dict[str, Any]:

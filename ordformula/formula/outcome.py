@@ -1,4 +1,4 @@
-"""The left side of a formula: a column, an expression, or the counts under cbind."""
+"""The left side of a formula: a column, an expression, the counts under cbind, or the ends of an interval."""
 
 import re
 from collections.abc import Collection, Mapping, Sequence
@@ -31,17 +31,22 @@ from ordformula.numerics.arrays import Floats, Ints
 
 @dataclass(frozen=True, eq=False)
 class Outcome:
-    """How to get the response from the data: one column or expression, or cbind's counts by their labels."""
+    """How to get the response from the data: one source, cbind's counts by label, or interval's two ends."""
 
     name: str
     sources: dict[str, str | Expression]
     is_counts: bool
+    is_interval: bool = False
 
     @cached_property
     def variables(self) -> tuple[str, ...]:
         """The columns that it reads."""
-        each = ([one] if isinstance(one, str) else one.program.variables for one in self.sources.values())
-        return tuple(dict.fromkeys(name for names in each for name in names))
+        return tuple(dict.fromkeys(name for one in self.sources.values() for name in _variables(one)))
+
+    @property
+    def ends(self) -> list[Sequence[str]]:
+        """The columns that each end of an interval reads. A row may lack those of one end."""
+        return list(map(_variables, self.sources.values())) if self.is_interval else []
 
     def learn(self, table: Table, frequency: Floats | None) -> tuple["Outcome", list[Column]]:
         """The outcome with its expressions' state (such as `cut`'s breaks) fixed, and its columns' values."""
@@ -56,7 +61,7 @@ class Outcome:
                     f"{source.name!r} cannot be a response. See levels=, reference= and cbind()."
                 )
             columns.append(value.columns[0])
-            if isinstance(column := columns[-1], Coded) and column.codes.min() < 0:
+            if isinstance(column := columns[-1], Coded) and column.codes.min() < 0 and not self.is_interval:
                 raise OrdformulaError(
                     f"The response {source.name!r} has no value in some rows. Drop those rows."
                 )
@@ -66,6 +71,7 @@ class Outcome:
 
     def evaluate(self, table: Table) -> list[Column]:
         """The response's columns for other rows, with the state from `learn`."""
+        self.require_levels()
         for source in self.sources.values():
             if not isinstance(source, str) and not source.is_row_wise:
                 raise OrdformulaError(
@@ -75,6 +81,14 @@ class Outcome:
             table[one] if isinstance(one, str) else one.evaluate(table).columns[0]
             for one in self.sources.values()
         ]
+
+    def require_levels(self) -> None:
+        """Refuse to read an interval in batches: its levels follow from all the rows together."""
+        if self.is_interval:
+            raise OrdformulaError(
+                f"The response {self.name!r} needs all the rows in one table in memory. For a Dask frame, "
+                "fit on data.compute()."
+            )
 
     def cells(self, columns: Sequence[Column], levels: Levels) -> tuple[Ints, Ints, Floats]:
         """The row, the level and the count of each non-empty cell of a wide table."""
@@ -94,6 +108,10 @@ class Outcome:
         refuse_non_answers(self.name, found, accepted, is_counts=True)
 
 
+def _variables(source: str | Expression) -> Sequence[str]:
+    return [source] if isinstance(source, str) else source.program.variables
+
+
 def _lists_levels(expression: Expression, mark: object, column: Coded) -> bool:
     """Whether the formula itself gives the order, as factor(y, levels=...) and cut() do."""
     if column.ordered and re.match(r"(pd\.)?q?cut\(", expression.name):
@@ -109,13 +127,14 @@ def _lists_levels(expression: Expression, mark: object, column: Coded) -> bool:
 
 
 def bind_response(atom: Atom, columns: Collection[str]) -> dict[str, Bound]:
-    """The response's atom, or each argument of cbind under its label."""
+    """The response's atom, or each argument of cbind or interval under its label."""
+    if atom.calls("interval"):
+        return _bind_ends(atom, columns)
     if not atom.calls("cbind"):
         return {atom.name: bind(atom, columns, is_term=False)}
     bound = {}
     for keyword, source in arguments(atom.source):
-        is_column = source.strip("`") in columns
-        one = column_atom(source.strip("`")) if is_column else expression_atom(source)
+        one = _argument(source, columns)
         bound[keyword or one.name] = bind(one, columns, is_term=False)
     if len(bound) < max(2, len(arguments(atom.source))):
         raise OrdformulaError(
@@ -124,10 +143,24 @@ def bind_response(atom: Atom, columns: Collection[str]) -> dict[str, Bound]:
     return bound
 
 
+def _argument(source: str, columns: Collection[str]) -> Atom:
+    return column_atom(source.strip("`")) if source.strip("`") in columns else expression_atom(source)
+
+
+def _bind_ends(atom: Atom, columns: Collection[str]) -> dict[str, Bound]:
+    found, names = arguments(atom.source), ("low", "high")
+    sources = {keyword or name: source for (keyword, source), name in zip(found, names, strict=False)}
+    if len(found) != 2 or sources.keys() != {*names}:
+        raise OrdformulaError(
+            f"{atom.name} needs two columns, as in interval(low, high). An open end is a missing value."
+        )
+    return {name: bind(_argument(sources[name], columns), columns, is_term=False) for name in names}
+
+
 def make_outcome(atom: Atom, bound: Mapping[str, Bound], scope: Scope) -> Outcome:
     """The outcome, before `Outcome.learn` has seen any rows."""
     sources = {label: one.expression(scope) or one.variables[0] for label, one in bound.items()}
-    return Outcome(atom.name, sources, atom.calls("cbind"))
+    return Outcome(atom.name, sources, atom.calls("cbind"), atom.calls("interval"))
 
 
 def count_levels(outcome: Outcome, levels: tuple[Any, ...] | None) -> tuple[Any, ...]:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from ordformula.data.frames import Frame
+from ordformula.data.intervals import read_intervals
 from ordformula.data.labels import as_number, label_warnings
 from ordformula.data.limits import MAX_COLUMNS, too_many_columns
 from ordformula.data.numerals import refuse_numbers_as_text
@@ -107,6 +108,10 @@ def _read_response(
     outcome, values = plan.outcome.learn(rows.table, rows.frequency)
     levels, request, earlier = plan.levels, plan.request, plan.request.accepted
     accepted = earlier.levels if earlier is not None and earlier.name == outcome.name else ()
+    if outcome.is_interval:
+        response, rows, found = read_intervals(outcome.name, values, rows, levels, accepted)
+        notes += found
+        return outcome, response, rows
     if outcome.is_counts:
         levels = count_levels(outcome, levels)
         positions, codes, counts = outcome.cells(values, levels)

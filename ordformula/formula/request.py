@@ -103,7 +103,7 @@ class Plan:
     def complete_rows(self, frame: Frame) -> Observations:
         """A frame's complete rows."""
         names = {**self.variables, **dict.fromkeys(self.outcome.variables)}
-        rows = complete_rows(frame, names, self.roles, self.predictors)
+        rows = complete_rows(frame, names, self.roles, self.predictors, self.outcome.ends)
         for name in self.bare:
             if isinstance(column := rows.table[name], Coded) and column.declared is not None:
                 # Its na_values count: without them it would pass for a factor that was meant.

@@ -33,7 +33,7 @@ class Adjacent(LikelihoodModel):
         weighted_below, weighted_above = below_and_above(weights * shares)
         return (tails.lower + tails.upper) * (weighted_below * above - weighted_above * below)
 
-    def terms(self, z: Floats, y: Ints, distribution: Distribution, information: bool) -> Terms:
+    def level_terms(self, z: Floats, y: Ints, distribution: Distribution, information: bool) -> Terms:
         tails, cut = hazards(z, distribution), np.arange(len(z))
         shares, log_total = normalised(_log_odds_against(y, tails))
         below, above = below_and_above(shares)
@@ -48,7 +48,7 @@ class Adjacent(LikelihoodModel):
         matrix[cut, cut] -= gradient * (tails.slope - tails.lower + tails.upper)
         return Terms(-log_total, gradient, matrix)
 
-    def inequalities(self, z: Floats, y: Ints, distribution: Distribution) -> list[Inequality]:
+    def level_inequalities(self, z: Floats, y: Ints, distribution: Distribution) -> list[Inequality]:
         cut = np.arange(len(z))[:, None]
         return [
             Inequality((cut >= y) * 1.0 - (cut >= level), share)

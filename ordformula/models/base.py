@@ -2,20 +2,24 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import ClassVar, NamedTuple
 
 import numpy as np
 
 from ordformula.design.chain import Terms
 from ordformula.design.point import Cuts, Point
+from ordformula.design.ranges import Ranges
 from ordformula.design.rows import Chunk, Rows
 from ordformula.families.base import Distribution
+from ordformula.models.mixture import range_terms
 from ordformula.numerics.arrays import Bools, Floats, Ints
 
 # Below this a probability's reciprocal and square are no longer safe, and logs take over.
 TINY = 1e-140
 SLACK = 1e-7  # thresholds that meet, or a probability of 0, up to the optimizer's tolerance
+_NO_SHARE = 1e-3  # of a range's probability
+_NO_SLOPE = 1e-6  # of a row's log-likelihood
 
 
 class Inequality(NamedTuple):
@@ -41,9 +45,13 @@ ODDS, HAZARD = Ratio("odds ratio"), Ratio("hazard ratio", -1)
 
 @dataclass(frozen=True)
 class Model(ABC):
-    """Arrays have a row for each cut or level, and a column for each observation. y is sorted."""
+    """Arrays have a row for each cut or level, and a column for each observation. y is sorted.
+
+    With `ranges`, y is each row's position among those, and otherwise its level.
+    """
 
     n_levels: int
+    ranges: Ranges | None = field(default=None, kw_only=True, compare=False)
 
     name: ClassVar[str]
     title: ClassVar[str]
@@ -103,12 +111,48 @@ class LikelihoodModel(Model):
         """u and v for each cut."""
 
     @abstractmethod
-    def terms(self, z: Floats, y: Ints, distribution: Distribution, information: bool) -> Terms:
-        """Each row's log-likelihood and its derivatives."""
+    def level_terms(self, z: Floats, y: Ints, distribution: Distribution, information: bool) -> Terms:
+        """`terms` for rows that each have one level."""
 
     @abstractmethod
+    def level_inequalities(self, z: Floats, y: Ints, distribution: Distribution) -> list[Inequality]:
+        """`inequalities` for rows that each have one level, in any order."""
+
+    @property
+    def is_mixture(self) -> bool:
+        """Whether some rows' likelihood is a sum over levels, which no family makes concave."""
+        return self.ranges is not None and not self.windowed
+
+    def terms(self, z: Floats, y: Ints, distribution: Distribution, information: bool) -> Terms:
+        """Each row's log-likelihood and its derivatives."""
+        if self.ranges is None:
+            return self.level_terms(z, y, distribution, information)
+
+        def of_levels(cuts: Floats, levels: Ints, information: bool) -> Terms:
+            return self.level_terms(cuts, levels, distribution, information)
+
+        return range_terms(of_levels, z, self.ranges.low[y], self.ranges.high[y], information)
+
     def inequalities(self, z: Floats, y: Ints, distribution: Distribution) -> list[Inequality]:
-        """The data are separated if some direction gains on one rival and loses to none."""
+        """The data are separated if some direction gains on one rival and loses to none.
+
+        A range has the rivals of its highest level that keeps a share of it, less those that keep some
+        probability at no cost to the row: they lie within a range that is certain.
+        """
+        if self.ranges is None:
+            return self.level_inequalities(z, y, distribution)
+        low, high, level = self.ranges.low[y], self.ranges.high[y], np.arange(self.n_levels)[:, None]
+        shares = self.probabilities(z, distribution) * ((low <= level) & (level <= high))
+        total, is_wide = shares.sum(axis=0), high > low
+        highest = np.maximum(low, (level * (shares > _NO_SHARE * total)).max(axis=0))
+        slopes, found = np.abs(self.terms(z, y, distribution, False).gradient), []
+        for direction, probability in self.level_inequalities(z, highest, distribution):
+            relative = np.where(is_wide, probability / total, probability)
+            is_free = (
+                is_wide & (relative >= _NO_SHARE) & ((slopes * np.abs(direction)).sum(axis=0) < _NO_SLOPE)
+            )
+            found.append(Inequality(direction * ~is_free, relative))
+        return found
 
     def link(self, shares: Floats, distribution: Distribution) -> Floats:
         below, above = self.odds(shares)

@@ -37,7 +37,7 @@ class Continuation(LikelihoodModel):
         tails, weighted = hazards(z, distribution), weights * self.probabilities(z, distribution)
         return tails.lower * weighted[:-1] - tails.upper * below_and_above(weighted)[1]
 
-    def terms(self, z: Floats, y: Ints, distribution: Distribution, information: bool) -> Terms:
+    def level_terms(self, z: Floats, y: Ints, distribution: Distribution, information: bool) -> Terms:
         tails, cut = hazards(z, distribution), np.arange(len(z))[:, None]
         stopped, passed = cut == y, cut < y
         value = (stopped * tails.log_lower + passed * tails.log_upper).sum(axis=0)
@@ -46,7 +46,7 @@ class Continuation(LikelihoodModel):
             value, gradient, on_diagonal(gradient * (gradient - tails.slope)) if information else None
         )
 
-    def inequalities(self, z: Floats, y: Ints, distribution: Distribution) -> list[Inequality]:
+    def level_inequalities(self, z: Floats, y: Ints, distribution: Distribution) -> list[Inequality]:
         lower, upper, _, _ = distribution.tails(z)
         return [
             Inequality(

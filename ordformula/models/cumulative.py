@@ -49,6 +49,30 @@ class Cumulative(LikelihoodModel):
         return distribution.tails(z).density * (weights[:-1] - weights[1:])
 
     def terms(self, z: Floats, y: Ints, distribution: Distribution, information: bool) -> Terms:
+        """The sum over a range telescopes, so the range is the lowest, middle or highest of three levels."""
+        if self.ranges is None:
+            return self.level_terms(z, y, distribution, information)
+        sides = self.ranges.sides[y]
+        count = int(sides.searchsorted(3))  # the other rows allow every level
+        if count == len(y):
+            return _THREE_LEVELS.level_terms(z, sides, distribution, information)
+        result = Terms(np.zeros(len(y)), np.zeros(z.shape), np.zeros((2, *z.shape)) if information else None)
+        if count:
+            for whole, part in zip(
+                result, self.terms(z[:, :count], y[:count], distribution, information), strict=True
+            ):
+                if whole is not None:
+                    whole[..., :count] = part
+        return result
+
+    def inequalities(self, z: Floats, y: Ints, distribution: Distribution) -> list[Inequality]:
+        if self.ranges is None:
+            return self.level_inequalities(z, y, distribution)
+        sides = self.ranges.sides[y]
+        found = _THREE_LEVELS.level_inequalities(z, sides, distribution)
+        return [Inequality(direction * (sides < 3), probability) for direction, probability in found]
+
+    def level_terms(self, z: Floats, y: Ints, distribution: Distribution, information: bool) -> Terms:
         n = len(y)
         first, last = int(y.searchsorted(1)), int(y.searchsorted(self.n_levels - 1))
         # With y sorted, the cuts that exist are one stretch of the flattened array: one call serves both.
@@ -87,12 +111,15 @@ class Cumulative(LikelihoodModel):
         value = inside + np.log(-np.expm1(outside - inside))
         return value, np.where(missing, 0, np.exp(density - value))
 
-    def inequalities(self, z: Floats, y: Ints, distribution: Distribution) -> list[Inequality]:
+    def level_inequalities(self, z: Floats, y: Ints, distribution: Distribution) -> list[Inequality]:
         lower, upper, _, _ = distribution.tails(z)
         return [
             Inequality(np.outer([-1.0, 0.0], y > 0), lower[0]),
             Inequality(np.outer([0.0, 1.0], y < self.n_levels - 1), upper[1]),
         ]
+
+
+_THREE_LEVELS = Cumulative(3)
 
 
 def _between(lower_a: Floats, upper_a: Floats, lower_b: Floats, upper_b: Floats) -> Floats:

@@ -46,7 +46,7 @@ class Multinomial(LikelihoodModel):
         shares = self.probabilities(z, distribution)
         return (shares * (weights - (weights * shares).sum(axis=0)))[self.others]
 
-    def terms(self, z: Floats, y: Ints, distribution: Distribution, information: bool) -> Terms:
+    def level_terms(self, z: Floats, y: Ints, distribution: Distribution, information: bool) -> Terms:
         shares, log_total = normalised(np.insert(z, self.reference, 0, axis=0))
         shares = shares[self.others]
         value, gradient = -log_total, -shares
@@ -61,7 +61,7 @@ class Multinomial(LikelihoodModel):
         np.einsum("ccn->cn", matrix)[:] += shares
         return Terms(value, gradient, matrix)
 
-    def inequalities(self, z: Floats, y: Ints, distribution: Distribution) -> list[Inequality]:
+    def level_inequalities(self, z: Floats, y: Ints, distribution: Distribution) -> list[Inequality]:
         others = self.others[:, None]
         return [
             Inequality((others == y) * 1.0 - (others == level), share)

@@ -63,6 +63,8 @@ def levels(fit: Estimate) -> str:
         ends = [response.levels[at] for at in np.flatnonzero(response.occurs)[[0, -1]]]
         low, high = (f"{end:.6g}" if isinstance(end, float) else end for end in ends)
         return f"{len(labels):,} levels, from {low} to {high}"
+    if not fit.can(Capability.SINGLE_LEVELS):
+        return joint.join(labels) + "; some known only as a range"
     is_weighted = fit.dataset.rows.sampling is not None
     sizes = (f"{n / fit.nobs:.1%} weighted" if is_weighted else f"{n:,.0f}" for n in fit.counts)
     return joint.join(f"{label} ({size})" for label, size in zip(labels, sizes, strict=True))

@@ -35,6 +35,7 @@ _SAMPLE_VALUES = 2_000_000
 def read_partitions(request: Request, data: Any, needs_cells: bool) -> Dataset:
     """The dataset's rows are all the cells where those are few, and otherwise a sample."""
     plan = _make_plan(request, data)
+    plan.outcome.require_levels()
     frame = data[[key for key in data.columns if str(key) in plan.columns_used]]
     design: StratifiedDesign | int | None = None
     if (survey := plan.roles.survey) and not survey.replicates:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ordformula.design.ranges import innermost_intervals, level_totals
 from ordformula.document import Report, Section
 from ordformula.errors import OrdformulaError, collected_warnings, listing, warn
 from ordformula.estimation.estimate import Estimate
@@ -188,7 +189,7 @@ def _has_one_maximum(fit: Estimate) -> bool:
 @np.errstate(all="ignore")
 def _reweighted(fit: Estimate, weights: Floats) -> Floats | None:
     """A resample's values; None if it loses a level or a column or is separated, and so needs a new fit."""
-    if not np.bincount(fit.rows.y, weights, fit.model.n_levels).all():
+    if not level_totals(fit.model.ranges, fit.rows.y, weights, fit.model.n_levels).all():
         return None
     found = fit.refit(weights=weights * (fit.nobs / weights.sum()))
     is_regular = found.result.is_regular and found.separation is None and found.touching is None
@@ -200,7 +201,8 @@ def _reweighted(fit: Estimate, weights: Floats) -> Floats | None:
 @np.errstate(all="ignore")
 def _refit(original: Estimate, dataset: Dataset) -> tuple[Estimate, Floats]:
     """A resample's estimate, and its values in the original's layout."""
-    present = np.bincount(dataset.rows.y, minlength=original.model.n_levels) > 0
+    low, high = dataset.spec.response.ends(dataset.rows.y)
+    present = np.bincount(innermost_intervals(low, high)[1], minlength=original.model.n_levels) > 0
     result = original.update(dataset if present.all() else _without_absent_levels(original, dataset, present))
     _require_same_meaning(original, result)
     if not (result.optimum.converged or result.diagnosis.limits.any() or result.optimum.touching is not None):
@@ -222,10 +224,9 @@ def _without_absent_levels(original: FittedModel, dataset: Dataset, present: Boo
         raise OrdformulaError(
             f"A level of {response.name!r} was absent from the resample. Merge rare levels."
         )
-    occurs = response.occurs.copy()
-    occurs[response.occurs] = present
-    rows = replace(dataset.rows, y=(np.cumsum(present) - 1).astype(dataset.rows.y.dtype)[dataset.rows.y])
-    return replace(dataset, spec=replace(dataset.spec, response=replace(response, occurs=occurs)), rows=rows)
+    response, codes = response.reduced(*response.ends(dataset.rows.y), np.flatnonzero(present))
+    rows = replace(dataset.rows, y=response.occurring(codes))
+    return replace(dataset, spec=replace(dataset.spec, response=response), rows=rows)
 
 
 def _require_same_meaning(original: FittedModel, fit: Estimate) -> None:

@@ -134,6 +134,7 @@ class GoodnessOfFit(Report):
 
 @np.errstate(all="ignore")
 def goodness_of_fit(fit: Estimate) -> GoodnessOfFit:
+    fit.require(Capability.SINGLE_LEVELS, "gof()")
     if own := fit.estimator.lack_of_fit(fit.optimum):
         chance, remarks = p_value(own.statistic, own.df), () if own.df else (_SATURATED,)
         return GoodnessOfFit(

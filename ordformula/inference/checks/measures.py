@@ -25,6 +25,7 @@ _MOST_CLASSES = 1_000
 
 @np.errstate(all="ignore")
 def pseudo_r2(fit: Estimate) -> pd.Series:
+    fit.require(Capability.SINGLE_LEVELS, "Pseudo R-squared")
     fit.require(Capability.LIKELIHOOD, "Pseudo R-squared", 'Fit with method="ml", or see gof().')
     total = fit.counts.sum()
     null = special.xlogy(fit.counts, fit.counts / total).sum()
@@ -93,6 +94,7 @@ class Classification(Report):
 def classification(fit: Estimate) -> Classification:
     rows, response = fit.rows, fit.spec.response
     require_probabilities(fit, "classification()")
+    fit.require(Capability.SINGLE_LEVELS, "classification()")
     size, declared = len(response.occurs), np.flatnonzero(response.occurs)
     require_size(size, size, "classification()", "Group the response's values.", _MOST_CLASSES**2)
     weight = weights_of(rows)

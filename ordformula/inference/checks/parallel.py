@@ -83,6 +83,7 @@ class _SharedEffects:
 
 @np.errstate(all="ignore")
 def parallel_tests(fit: Estimate, method: str) -> pd.DataFrame:
+    fit.require(Capability.SINGLE_LEVELS, "test_parallel()")
     methods = {"brant": _brant, "score": _score, "lr": _likelihood_ratio}
     choose("method", method, methods)
     _require_parallel_effects(fit, method)

@@ -7,6 +7,7 @@ import pandas as pd
 
 from ordformula.errors import OrdformulaError, choose
 from ordformula.estimation.estimate import Estimate
+from ordformula.fitted.capabilities import Capability
 from ordformula.fitted.model import FittedModel
 from ordformula.inference.checks.fitted import around_response, level_columns, probability_blocks
 from ordformula.inference.checks.refusals import generator, input_index, require_probabilities, require_size
@@ -28,6 +29,7 @@ def residuals(fit: Estimate, type: str | None, seed: Any) -> pd.Series | pd.Data
     type = choose_type(fit, type)
     rng, index = generator(seed), input_index(fit, "residuals()")
     require_probabilities(fit, "residuals()")
+    fit.require(Capability.SINGLE_LEVELS, "residuals()")
     if seed is not None and type != "surrogate":
         raise OrdformulaError(
             f'seed= does not apply to {type} residuals, which draw nothing. Leave it out, or use "surrogate".'

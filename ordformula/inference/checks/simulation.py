@@ -66,7 +66,7 @@ def simulate(fit: Estimate, n: int, seed: Any) -> pd.DataFrame:
 def _typed_levels(fit: Estimate) -> Any:
     """The levels that occur: plain if the response was numbers, else a Categorical, to keep the order."""
     levels = level_index(fit.spec.response)
-    (source,) = fit.spec.outcome.sources.values()
+    source = fit.spec.outcome.sources.get(fit.spec.outcome.name)  # an interval has no one column
     frame = Frame(fit.dataset.data)  # a resample's has no response
     column = frame.column(source) if isinstance(source, str) and source in frame.names else None
     occurring = np.flatnonzero(fit.spec.response.occurs)

@@ -7,6 +7,7 @@ import numpy as np
 from ordformula.data.table import as_coded
 from ordformula.errors import OrdformulaError
 from ordformula.estimation.estimate import Estimate
+from ordformula.fitted.capabilities import Capability
 from ordformula.fitted.data_summary import frequencies, weights_of
 from ordformula.fitted.reference import critical_value
 from ordformula.inference.checks.populations import CountTable
@@ -22,6 +23,7 @@ _BINS = 10
 
 def plot_observed(fit: Estimate, ax: Any) -> Any:
     response = fit.spec.response
+    fit.require(Capability.SINGLE_LEVELS, "plot('observed')")
     style.require_few_levels(fit, "observed")
     require_probabilities(fit, "plot('observed')")
     if fit.rows.sampling is not None:
