@@ -70,7 +70,7 @@ def _pooled(name: str, ends: list[Column], given: Levels | None) -> Column:
 
 
 def _check_order(name: str, values: Levels, low: Ints, high: Ints) -> None:
-    if count := np.count_nonzero(low > high):
+    if count := int((low > high).sum()):
         row = np.argmax(low > high)
         raise OrdformulaError(
             f"In {name!r}, the low end is above the high end in {count:,} row{'s' * (count > 1)}, such as "
@@ -120,7 +120,7 @@ def _on_measurements(scale: Response, low: Ints, high: Ints, notes: list[Note]) 
         if not is_exact.any():
             raise OrdformulaError(text)
         notes.append(Note(text, is_warning=True))
-    if count := np.count_nonzero((high == top) & is_exact[low]):
+    if count := int(((high == top) & is_exact[low]).sum()):
         text = (
             f"In {count:,} row{'s' * (count > 1)} with no high end, the low end is a value that other rows "
             "have exactly. It is included: for times known to be later, add a little to it."
