@@ -116,7 +116,10 @@ class LikelihoodModel(Model):
 
     @abstractmethod
     def level_inequalities(self, z: Floats, y: Ints, distribution: Distribution) -> list[Inequality]:
-        """`inequalities` for rows that each have one level, in any order."""
+        """`inequalities` for rows that each have one level, in any order.
+
+        Unless the model is windowed, the rival in the j-th is level j; in a row's own, the levels above it.
+        """
 
     @property
     def is_mixture(self) -> bool:
@@ -136,22 +139,20 @@ class LikelihoodModel(Model):
     def inequalities(self, z: Floats, y: Ints, distribution: Distribution) -> list[Inequality]:
         """The data are separated if some direction gains on one rival and loses to none.
 
-        A range has the rivals of its highest level that keeps a share of it, less those that keep some
-        probability at no cost to the row: they lie within a range that is certain.
+        A range has the rivals of its highest level that keeps a share of it, less those within the range
+        whose gain costs the row nothing, as when the range is certain.
         """
         if self.ranges is None:
             return self.level_inequalities(z, y, distribution)
         low, high, level = self.ranges.low[y], self.ranges.high[y], np.arange(self.n_levels)[:, None]
         shares = self.probabilities(z, distribution) * ((low <= level) & (level <= high))
-        total, is_wide = shares.sum(axis=0), high > low
+        total = shares.sum(axis=0)
         highest = np.maximum(low, (level * (shares > _NO_SHARE * total)).max(axis=0))
         slopes, found = np.abs(self.terms(z, y, distribution, False).gradient), []
-        for direction, probability in self.level_inequalities(z, highest, distribution):
-            relative = np.where(is_wide, probability / total, probability)
-            is_free = (
-                is_wide & (relative >= _NO_SHARE) & ((slopes * np.abs(direction)).sum(axis=0) < _NO_SLOPE)
-            )
-            found.append(Inequality(direction * ~is_free, relative))
+        for rival, (direction, probability) in enumerate(self.level_inequalities(z, highest, distribution)):
+            is_inside = (low <= rival) & (rival <= high) & ((rival != highest) | (high == self.n_cuts))
+            is_free = is_inside & ((slopes * np.abs(direction)).sum(axis=0) < _NO_SLOPE)
+            found.append(Inequality(direction * ~is_free, probability / np.where(high > low, total, 1)))
         return found
 
     def link(self, shares: Floats, distribution: Distribution) -> Floats:

@@ -24,6 +24,7 @@ USES = {
     "cluster=": {"cluster": "subject"},
     "sampling_weights=": {"sampling_weights": "share"},
     "survey=": {"survey": Survey("share")},
+    "interval()": {"formula": "interval(y, ifelse(subject % 5 == 0, np.nan, y)) ~ x"},
     "A random term": {"formula": "y ~ x + (1 | subject)"},
 }
 
@@ -55,10 +56,14 @@ def test_every_combination_works_or_is_refused_by_name(panel, model, method, fea
 
 
 def test_the_manual_prints_the_table_that_drives_the_refusals():
-    lines = [f"| | {' | '.join(MODELS)} | with a random term |", "|---" * (len(MODELS) + 2) + "|"]
+    lines = [
+        f"| | {' | '.join(MODELS)} | with a random term | with ranges |",
+        "|---" * (len(MODELS) + 3) + "|",
+    ]
     for feature in FEATURES:
         cells = [", ".join(m.upper() for m in METHODS if model in getattr(feature, m)) for model in MODELS]
         cells.append("yes" if feature.with_random and set(feature.ml) & set(LATENT) else "")
+        cells.append("yes" if feature.with_ranges and feature.ml else "")
         name = feature.name if " " in feature.name else f"`{feature.name}`"
         lines.append(f"| {name} | {' | '.join(cell or 'no' for cell in cells)} |")
     assert "\n".join(lines) in (Path(__file__).parents[2] / "docs" / "models.md").read_text()
