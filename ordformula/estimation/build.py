@@ -109,6 +109,10 @@ def _covariance(dataset: Dataset, options: Options) -> CovarianceEstimator:
         if request.survey.fpc or list(n_psus) != [len(dataset.rows.cluster_labels)]:
             raise OrdformulaError("Strata, fpc=, replicates and empty PSUs have no covariance estimator yet.")
         return Sandwich(True, dataset.spec.response.name, dataset.cluster_notes)
+    if dataset.spec.random:
+        from ordformula.covariance.groups import ModelBasedWithGroups
+
+        return ModelBasedWithGroups()
     if options.method == "wls" or (request.cluster is None and request.sampling_weights is None):
         return ModelBased()
     from ordformula.covariance.sandwich import Sandwich

@@ -96,6 +96,7 @@ KINDS = {
     "random_slope": kind("y ~ x + g + (1 + x | site)"),
     "random_held": kind("y ~ x + g + (1 + x | site)", fix={"cor: site: Intercept, x": 0.2}),
     "random_crossed": kind("y ~ x + g + (1 | rater) + (1 | site)"),
+    "random_few_groups": kind("y ~ x + g + (1 | rater)"),
     "random_nested": kind("y ~ x + g + (1 | site / b)"),
 }
 

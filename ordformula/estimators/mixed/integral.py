@@ -133,14 +133,21 @@ class _Scores:
         return self.squares - dense(self.means.T @ self.means)
 
 
+def score_changes(conditional: Conditional, mode: Mode) -> Any:
+    """The derivative in its location of each row's weighted gradient, at the modes."""
+    effects = mode.effects.take(conditional.batch.pattern.index)[:, :, None]
+    step, gradients = _difference_step(conditional) / 1000, []
+    for extra in (None, step[:, None]):
+        cuts, terms = conditional.at_nodes(effects, False, extra)
+        gradients.append(row_gradients(conditional.layout, cuts, terms.gradient))
+    return (gradients[1] - gradients[0]) * (conditional.weight / step)[:, None]
+
+
 def joint_information(conditional: Conditional, mode: Mode) -> Floats:
     """That of the joint density with the effects maximised out: close to the fixed parameters' own."""
-    pattern, layout, weight = conditional.batch.pattern, conditional.layout, conditional.weight
-    effects, step = mode.effects.take(pattern.index)[:, :, None], _difference_step(conditional)
-    cuts, terms = conditional.at_nodes(effects, True)
-    moved_cuts, moved = conditional.at_nodes(effects, False, step[:, None] / 1000)
-    change = row_gradients(layout, moved_cuts, moved.gradient) - row_gradients(layout, cuts, terms.gradient)
-    cross = dense(pattern.matrix(conditional.loads * (1000 * weight / step)).T @ change)
+    pattern, layout = conditional.batch.pattern, conditional.layout
+    cuts, terms = conditional.at_nodes(mode.effects.take(pattern.index)[:, :, None], True)
+    cross = dense(pattern.matrix(conditional.loads).T @ score_changes(conditional, mode))
     own = accumulate(layout, cuts, terms, conditional.batch.chunk.weight).derivatives(layout).information
     assert own is not None
     return own.corner - cross.T @ mode.hessian.solve(cross)

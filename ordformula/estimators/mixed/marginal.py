@@ -84,6 +84,14 @@ class Marginal:
         layout = _with_entries(point.layout, len(entries[0]))
         return Conditional(batch, self.model, point, loading_at(point), entries, layout)
 
+    def value_with(self, point: Point, loading: Floats) -> float:
+        """The log-likelihood with another loading matrix in place of the point's."""
+        conditionals = (replace(self.conditional(batch, point), loading=loading) for batch in self.batches)
+        return sum(
+            self._integrate(one, mode, False).value if (mode := find_mode(one)) else np.nan
+            for one in conditionals
+        )
+
     def diverges(self, point: Point) -> bool:
         """Whether the effects are so large that they all but determine the responses."""
         conditionals = [self.conditional(batch, point) for batch in self.batches]

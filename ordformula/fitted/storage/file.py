@@ -22,7 +22,7 @@ from ordformula.version import __version__
 FORMAT = "ordformula model"
 FORMAT_VERSION = 1
 # The optional keys that this release reads. A file lists under "requires" those that must not be ignored.
-EXTENSIONS: tuple[str, ...] = ()
+EXTENSIONS: tuple[str, ...] = ("reml_step",)
 
 
 class _AnyFunctions(dict[str, Any]):

@@ -11,7 +11,12 @@ from ordformula.errors import Note, OrdformulaError, listing
 from ordformula.families.base import LatentFamily
 from ordformula.fitted.capabilities import Capability
 from ordformula.fitted.model import FittedModel, StandaloneModel
-from ordformula.fitted.storage.random import read_group_effects, write_group_effects
+from ordformula.fitted.storage.random import (
+    read_group_effects,
+    read_reml_step,
+    write_group_effects,
+    write_reml_step,
+)
 from ordformula.fitted.storage.solution import QUARTILES, read_solution, write_solution
 from ordformula.fitted.storage.summaries import (
     read_estimability,
@@ -41,6 +46,7 @@ def write_model(fitted: FittedModel, groups: bool) -> Json:
     return (
         data
         | write_solution(model)
+        | write_reml_step(model)
         | {
             "estimation": {
                 "method": model.method,
@@ -65,6 +71,10 @@ def read_model(
     spec, estimation = read_spec(data, functions), data["estimation"]
     solution = read_solution(data, spec, family or _find_family(data["family"]))
     layout, basis = solution["parameters"].layout, solution["parameters"].basis
+    if "reml_step" in data:
+        solution["reference"] = read_reml_step(
+            data["reml_step"], basis, solution["working_covariance"].root.shape[1]
+        )
     model = StandaloneModel(
         spec=spec,
         **solution,

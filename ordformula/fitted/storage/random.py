@@ -1,9 +1,12 @@
-"""The form of the random terms' covariances, and the fitted groups' effects."""
+"""The form of the random terms' covariances, the fitted groups' effects, and the step towards REML."""
+
+from dataclasses import fields
 
 from ordformula.design.basis import Basis
 from ordformula.fitted.model import StandaloneModel
 from ordformula.fitted.random.covariances import Polar, Triangular
 from ordformula.fitted.random.effects import ConditionalModes
+from ordformula.fitted.random.reference import GroupsReference, RemlStep
 from ordformula.fitted.random.structure import Structure, structure_of
 from ordformula.fitted.random.terms import Term, effect_names
 from ordformula.fitted.storage.values import (
@@ -67,4 +70,26 @@ def read_group_effects(data: Json | None, basis: Basis, n_parameters: int) -> Co
         first.width,
         first.n_groups,
         read_numbers(data["derivatives"], size, n_parameters),
+    )
+
+
+def write_reml_step(model: StandaloneModel) -> Json:
+    if not isinstance(model.reference, GroupsReference):
+        return {}
+    reml = model.reference.source.reml_step()
+    return {"reml_step": {one.name: write_numbers(getattr(reml, one.name)) for one in fields(reml)}}
+
+
+def read_reml_step(data: Json, basis: Basis, n_loadings: int) -> GroupsReference:
+    structure, step = structure_of(basis), read_numbers(data["step"], None)
+    n_terms, width = len(structure.terms), structure.factors[-1].rows.stop
+    shapes = {
+        "derivatives": (len(step), n_loadings, n_loadings),
+        "moments": (width, width),
+        "gradients": (n_terms, len(step)),
+        "ml_errors": (n_terms,),
+        "df": (n_terms,),
+    }
+    return GroupsReference(
+        source=RemlStep(step, **{key: read_numbers(data[key], *shapes[key]) for key in shapes})
     )

@@ -12,6 +12,7 @@ from ordformula.design.parameters import Parameters
 from ordformula.families.base import LatentFamily
 from ordformula.fitted.diagnosis import Diagnosis
 from ordformula.fitted.model import FittedModel
+from ordformula.fitted.reference import Reference
 from ordformula.fitted.storage.random import read_structure, write_structure
 from ordformula.fitted.storage.values import (
     Json,
@@ -118,7 +119,7 @@ def read_solution(data: Json, spec: Spec, family: LatentFamily) -> dict[str, Any
         ),
         "working_covariance": _read_covariance(data["covariance"], size),
         "covariance_type": str(data["covariance"]["type"]),
-        "residual_df": float(data["covariance"]["df"]),
+        "reference": Reference(float(data["covariance"]["df"])),
     }
 
 
