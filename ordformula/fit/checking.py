@@ -66,6 +66,17 @@ class Checking:
         """
         return measures.pseudo_r2(self._estimate)
 
+    def vif(self) -> pd.DataFrame:
+        """How much the other terms inflate each term's variance: Fox and Monette's generalised factor.
+
+        Returns:
+            A row for each term, with `gvif`, its `df`, and `se_factor`, which is `gvif ** (1 / (2 df))`:
+            the factor on a standard error, comparable between terms of any size.
+        """
+        from ordformula.inference.inflation import variance_inflation
+
+        return variance_inflation(self._estimate)
+
     def classification(self) -> measures.Classification:
         """The weighted table of observed against likeliest levels, with its accuracy."""
         return measures.classification(self._estimate)

@@ -34,16 +34,33 @@ class RandomTest(Report):
 class Grouped:
     _estimate: Estimate
 
-    def ranef(self) -> pd.DataFrame:
+    def ranef(self, level: float = 0.95) -> pd.DataFrame:
         """The conditional modes of the random effects, indexed by the groups' labels.
 
         Returns:
             A row for each effect of each group, with the columns `group` (the grouping variable), `effect`
             (`Intercept` or a slope), `estimate` and `std_error`. The errors treat the parameters as known.
+            `rank` is 1 for the highest, and `rank_low` to `rank_high` is its interval at `level`.
         """
         from ordformula.prediction.groups import effects_table
 
-        return effects_table(self._estimate)
+        return effects_table(self._estimate, level)
+
+    def icc(self, level: float = 0.95) -> pd.DataFrame:
+        """Each random term's share of the latent variance that the fixed effects leave.
+
+        Returns:
+            `estimate`, `std_error`, `conf_low` and `conf_high`, in a row for each term and, if there are
+            several, one for their total. A term with slopes has its mean variance over the rows.
+        """
+        from ordformula.inference.icc import intraclass_correlations
+
+        return intraclass_correlations(self._estimate, level)
+
+    @property
+    def n_groups(self) -> dict[str, int]:
+        """The number of groups of each random term's grouping factor; empty if the model has none."""
+        return self._estimate.n_groups
 
     def test_random(self) -> RandomTest:
         """Test the model against that without its random terms, allowing for the boundary at 0."""

@@ -14,6 +14,7 @@ from ordformula.fitted.capabilities import Capability
 WITHOUT_ROWS = frozenset({
     *("params", "se", "vcov", "coef", "thresholds", "shape", "loglik", "aic", "bic", "nobs", "levels"),
     *("converged", "family", "formula", "tidy", "wald", "predict", "means", "ranef", "save"),
+    *("icc", "n_groups", "vif"),
 })  # fmt: skip
 
 

@@ -131,6 +131,11 @@ class FittedModel:
         return {at: value for at, value in self.parameters.held.items() if not self.estimated[at]}
 
     @property
+    def n_groups(self) -> dict[str, int]:
+        """By grouping factor. A model that was saved without its groups has none."""
+        return {term.group: len(term.cells) for term in self.spec.random if len(term.cells)}
+
+    @property
     def n_estimated(self) -> int:
         return int(self.estimated.sum())
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from ordformula.data import Table
 from ordformula.data.frames import Frame
@@ -13,6 +14,7 @@ from ordformula.data.table import as_coded, group_rows
 from ordformula.errors import OrdformulaError, listing, suggestion
 from ordformula.fitted.capabilities import Capability
 from ordformula.fitted.model import FittedModel
+from ordformula.fitted.random.ranks import rank_columns
 from ordformula.fitted.random.structure import structure_of
 from ordformula.formula import NewRows, RandomTerm, Spec
 from ordformula.numerics.arrays import Bools
@@ -53,8 +55,8 @@ def undrawn(terms: Sequence[RandomTerm], original_terms: Sequence[RandomTerm], t
 
 
 @np.errstate(all="ignore")
-def effects_table(fitted: FittedModel) -> pd.DataFrame:
-    """Each group's conditional modes and their errors, in natural units."""
+def effects_table(fitted: FittedModel, level: float = 0.95) -> pd.DataFrame:
+    """Each group's conditional modes and their errors, in natural units, and its ranks."""
     point, structure = fitted.point, structure_of(fitted.basis)
     fitted.require(Capability.GROUPS, "ranef()")
     assert fitted.group_effects is not None
@@ -70,7 +72,15 @@ def effects_table(fitted: FittedModel) -> pd.DataFrame:
         modes, among = conditional.modes[index[rows]], conditional.covariances(index)[rows, rows]
         errors = np.sqrt(np.einsum("ea,abg,eb->eg", loading, among, loading))
         labels = pd.Index(term.source.levels, tupleize_cols=False, name="level")
-        for name, values, error in zip(term.effects, loading @ modes, errors, strict=True):
-            columns = {"group": term.source.group, "effect": name, "estimate": values, "std_error": error}
+        picks = sparse.eye_array(len(conditional.modes), format="csr")[index[rows].ravel()]
+        for name, row, error in zip(term.effects, loading, errors, strict=True):
+            columns = {
+                "group": term.source.group,
+                "effect": name,
+                "estimate": row @ modes,
+                "std_error": error,
+            }
+            weights = sparse.kron(row[None], sparse.eye_array(len(groups)), "csr") @ picks
+            columns |= rank_columns(conditional, weights, error, level)
             tables.append(pd.DataFrame(columns, labels))
     return pd.concat(tables)

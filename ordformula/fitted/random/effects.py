@@ -17,6 +17,8 @@ from ordformula.fitted.random.structure import Structure, loading_at, structure_
 from ordformula.numerics.arrays import Bools, Floats, Ints
 from ordformula.numerics.elimination import Elimination
 
+_CELLS_AT_ONCE = 4_000_000
+
 
 class GroupEffects(Protocol):
     """The source of the conditional modes. A fit with its rows finds them only when asked."""
@@ -47,6 +49,12 @@ class ConditionalModes:
     def covariances(self, index: Ints) -> Floats:
         """Among the effects in each column of the index."""
         return self._factored.inverse_among(index)
+
+    def covariance_of(self, weights: sparse.csr_array) -> Floats:
+        """Among some combinations of the effects, one in each row."""
+        count = weights.shape[0]
+        pieces = np.array_split(np.arange(count), min(count, 1 + count * len(self.modes) // _CELLS_AT_ONCE))
+        return np.hstack([weights @ self._factored.solve(weights[piece].toarray().T) for piece in pieces])
 
     def shifts(self, point: Point, table: Table) -> tuple[Floats, Floats]:
         """The mode and conditional variance of each row's total effect from the groups that were fitted."""
