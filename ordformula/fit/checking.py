@@ -31,15 +31,18 @@ class Checking:
         """
         return goodness_of_fit(self._estimate)
 
-    def test_parallel(self, method: str = "brant") -> pd.DataFrame:
+    def test_parallel(self, method: str | None = None) -> pd.DataFrame:
         """Test that the effects are the same at every threshold, as proportional odds assumes.
 
         Args:
             method: `"brant"` compares the cumulative model's binary fits. `"score"` and `"lr"` test
                 against nominal effects, and also take the other ordinal models, a scale and a shape.
+                `"smooth"` tests effects that change gradually, for any number of levels. The default is
+                Brant's in a large simple sample, the smooth test for many or rare levels, else the score.
 
         Returns:
-            `statistic`, `df` and `p_value`, in a row for each term and one called "overall".
+            `statistic`, `df` and `p_value`, in a row for each term and one called "overall"; under a
+            sandwich, also `denominator_df`. The heading names the method, as does `attrs["method"]`.
         """
         return parallel_tests(self._estimate, method)
 

@@ -53,7 +53,7 @@ def rates(design, count=None, first=0):
     return pd.DataFrame(columns).rename_axis("test").reset_index().set_index("design")
 
 
-def main():
+def main(argv=None):
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
         "modules", nargs="*", default=[one.name for one in pkgutil.iter_modules(designs.__path__)]
@@ -62,7 +62,7 @@ def main():
     parser.add_argument("--only", default="", help="text in the names of the designs to run")
     parser.add_argument("--count", type=int)
     parser.add_argument("--first", type=int, default=0, help="the first seed")
-    arguments, passed = parser.parse_args(), True
+    arguments, passed = parser.parse_args(argv), True
     for name in arguments.modules:
         module = importlib.import_module(f"{designs.__name__}.{name}")
         chosen = getattr(module, "SWEEP", []) if arguments.sweep else module.DESIGNS

@@ -11,15 +11,11 @@ from itertools import chain
 
 from threadpoolctl import threadpool_limits
 
-from tests.validation import against_r, calibration, convergence, large, mixed, outcomes, wls
+from tests.validation import against_r, convergence, large, mixed, outcomes, rates, wls
 
 
 def examine_all(examine, seeds):
     return list(map(examine, seeds))
-
-
-def replicate_all(seeds):
-    return list(chain.from_iterable(map(calibration.replicate, seeds)))
 
 
 PARTS = {
@@ -28,25 +24,27 @@ PARTS = {
     "mixed": (partial(examine_all, mixed.examine), outcomes.report, 300),
     "large": (partial(examine_all, large.examine), outcomes.report, 100),
     "r": (against_r.compare, against_r.report, 500),
-    "calibration": (replicate_all, calibration.report, 2000),
 }
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("part", nargs="?", choices=PARTS)
+    parser.add_argument("part", nargs="?", choices=[*PARTS, "rates"])
     parser.add_argument("--count", type=int, help="problems or replications")
     parser.add_argument("--first", type=int, default=0, help="the first seed")
     parser.add_argument("--workers", type=int)
     arguments = parser.parse_args()
     passed = True
     with ProcessPoolExecutor(arguments.workers, initializer=threadpool_limits, initargs=(1,)) as pool:
-        for part in [arguments.part] if arguments.part else PARTS:
+        for part in [name for name in PARTS if arguments.part in (None, name)]:
             work, report, count = PARTS[part]
             print(f"## {part}\n", flush=True)
             seeds = range(arguments.first, arguments.first + (arguments.count or count))
             batches = [seeds[start : start + 25] for start in range(0, len(seeds), 25)]
             passed &= report(list(chain.from_iterable(pool.map(work, batches))))
+    if arguments.part in (None, "rates"):
+        count = ["--count", str(arguments.count)] if arguments.count else []
+        passed &= not rates.main(["--first", str(arguments.first), *count])
     return 0 if passed else 1
 
 

@@ -2,49 +2,53 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import combinations_with_replacement
 
 import numpy as np
 from scipy import linalg
 
+from ordformula.covariance.base import ScoreTests
 from ordformula.design.basis import NO_COLUMNS, Basis
 from ordformula.design.block import Block
 from ordformula.design.layout import Layout
 from ordformula.design.parameters import Parameters
 from ordformula.design.point import Point
 from ordformula.design.rows import Chunk
-from ordformula.design.source import InMemory
 from ordformula.errors import OrdformulaError
 from ordformula.estimation.estimate import Estimate
 from ordformula.estimators.likelihood import MaximumLikelihood
 from ordformula.estimators.problem import Problem
 from ordformula.fitted.model import FittedModel
-from ordformula.inference.checks.augmented import chunks_of
+from ordformula.inference.checks.augmented import remade
 from ordformula.models.base import Hazards, hazards
 from ordformula.models.cumulative import Cumulative
-from ordformula.numerics.arrays import Floats
+from ordformula.numerics.arrays import Bools, Floats
 from ordformula.progress import progress
 
 _INSTEAD = 'Use method="score" or "lr".'
 
 
-def binary_effects(fit: Estimate, columns: Callable[[Chunk], Floats]) -> tuple[Floats, Floats]:
-    """How far each binary fit changes the columns' effects, a row for each fit, and the joint covariance."""
+def binary_differences(
+    fit: Estimate, columns: Callable[[Chunk], Floats], count: int
+) -> tuple[Floats, ScoreTests]:
+    """The columns' effects in each binary fit less those in the one before, and their tests."""
     _require_plain_cumulative(fit)
-    chunks = [_binary_rows(fit, chunk, columns(chunk)) for chunk in chunks_of(fit)]
-    cuts = range(fit.layout.n_cuts)
-    fits = _BinaryFits([_fit(fit, chunks, cut) for cut in progress(cuts, "Binary fits")])
-    inner = np.array([point.inner for point in fits.points])
-    size = inner.shape[1]
+    layout, problem = fit.layout, fit.estimator.problem
+    nominal = ~fit.aliased[layout.nominal].reshape(-1, layout.n_thresholds).all(axis=1)
+    problem = replace(problem, source=remade(problem, partial(_binary_rows, fit.point, nominal, columns)))
+    cuts, size = range(layout.n_cuts), 1 + int(nominal.sum()) + count
+    fits = _BinaryFits([_fit(fit, problem, size - 1, cut) for cut in progress(cuts, "Binary fits")])
 
-    joint = sum(map(fits.score_covariance, chunks))
+    joint = problem.source.total(fits.score_covariance)
     own = [slice(cut * size, (cut + 1) * size) for cut in cuts]
-    bread = linalg.block_diag(*(np.linalg.pinv(joint[at, at], hermitian=True) for at in own))  # type: ignore[index]
-    binary = replace(fit.estimator.problem, source=InMemory(chunks, fit.source.n_rows))
-    joint = fit.covariance_estimator.of_scores(binary, fits.scores, np.asarray(joint))
-    first = size - len(columns(chunks_of(fit)[0].take(slice(1))))
-    tested = np.tile(np.arange(size) >= first, len(cuts))
-    return inner[:, first:], bread[tested] @ joint @ bread[tested].T
+    bread = linalg.block_diag(*(np.linalg.pinv(joint[at, at], hermitian=True) for at in own))
+    contrasts = np.kron(np.diff(np.eye(len(cuts)), axis=0), np.eye(size)[-count:])
+    influence = bread @ contrasts.T
+    tests = fit.covariance_estimator.score_tests(
+        problem, lambda chunk: fits.scores(chunk) @ influence, influence.T @ joint @ influence
+    )
+    return contrasts @ np.concatenate([point.inner for point in fits.points]), tests
 
 
 def _require_plain_cumulative(fit: FittedModel) -> None:
@@ -57,25 +61,23 @@ def _require_plain_cumulative(fit: FittedModel) -> None:
             raise OrdformulaError(f"Brant's test {cause}. {_INSTEAD}")
 
 
-def _binary_rows(fit: FittedModel, chunk: Chunk, tested: Floats) -> Chunk:
+def _binary_rows(point: Point, nominal: Bools, columns: Callable[[Chunk], Floats], chunk: Chunk) -> Chunk:
     """The nominal columns, then the tested ones. The fitted location is an offset, so held effects stay."""
-    layout = fit.layout
+    tested = columns(chunk)
     if chunk.nominal is not None:
-        aliased = fit.aliased[layout.nominal].reshape(-1, layout.n_thresholds).all(axis=1)
-        tested = np.vstack([chunk.nominal.times(np.eye(len(aliased))[~aliased]), tested])
-    return replace(chunk, location=Block(tested), nominal=None, offset=fit.point.shift(chunk), log_bases=())
+        tested = np.vstack([chunk.nominal.times(np.eye(len(nominal))[nominal]), tested])
+    return replace(chunk, location=Block(tested), nominal=None, offset=point.shift(chunk), log_bases=())
 
 
-def _fit(fit: Estimate, chunks: list[Chunk], cut: int) -> Point:
-    point = fit.point
-    width, label = chunks[0].location.width, fit.layout.cut_labels()[cut]
+def _fit(fit: Estimate, problem: Problem, width: int, cut: int) -> Point:
+    point, label = fit.point, fit.layout.cut_labels()[cut]
     names = tuple(map(str, range(width)))
     layout = Layout(1, lambda: [label], None, (), names, shape_names=fit.layout.shape_names, tridiagonal=True)
     shapes = fit.parameters.outer_values(fit.x)[len(point.powers) :]
-    split = [replace(chunk, y=(chunk.y > cut).astype(np.int8)) for chunk in chunks]
     basis, held = Basis(NO_COLUMNS.widened(width), offset=0.0), dict(enumerate(shapes, layout.n_inner))
     parameters = Parameters(layout, basis, fit.parameters.family, held, np.zeros(layout.size, bool))
-    source, counts = InMemory(split, fit.source.n_rows), np.add.reduceat(fit.counts, [0, cut + 1])
+    source = remade(problem, lambda chunk: replace(chunk, y=(chunk.y > cut).astype(np.int8)))
+    counts = np.add.reduceat(fit.counts, [0, cut + 1])
     binary = MaximumLikelihood(Problem(Cumulative(2), parameters, source, fit.rows, counts, fit.nobs))
     start = replace(point, layout=layout, inner=np.append(point.by_cut[cut + 1, 0], np.zeros(width)))
     optimum = binary.fit(starts=[(start, np.zeros(layout.size))], search=False)

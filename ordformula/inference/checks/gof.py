@@ -20,11 +20,11 @@ from ordformula.inference.checks.fitted import around_response
 from ordformula.inference.checks.grouped import grouped_tests
 from ordformula.inference.checks.populations import MOST_TABLE_CELLS, CountTable
 from ordformula.inference.checks.refusals import require_probabilities
-from ordformula.inference.checks.sparsity import distribution_of_g
+from ordformula.inference.checks.sparsity import null_distributions
 from ordformula.numerics.arrays import Floats
 
-# How often G's 5% test may reject a true model: without a remark, and with a p-value at all.
-_SOUND_RATES, _USABLE_RATES = (0.035, 0.065), (0.005, 0.15)
+_SOUND_RATES = (0.04, 0.06)  # how often a plain 5% test may reject a true model, and stand uncorrected
+_FEWEST_IN_A_POPULATION = 4  # on average; with fewer, the estimates all but determine G
 _RULED_OUT = 1e-7  # a probability that separation has driven to 0
 _SATURATED = "The model is saturated, so its fit cannot be tested."
 _NO_GROUPED_TESTS = (
@@ -40,9 +40,10 @@ class GoodnessOfFit(Report):
     Attributes:
         statistic: G, the deviance; for WLS, the residual chi-square.
         df: Its degrees of freedom.
-        p_value: Its p-value, corrected where small counts inflate G; NaN for a saturated model or a
+        p_value: Its p-value, corrected for small counts; NaN for a saturated model or a
             sparse table.
         pearson: Pearson's statistic, on the same degrees of freedom; NaN for WLS.
+        pearson_p_value: Its p-value, corrected and withheld as G's is.
         is_sparse: Whether the table is too thin for a chi-square p-value. See `grouped` then.
         remarks: What to know before trusting the p-value.
     """
@@ -51,6 +52,7 @@ class GoodnessOfFit(Report):
     df: int
     p_value: float
     pearson: float
+    pearson_p_value: float
     is_sparse: bool
     remarks: tuple[str, ...]
     _fit: Estimate
@@ -62,11 +64,6 @@ class GoodnessOfFit(Report):
     def uncorrected_p_value(self) -> float:
         """Of `statistic`, from the plain chi-square, as other programs print it even for a sparse table."""
         return p_value(self.statistic, self.df)
-
-    @property
-    def pearson_p_value(self) -> float:
-        """Of `pearson`: NaN for a saturated model or a sparse table."""
-        return math.nan if self.is_sparse else p_value(self.pearson, self.df)
 
     @property
     @refusing_as_attribute()
@@ -138,7 +135,7 @@ def goodness_of_fit(fit: Estimate) -> GoodnessOfFit:
     if own := fit.estimator.lack_of_fit(fit.optimum):
         chance, remarks = p_value(own.statistic, own.df), () if own.df else (_SATURATED,)
         return GoodnessOfFit(
-            own.statistic, own.df, chance, math.nan, False, remarks, fit, None, own.components, own
+            own.statistic, own.df, chance, math.nan, math.nan, False, remarks, fit, None, own.components, own
         )
 
     feature = "G, which needs counts of independent observations,"
@@ -152,9 +149,11 @@ def goodness_of_fit(fit: Estimate) -> GoodnessOfFit:
     components = 2 * (table.sums(special.kl_div(observed, expected)) + in_empty_cells)
     pearson = float((np.square(observed - expected) / expected).sum() + in_empty_cells.sum())
     statistic = float(components.sum())
-    df, chance, said = _test_of_g(table, statistic)
+    df, (chance, of_pearson), said = _tests(table, statistic, pearson)
     is_sparse = df > 0 and math.isnan(chance)
-    return GoodnessOfFit(statistic, df, chance, pearson, is_sparse, tuple(said), fit, table, components)
+    return GoodnessOfFit(
+        statistic, df, chance, pearson, of_pearson, is_sparse, tuple(said), fit, table, components
+    )
 
 
 def _is_separated(fit: Estimate) -> bool:
@@ -162,47 +161,51 @@ def _is_separated(fit: Estimate) -> bool:
     return separation is not None and separation.is_real
 
 
-def _test_of_g(table: CountTable, statistic: float) -> tuple[int, float, list[str]]:
-    """G's degrees of freedom, its p-value unless the table is too thin for one, and what to say of it."""
-    fit = table.fit
+def _tests(table: CountTable, deviance: float, pearson: float) -> tuple[int, list[float], list[str]]:
+    """The degrees of freedom, both p-values unless the table is too thin, and what to say of them."""
+    fit, withheld = table.fit, [math.nan] * 2
     df = max(len(table) * fit.model.n_cuts - fit.n_estimated, 0)
     if not df:
-        return df, math.nan, [_SATURATED]
+        return df, withheld, [_SATURATED]
     is_separated = _is_separated(fit)
     instead = "so G has no chi-square p-value. " + (
         _NO_GROUPED_TESTS if is_separated else "The grouped tests pool rows with like predictions."
     )
     too_thin = [f"Too many expected counts are small, {instead}"]
     if (table.sizes == 1).mean() > 0.5:
-        return df, math.nan, [f"Most populations are single rows, {instead}"]
-    if len(table) * len(fit.spec.response.occurs) > min(2 * fit.nobs, MOST_TABLE_CELLS):
-        return df, math.nan, too_thin
+        return df, withheld, [f"Most populations are single rows, {instead}"]
+    has_rare_levels = fit.layout.is_continuous and np.median(fit.counts) < _FEWEST_IN_A_POPULATION
+    n_cells = len(table) * len(fit.spec.response.occurs)
+    if (
+        has_rare_levels
+        or table.sizes.mean() < _FEWEST_IN_A_POPULATION
+        or n_cells > min(2 * fit.nobs, MOST_TABLE_CELLS)
+    ):
+        return df, withheld, too_thin
 
-    expected, n_ruled_out, remarks = table.expected(), 0, []
+    expected, remarks = table.expected(), []
+    possible = expected > (_RULED_OUT * table.sizes[:, None] if is_separated else 0)
     if is_separated and (separation := fit.optimum.separation):
-        n_ruled_out = int((expected < _RULED_OUT * table.sizes[:, None]).sum())
-        df = max(df - n_ruled_out + int(separation.pinned.sum()), 0)
+        df = max(df - int((~possible).sum()) + int(separation.pinned.sum()), 0)
         remarks.append(
             "The predictors separate the response's levels. The cells that this rules out, and the "
             f"infinite estimates, do not count in df{'' if df else ', which leaves nothing to test'}."
         )
         if not df:
-            return df, math.nan, remarks
+            return df, withheld, remarks
 
-    reference, chance = distribution_of_g(expected, df, n_ruled_out), p_value(statistic, df)
-    rate = reference.rejection_rate(df)
-    if not _USABLE_RATES[0] <= rate <= _USABLE_RATES[1]:
-        return df, math.nan, too_thin
-    if rate > _SOUND_RATES[1]:
-        remarks.append(
-            f"Some expected counts are small, which inflates G: the chi-square would reject about {rate:.1%} "
-            "of true models at 5%. G's p-value is corrected for that; uncorrected, it is "
-            f"{format_p_value(chance)}."
-        )
-        chance = max(chance, reference.tail(statistic))
-    elif rate < _SOUND_RATES[0]:  # too uncertain to correct: in simulation the correction overshoots
-        remarks.append(
-            "Some expected counts are small, which deflates G, so its test may miss a poor fit. See also "
-            f"Pearson's statistic{'' if is_separated else ' and gof().grouped'}."
-        )
-    return df, chance, remarks
+    chances, references = [], null_distributions(table, expected, possible, df)
+    for name, statistic, reference in zip(
+        ("G", "Pearson's statistic"), (deviance, pearson), references, strict=True
+    ):
+        chance, rate = p_value(statistic, df), reference.rejection_rate(df)
+        if math.isnan(rate):
+            return df, withheld, too_thin
+        if not _SOUND_RATES[0] <= rate <= _SOUND_RATES[1]:
+            remarks.append(
+                f"The p-value of {name} is corrected for small expected counts. The plain chi-square's is "
+                f"{format_p_value(chance)}, and would reject about {rate:.1%} of true models at 5%."
+            )
+            chance = reference.tail(statistic)
+        chances.append(chance)
+    return df, chances, remarks

@@ -14,7 +14,7 @@ from ordformula.numerics.arrays import Floats, Ints
 from ordformula.numerics.rank import pivot_rows
 
 _MOST_GROUPS, _FEWEST_GROUPS = 10, 4
-_MOST_BANDS = 10
+MOST_BANDS = 10
 _COUNT_IN_A_CELL = 5
 
 
@@ -23,8 +23,8 @@ def grouped_tests(fit: Estimate, table_df: int) -> pd.DataFrame:
     """The test of Lipsitz et al. (1996), if the levels are ordered, and the Hosmer-Lemeshow test."""
     rows, layout, weight = fit.rows, fit.layout, frequencies(fit.rows)
     band = np.arange(fit.model.n_levels)
-    if len(band) > _MOST_BANDS and not layout.regression:
-        band = _equal_groups(fit.counts, _MOST_BANDS)
+    if len(band) > MOST_BANDS and not layout.regression:
+        band = bands(fit.counts)
     shares = _band_probabilities(fit, rows.table, band)
     n_bands = len(shares)
     # Rounded, so that rows with equal predictors tie wherever they stand.
@@ -48,6 +48,11 @@ def grouped_tests(fit: Estimate, table_df: int) -> pd.DataFrame:
     return table.assign(p_value=p_value(adjusted, table["df"]), groups=n_groups)
 
 
+def bands(counts: Floats) -> Ints:
+    """Each level's band, of about equal counts. A very common level must not leave the others just one."""
+    return _equal_groups(np.minimum(counts, np.sort(counts)[: 1 - MOST_BANDS].sum()), MOST_BANDS)
+
+
 def _equal_groups(weights: Floats, count: int) -> Ints:
     """Cut a sequence into at most `count` runs of about equal weight, never splitting an item."""
     middles = np.cumsum(weights) - weights / 2
@@ -68,8 +73,8 @@ def _lipsitz(fit: Estimate, group: Ints, n_groups: int) -> tuple[float, int]:
     if n_groups == 1:
         return 0.0, 0
     others = np.arange(1, n_groups)[:, None]
-    larger = AugmentedModel.of(
-        fit, "location", lambda chunk: (group[chunk.positions] == others).astype(float), len(others)
+    larger = AugmentedModel.of(fit).adding(
+        "location", lambda chunk: (group[chunk.positions] == others).astype(float), len(others)
     )
     new, redundant = larger.score(expected=False).split(np.eye(len(others)))
     if not new.size:

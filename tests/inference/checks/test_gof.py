@@ -4,7 +4,8 @@ import pytest
 from scipy import stats
 
 from ordformula import OrdformulaError, OrdformulaWarning, datasets, ordfit
-from ordformula.inference.checks.sparsity import distribution_of_g
+from ordformula.inference.checks.populations import CountTable
+from ordformula.inference.checks.sparsity import null_distributions
 
 
 def test_statistics_follow_from_the_two_tables():
@@ -16,16 +17,12 @@ def test_statistics_follow_from_the_two_tables():
     assert result.components.index.equals(observed.index)
     assert result.statistic == pytest.approx(by_population.sum())
     assert result.pearson == pytest.approx(stats.chisquare(observed, fitted, axis=1).statistic.sum())
-    assert result.p_value == pytest.approx(stats.chi2.sf(result.statistic, 10))
-    assert "expected counts are small" in str(result)
+    assert result.uncorrected_p_value == pytest.approx(stats.chi2.sf(result.statistic, 10))
+    assert "small expected counts" in str(result)
 
 
-@pytest.mark.parametrize(
-    ("name", "formula", "model"),
-    [("cancer", "y ~ C(occ)", "cumulative"), ("rats", "reaction ~ C(age) + C(dose)", "multinomial")],
-)
-def test_published_tables_keep_their_p_values(name, formula, model):
-    result = ordfit(formula, datasets.load(name), model=model).gof()
+def test_a_well_filled_table_keeps_its_published_p_value():
+    result = ordfit("y ~ C(occ)", datasets.load("cancer")).gof()
     assert result.p_value == pytest.approx(stats.chi2.sf(result.statistic, result.df))
 
 
@@ -87,21 +84,21 @@ def test_continuous_response(continuous):
     )
 
 
-@pytest.mark.parametrize(("populations", "size"), [(10, 8), (40, 10), (40, 30), (6, 500)])
-def test_rejection_rate_agrees_with_simulation(populations, size):
-    shares = np.array([0.2, 0.3, 0.5])
-    counts = np.random.default_rng(0).multinomial(size, shares, (5000, populations))
-    g = stats.power_divergence(counts, size * shares, axis=2, lambda_="log-likelihood").statistic.sum(axis=1)
-    simulated = np.mean(g > stats.chi2.isf(0.05, 2 * populations))
-    predicted = distribution_of_g(np.tile(size * shares, (populations, 1)), 2 * populations).rejection_rate(
-        2 * populations
-    )
-    assert predicted == pytest.approx(simulated, rel=0.2)
+@pytest.mark.parametrize(("populations", "size"), [(10, 10), (40, 10), (40, 30), (6, 500)])
+def test_null_distributions_agree_with_tables_that_have_the_same_margins(populations, size):
+    expected, df = np.tile(size * np.array([0.2, 0.3, 0.5]), (populations, 1)), 2 * (populations - 1)
+    data = pd.DataFrame(expected.round(), columns=list("abc"))
+    table = CountTable.of(ordfit("cbind(a, b, c) ~ 1", data)._estimate)
+    counts = stats.random_table(data.sum(axis=1), data.sum()).rvs(5000, random_state=0)
+    references = null_distributions(table, expected, expected > 0, df)
+    for power, reference in zip((0, 1), references, strict=True):
+        simulated = stats.power_divergence(counts, expected, axis=2, lambda_=power).statistic.sum(axis=1)
+        assert reference.tail(np.quantile(simulated, 0.95)) == pytest.approx(0.05, abs=0.015)
 
 
 def test_small_counts_do_not_make_g_reject_true_models():
-    rng, x = np.random.default_rng(0), np.linspace(-1, 1, 10).repeat(12)
-    responses = np.searchsorted([-1, 0.2, 1.4], 0.7 * x + rng.logistic(size=(300, 120)))
+    rng, x = np.random.default_rng(0), np.linspace(-1, 1, 8).repeat(6)
+    responses = np.searchsorted([-1, 0.2, 1.4], 0.7 * x + rng.logistic(size=(300, 48)))
     tests = [ordfit("y ~ x", {"x": x, "y": y}).gof() for y in responses]
     assert np.mean([test.uncorrected_p_value < 0.05 for test in tests]) > 0.09
     assert 0.025 < np.mean([test.p_value < 0.05 for test in tests]) < 0.065

@@ -4,7 +4,7 @@ import pytest
 
 from ordformula import OrdformulaError, OrdformulaWarning, datasets, ordfit
 
-METHODS = ["brant", "score", "lr"]
+METHODS = ["brant", "score", "smooth", "lr"]
 
 
 @pytest.mark.parametrize(("method", "expected"), [("brant", 3.1664), ("lr", 3.4522)])
@@ -51,7 +51,7 @@ def test_brant_follows_its_definition_with_a_family_and_an_offset(rows):
     covariance = np.array([[inverse[j] @ cross(j, k) @ inverse[k] for k in range(3)] for j in range(3)])
     contrast = np.array([[1, -1, 0], [1, 0, -1]])
     gaps = contrast @ [fit.coef["x"] for fit in fits]
-    table = ordfit("y ~ x + offset(o)", rows, "cloglog").test_parallel()
+    table = ordfit("y ~ x + offset(o)", rows, "cloglog").test_parallel("brant")
     assert table.loc["x", "statistic"] == pytest.approx(
         gaps @ np.linalg.solve(contrast @ covariance @ contrast.T, gaps)
     )
@@ -86,7 +86,8 @@ def test_sandwich_is_not_fooled_by_copies(rows, method):
     copied = ordfit("y ~ x + g", pd.concat([rows] * 4), cluster="id").test_parallel(method)
     surveyed = ordfit("y ~ x + g", rows, sampling_weights=np.full(300, 7.5)).test_parallel(method)
     np.testing.assert_allclose(copied["statistic"], once["statistic"], rtol=1e-5)
-    np.testing.assert_allclose(surveyed["statistic"], once["statistic"], rtol=1e-5)
+    unweighted = ordfit("y ~ x + g", rows, sampling_weights=np.ones(300)).test_parallel(method)
+    np.testing.assert_allclose(surveyed["statistic"], unweighted["statistic"], rtol=1e-5)
 
 
 @pytest.mark.parametrize(
@@ -111,7 +112,8 @@ def test_refusals_give_the_reason(rows, formula, options, method, reason):
 def test_separation_stops_only_brant():
     fit = ordfit("rating ~ temp + contact", datasets.load("wine"))
     with pytest.raises(OrdformulaError, match=r"binary fit at '1\|2' is separated"):
-        fit.test_parallel()
+        fit.test_parallel("brant")
+    assert fit.test_parallel()["p_value"].between(0.05, 1).all()
     # From nominal_test() in R's ordinal package.
     np.testing.assert_allclose(fit.test_parallel("lr")["statistic"][:2], [3.1750, 0.5667], atol=1e-4)
 
@@ -138,9 +140,59 @@ def test_an_interaction_is_freed_with_its_margins(method):
     np.testing.assert_allclose(one, other, rtol=1e-5)
 
 
-def test_brant_warns_when_it_rejects_in_a_small_sample(table_x):
-    table = table_x.assign(count=[4, 12, 4, 8, 4, 8])
-    with pytest.warns(OrdformulaWarning, match="4 parameters for 40 observations"):
-        ordfit("y ~ x", table, weights="count").test_parallel()
-    larger = ordfit("y ~ x", table, weights=table["count"] * 3).test_parallel()
-    assert larger.loc["overall", "p_value"] < 0.05
+@pytest.mark.parametrize(
+    ("copies", "options", "method"),
+    [
+        (1, {}, "score"),
+        (4, {}, "brant"),
+        (4, {"cluster": "id"}, "score"),
+        (4, {"scale": "~ x"}, "score"),
+        (4, {"model": "adjacent"}, "score"),
+    ],
+)
+def test_the_default_names_a_method_that_applies(rows, copies, options, method):
+    fit = ordfit("y ~ x + g", pd.concat([rows] * copies), **options)
+    table = fit.test_parallel()
+    assert table.attrs["method"] == method
+    assert method in str(table).lower()
+    assert ("denominator_df" in table) == ("cluster" in options)
+    pd.testing.assert_frame_equal(table, fit.test_parallel(method))
+
+
+def test_two_smooth_departures_are_all_that_four_levels_have(rows):
+    fit = ordfit("y ~ x + g", rows)
+    np.testing.assert_allclose(fit.test_parallel("smooth"), fit.test_parallel("score"))
+
+
+@pytest.mark.parametrize("options", [{}, {"family": "genlogistic"}, {"cluster": "id"}, {"scale": "~ x"}])
+def test_a_continuous_response_shows_a_fivefold_spread(continuous, options):
+    data = continuous.assign(g=np.arange(400) % 2, id=np.arange(400) // 8)
+    assert ordfit("y ~ x + g", data, **options).test_parallel()["p_value"].min() > 0.05
+    data["y"] = data["x"] + (data["y"] - data["x"]) * 5 ** data["g"]
+    assert ordfit("y ~ x + g", data, **options).test_parallel().loc["g", "p_value"] < 1e-6
+
+
+def test_pooling_is_close_to_merging_the_levels(continuous):
+    merged = continuous.assign(y=pd.qcut(continuous["y"], 10, labels=False))
+    tables = [ordfit("y ~ x", data).test_parallel() for data in (continuous, merged)]
+    np.testing.assert_allclose(*tables, rtol=0.05)
+
+
+def test_a_mass_at_zero_leaves_thresholds_to_compare(continuous):
+    data = continuous.assign(y=np.maximum(continuous["y"], continuous["y"].quantile(0.92)))
+    assert 0.05 < ordfit("y ~ x", data).test_parallel().loc["x", "p_value"] < 1
+
+
+@pytest.mark.parametrize(
+    ("method", "options"), [*((method, {}) for method in METHODS), (None, {"cluster": "id"})]
+)
+def test_a_streamed_fit_gives_the_same_table(method, options):
+    dd = pytest.importorskip("dask.dataframe")
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"x": rng.normal(size=52_000), "id": np.arange(52_000) // 100})
+    latent = data["x"] + rng.logistic(size=52_000)
+    data["y"] = np.searchsorted(np.linspace(-1, 1, 50 if method == "smooth" else 2), latent)
+    streamed = ordfit("y ~ x", dd.from_pandas(data, 2), **options)
+    assert not streamed._estimate.estimator.problem.in_memory
+    expected = ordfit("y ~ x", data, **options).test_parallel(method)
+    np.testing.assert_allclose(streamed.test_parallel(method), expected, rtol=1e-3)
