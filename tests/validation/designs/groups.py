@@ -37,7 +37,7 @@ def fitted(data, term, effects):
     return ordfit(f"y ~ {' + '.join(fixed)} + {random.get(term, '(1 | g)')}", data)
 
 
-def wald_tests(rng, effect, term="1", effects=1, **design):
+def default_tests(rng, effect, term="1", effects=1, **design):
     fit = fitted(draw(rng, effect, term=term, effects=effects, **design), term, effects)
     name = {"slope": "x", "factor": "C(kind)[T.1]"}.get(term, "arm")
     found = {"tidy()": fit.tidy().loc[name, "p_value"]}
@@ -46,10 +46,16 @@ def wald_tests(rng, effect, term="1", effects=1, **design):
             found["joint wald()"] = fit.wald([f"`{one}` = 0" for one in names]).p_value
         except OrdformulaError:
             found["joint wald()"] = np.nan
+    if not effect and design.get("sd", 1.0):
+        variances = {"slope": [0.25], "nested": [0.49], "crossed": [0.49]}.get(term, [])
+        variances = [design.get("sd", 1.0) ** 2, *variances]
+        share = sum(variances[: 1 + (term == "slope")]) / (sum(variances) + np.pi**2 / 3)
+        row = fit.icc().iloc[0]
+        found["icc() interval"] = float(row["conf_low"] <= share <= row["conf_high"])
     return found
 
 
-def design(name, count, p_values=wald_tests, **settings):
+def design(name, count, p_values=default_tests, **settings):
     return Design(name, partial(p_values, **settings), count, count // 10)
 
 
