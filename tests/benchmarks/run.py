@@ -124,7 +124,7 @@ CALLS = {
     "anova()": lambda fit, data: fit.anova(),
     "wald()": lambda fit, data: fit.wald("x0 = x1 = 0"),
     "gof()": lambda fit, data: str(fit.gof()),
-    "test_parallel('brant')": lambda fit, data: fit.test_parallel(),
+    "test_parallel('brant')": lambda fit, data: fit.test_parallel("brant"),
     "test_parallel('score')": lambda fit, data: fit.test_parallel("score"),
     "test_parallel('lr')": lambda fit, data: fit.test_parallel("lr"),
     "residuals('surrogate')": lambda fit, data: fit.residuals("surrogate", seed=0),
