@@ -1,7 +1,6 @@
 """Reads the columns of any supported data frame as NumPy numbers or coded labels."""
 
 import copy
-import datetime
 from collections.abc import Collection, Mapping
 from decimal import Decimal
 from numbers import Real
@@ -11,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from ordformula.data.labels import as_text, squeezed
-from ordformula.data.libraries import column_array, factorize_polars, for_pandas, library_of, own_copy
+from ordformula.data.libraries import factorize_polars, for_pandas, library_of, own_copy
 from ordformula.data.table import Coded, Column, code_type, tidy_numbers, translate
 from ordformula.errors import OrdformulaError, listing, suggestion
 from ordformula.numerics.arrays import as_float
@@ -32,7 +31,6 @@ class Frame:
         else:
             self._keys = self.native.columns if library_of(data) == "polars" else self.native.column_names
         self.names = dict(zip(map(str, self._keys), self._keys, strict=True))
-        self._positions = {str(key): at for at, key in enumerate(self._keys)}
         if library_of(data) == "pyarrow":  # where a pandas index without a name becomes a column
             self.names = {name: name for name in self.names if not name.startswith("__index_level_")}
         self.n_rows = len(self.native)
@@ -51,7 +49,9 @@ class Frame:
         return read_column(self._values(name), name)
 
     def _values(self, name: str) -> Any:
-        return column_array(self.native, self._positions[name]) if self.is_pandas else self.native[name]
+        values = self.native[self.names[name]]
+        is_plain = self.is_pandas and isinstance(values.dtype, np.dtype) and values.dtype.kind in "biuf"
+        return values.to_numpy() if is_plain else values  # an array is quicker to read than a Series
 
     def is_boolean(self, name: str) -> bool:
         """Whether a column holds booleans, which `column` gives as floats if some are missing."""
@@ -66,9 +66,10 @@ class Frame:
         if self.is_pandas:
             is_deep = len(copied) == len(self._keys) or not _COPY_ON_WRITE
             table = table.copy(deep=is_deep)
+            dtypes = table.dtypes.tolist()
             for at in copied:
                 # No copy() duplicates Arrow's memory.
-                if not is_deep or isinstance(column_array(table, at).dtype, pd.ArrowDtype):
+                if not is_deep or isinstance(dtypes[at], pd.ArrowDtype):
                     table.isetitem(at, own_copy(table.iloc[:, at]))
         elif library_of(table) == "polars" and is_small:
             table = table[np.arange(self.n_rows)]  # one gather is far quicker than one for each column
@@ -178,8 +179,6 @@ def _from_labels(codes: Any, labels: list[Any], name: str) -> Column:
         if numbers.dtype.kind in "biu" and codes.min() >= 0:
             return numbers[codes]
         return np.array([*map(as_float, labels), np.nan])[codes]
-    if types == {datetime.date}:
-        return Coded(codes, tuple(map(pd.Timestamp, labels)))
     if types == {str}:
         return _without_blanks(Coded(codes, tuple(labels)))
     if any(issubclass(kind, str | bytes) for kind in types):

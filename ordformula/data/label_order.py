@@ -4,9 +4,11 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from ordformula.data.labels import as_number, squeezed, words
+from ordformula.data.labels import as_number, as_text, squeezed, words
+from ordformula.data.non_answers import non_answer_labels
 from ordformula.data.numerals import describe_limits
 from ordformula.errors import OrdformulaError, listing
+from ordformula.numerics.arrays import Bools
 
 _NUMBER = re.compile(r"(?:(?<![\w%+])(?<!\d )-)?(?:\d+(?:,\d{3})*(?:\.\d+)?|(?<!\w)\.\d+)")
 _BELOW = re.compile(r"[<\u2264]|\b(less|fewer|under|below|up to|lt)")
@@ -46,9 +48,21 @@ _ADVERBS = {
 
 def is_alphabetical(labels: Sequence[Any]) -> bool:
     """Whether labels are text in sorted order, as pandas or R leave them when no order is given."""
-    if not all(isinstance(label, str) for label in labels):
+    if not any(isinstance(label, str) for label in labels):
         return False
-    return list(labels) in (sorted(labels), sorted(labels, key=str.casefold))
+    texts = [label for label in labels if isinstance(label, str)]
+    numbers = sorted(label for label in labels if isinstance(label, int | float))  # pandas puts them first
+    return list(labels) in (numbers + sorted(texts), numbers + sorted(texts, key=str.casefold))
+
+
+def in_question(levels: Sequence[Any], occurs: Bools) -> Sequence[Any]:
+    """The levels whose order may be the alphabet's. A category added later, and never used, hides nothing."""
+    if occurs.all() or is_alphabetical(levels):
+        return levels
+    used = [level for level, is_used in zip(levels, occurs, strict=True) if is_used]
+    unused = [level for level, is_used in zip(levels, occurs, strict=True) if not is_used]
+    # Two levels of a longer scale are in alphabetical order half of the time.
+    return used if len(used) > 2 or len(non_answer_labels(unused, False)) == len(unused) else levels
 
 
 def refuse_alphabetical(name: str, levels: Sequence[Any]) -> None:
@@ -74,20 +88,28 @@ def no_order(name: str, levels: Sequence[Any]) -> OrdformulaError:
             f"{limits} Only the order of a response counts, so replace each by a number beyond the measured "
             "values, and convert the column with pd.to_numeric. Or give the order."
         )
-    elif 2 * len(text) < len(levels):
+    elif 2 * len(text) < len(levels) and not _labelled_ends(levels):
         cause = f"is numbers except for {odd}. If that means missing, pass na_values=[{odd}]."
     return OrdformulaError(f"The response {name!r} {cause} {_how_to_order(levels)}")
 
 
 def _how_to_order(levels: Sequence[Any]) -> str:
-    apparent = apparent_order(levels) if all(isinstance(level, str) for level in levels) else None
+    apparent = apparent_order(levels)
     lead = "by rearranging" if apparent is None else "as in"
     return f"List its levels from lowest to highest, {lead} levels=[{listing(apparent or levels, 30)}]."
 
 
-def apparent_order(labels: Sequence[str]) -> list[str] | None:
+def _labelled_ends(labels: Sequence[Any]) -> list[Any]:
+    """The two words of a rating whose other points are bare numbers, as in many SPSS files."""
+    numbers = sorted(number for number in map(as_number, labels) if number is not None)
+    ends = [label for label in labels if as_number(label) is None]
+    is_rating = len(ends) == 2 and numbers and numbers[-1] - numbers[0] == len(numbers) - 1
+    return ends if is_rating and not non_answer_labels(ends, False) else []
+
+
+def apparent_order(labels: Sequence[Any]) -> list[Any] | None:
     """The labels from lowest to highest, or None if they do not show their order."""
-    texts = [squeezed(label).casefold().replace("\u2212", "-") for label in labels]
+    texts = [squeezed(as_text(label)).casefold().replace("\u2212", "-") for label in labels]
     starts = (texts[0][: space.end()] for space in re.finditer("[ _]", texts[0]))
     shared = max(
         (one for one in starts if all(text.startswith(one) for text in texts)), default=""
@@ -96,6 +118,8 @@ def apparent_order(labels: Sequence[str]) -> list[str] | None:
     for ranks in (_by_number(texts), _by_sign(rests), _by_stage(rests), _by_letter(rests), _by_degree(rests)):
         if None not in ranks and len(set(ranks)) == len(labels):
             return [label for _, label in sorted(zip(ranks, labels, strict=True))]
+    if (pair := _labelled_ends(labels)) and (ends := apparent_order(pair)):
+        return [ends[0], *sorted((label for label in labels if label not in ends), key=float), ends[1]]
     return None
 
 

@@ -13,6 +13,7 @@ from ordformula.errors import Note, listing
 from ordformula.numerics.arrays import Ints, as_float
 
 _INVISIBLE = re.compile("[\u200b\u2060\ufeff]")
+_APOSTROPHE = re.compile("['`\u2018\u2019\u02bc\u00b4]")
 PLAIN_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d{1,2})?")
 _MISSING_SPELLINGS = frozenset(
     ("na", "n/a", "n.a.", "#n/a", "<na>", "nan", "null", "\\n", ".", "-", "--", "\u2013", "\u2014", "?")
@@ -29,7 +30,7 @@ def squeezed(text: str) -> str:
 def words(text: str) -> list[str]:
     """A label's words in lower case, without numbers or punctuation: "8. Don't_Know" gives dont, know."""
     text = re.sub(r"^\.[a-z]\b", "", squeezed(text))  # Stata's missing values .a to .z
-    text = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", re.sub("['`\u2019\u00b4]", "", text))
+    text = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", _APOSTROPHE.sub("", text))
     return re.findall(r"[^\W\d_]+", text.casefold())
 
 
@@ -57,14 +58,14 @@ def spacing_key(label: object) -> Hashable:
     """Equal for labels that differ only in spaces or rounding error, or as "1" does from 1."""
     number = as_number(label)
     if number is None:
-        return squeezed(str(label))
+        return squeezed(str(label)).removesuffix(" 00:00:00")  # a date is its midnight
     return without_noise(number) if abs(number) < 2**53 else squeezed(str(label))
 
 
 def spelling_key(label: object) -> Hashable:
-    """As `spacing_key`, but ignoring letter case."""
+    """As `spacing_key`, but ignoring letter case and the form of an apostrophe."""
     key = spacing_key(label)
-    return key.casefold() if isinstance(key, str) else key
+    return _APOSTROPHE.sub("'", key.casefold()) if isinstance(key, str) else key
 
 
 def match(

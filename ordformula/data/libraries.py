@@ -25,15 +25,6 @@ def for_pandas(values: Any) -> Any:
     return values
 
 
-def column_array(table: pd.DataFrame, position: int) -> Any:
-    """A pandas column's array. No public call gives it without making a Series, a tenth of a small fit."""
-    values = table._get_column_array(position)
-    if isinstance(values, np.ndarray):
-        values = values.view()
-        values.flags.writeable = False
-    return values
-
-
 def own_copy(values: Any) -> Any:
     """A column in memory of its own. Polars and Arrow wrap NumPy arrays, which their owner can change."""
     if library_of(values) == "polars":
@@ -110,6 +101,8 @@ def _from_polars(values: Any) -> Any:
         values = values.cast(pl.String)
     if zone := getattr(values.dtype, "time_zone", None):  # NumPy's times are in UTC
         return pd.DatetimeIndex(values.to_numpy(), tz="UTC").tz_convert(zone).array
+    if values.dtype == pl.Date:
+        return values.to_numpy().astype(object)
     if str(values.dtype) in ("Int128", "UInt128"):  # NumPy has no such integers
         narrow = values.cast(pl.Int64, strict=False)
         if narrow.null_count() > values.null_count():

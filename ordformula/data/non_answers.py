@@ -12,22 +12,29 @@ from ordformula.data.labels import as_number, spells_missing, words
 from ordformula.errors import OrdformulaError, listing
 from ordformula.numerics.arrays import Floats, Ints
 
-# These match the start of a label's words, so that "Don't know / refused" and "Missing, unknown" count.
+# A label may join several phrases, or carry an interviewer's tag: "Not sure/Refused", "(VOL) Don't know".
+_BETWEEN_PHRASES = re.compile(r"[/|,;:()\[\]]| - | or ", re.IGNORECASE)
+_SUBJECT = re.compile(r"^(vol|volunteered|respondent|participant|patient|subject|r) ")
+_NEGATION = re.compile(r"(?:no |not |non ?|un)(\w+)")
+# These match the start of a phrase's words.
 _NO_ANSWER = re.compile(
-    r"(refus(ed|al|es?)|declined to|(would |i |id )?(prefer|rather|choose)(red|s)? not|dk ?(na|ref|rf)"
-    r"|(item )?non ?response|no (answer|reply|data)|(did not|didnt) (answer|respond|say)|does(nt| not) apply"
+    r"(refus(ed|al|es?)|decline[ds]? to|(would |i |id )?(prefer|rather|choose)(red|s)? not|dk ?(na|ref|rf)"
+    r"|(item )?non ?response|no (answer|reply|response|data)|(did not|didnt) (answer|respond|say)"
+    r"|does(nt| not) apply"
     r"|not (applicable|answered|asked|ascertained|stated|reported|recorded|available|assessed|evaluable"
-    r"|in universe)|inap(plicable|p)?|iap|niu|(legitimate|valid) skip|skipped|(system )?missing(?! \w+$)"
+    r"|evaluated|done|determined|tested|measured|collected|specified|provided|in universe)"
+    r"|inap(plicable|p)?|iap|niu|(legitimate|valid) skip|skipped|(system )?missing(?! \w+$)"
     r"|missing (data|values?|unknown)|keine angabe|no contesta|sans réponse)\b|(na|nap|n a|ref|rf)$"
 )
 # These are also used as the midpoint of a scale.
 _NO_OPINION = re.compile(
     r"(i )?((do ?nt|do not|does ?nt|does not) (know|remember|recall)|(cant|can ?not) (choose|say|tell)"
     r"|dk|no opinion|not known|wei(ss|ß) nicht|ne sait pas|no sabe|ns nc)\b"
-    r"|(unknown|unsure|not sure|undecided)$"
+    r"|(unknown|unsure|not sure|undecided|undetermined)$"
 )
 _NUMBERED = re.compile(r"[\[(]?(-?\d+)(\s*[.:)\]=_-]\s*[^\W\d].*)?")
 _LONG_CODE = re.compile(r"([5-9])\1+|9+[4-8]")
+_HIGH_NUMBER = re.compile(r"9*[89]\d")  # where surveys put their other codes: 85, 90, 990
 # Neighbouring counts that predict this many rows in an empty range make it unlikely to be empty by chance.
 _EXPECTED_IN_GAP = 6
 _MOST_CODES = 12
@@ -67,22 +74,39 @@ def refuse_non_answers(name: str, found: list[Any], accepted: Collection[Any], i
 
 def non_answer_labels(labels: Sequence[Any], has_order: bool) -> list[int]:
     """The positions of labels that say there was no answer. In an order, "Don't know" may be the midpoint."""
-    texts = [" ".join(words(label)) if isinstance(label, str) else "" for label in labels]
+    phrases = [_phrases(label) if isinstance(label, str) else [""] for label in labels]
+    # "No response" beside "Partial response", or "Not sure" beside "Very sure", is the scale's low end.
+    rated = {own[0].rpartition(" ")[2] for own in phrases if not _is_negative(own[0])}
+    rated |= {"sure"} if "certain" in rated else set()
+    phrases = [
+        [one for one in own if not ((found := _NEGATION.fullmatch(one)) and found[1] in rated)]
+        for own in phrases
+    ]
     is_signs = "+" in labels
     absent = {
         at
-        for at, (label, text) in enumerate(zip(labels, texts, strict=True))
-        if _NO_ANSWER.match(text) or (spells_missing(label) and not is_signs)
+        for at, (label, own) in enumerate(zip(labels, phrases, strict=True))
+        if any(map(_NO_ANSWER.match, own)) or (spells_missing(label) and not is_signs)
     }
-    rates_certainty = any(re.search(r"(?<!not )\b(sure|certain)$", text) for text in texts)
-    undecided = {
-        at
-        for at, text in enumerate(texts)
-        if _NO_OPINION.match(text) and not (rates_certainty and text.endswith("sure"))
-    }
-    if has_order and (answers := [at for at in range(len(labels)) if at not in absent | undecided]):
-        undecided = {at for at in undecided if not answers[0] < at < answers[-1]}
+    undecided = {at for at, own in enumerate(phrases) if any(map(_NO_OPINION.match, own))}
+    if has_order:
+        answers = [at for at in range(len(labels)) if at not in absent | undecided]
+        undecided = {at for at in undecided if not _is_central(at, answers)}
     return sorted(absent | undecided)
+
+
+def _phrases(label: str) -> list[str]:
+    """The words of the whole label, and then those of each of its phrases."""
+    return [_SUBJECT.sub("", " ".join(words(text))) for text in (label, *_BETWEEN_PHRASES.split(label))]
+
+
+def _is_negative(text: str) -> bool:
+    return bool(re.search(r"\b(no|not|non)\b", text) or _NO_ANSWER.match(text) or _NO_OPINION.match(text))
+
+
+def _is_central(at: int, answers: list[int]) -> bool:
+    below = sum(answer < at for answer in answers)
+    return below > 0 and abs(2 * below - len(answers)) <= len(answers) // 4
 
 
 def label_codes(labels: Sequence[Any]) -> Floats | None:
@@ -102,7 +126,7 @@ def non_answer_codes(values: Floats, count: Callable[[], Floats]) -> list[int]:
 
     `count` gives each value's frequency. It is called only if an end of the scale could be a code.
     """
-    high, low = _run(values[::-1], 6), _run(-values, 1)
+    high, low = _run(values[::-1], 6, _LONG_CODE, _HIGH_NUMBER), _run(-values, 1, _LONG_CODE)
     if len(values) < 3 or not (low or (high and values[-1] - values[-high - 1 :][0] > high)):
         return []
     counts, size = count(), len(values)
@@ -114,10 +138,12 @@ def non_answer_codes(values: Floats, count: Callable[[], Floats]) -> list[int]:
     return [*range(start), *range(stop, size)]
 
 
-def _run(values: Floats, least: int) -> int:
-    """How many values from the first on are codes: a digit from `least`, 77, 98, 999 and their like."""
+def _run(values: Floats, least: int, *kinds: re.Pattern[str]) -> int:
+    """How many values from the first on are codes: a digit from `least`, or a number of these kinds."""
     ends = values[:_MOST_CODES].tolist()
-    is_code = [v % 1 == 0 and (least <= v <= 9 or bool(_LONG_CODE.fullmatch(f"{v:.0f}"))) for v in ends]
+    is_code = [
+        v % 1 == 0 and (least <= v <= 9 or any(kind.fullmatch(f"{v:.0f}") for kind in kinds)) for v in ends
+    ]
     return [*is_code, False].index(False)
 
 
@@ -128,8 +154,9 @@ def _starts_high_codes(values: Floats, counts: Floats, at: int) -> bool:
         return False
     gap = code - scale[-1]
     if code > 9:
-        return bool(gap > scale[-1] - scale[0])
-    if values[-1] == 6 or (values[-1] == 7 and gap < 3):
+        has_usual_code = any(_LONG_CODE.fullmatch(f"{value:.0f}") for value in values[at:])
+        return bool(gap > scale[-1] - scale[0]) and (has_usual_code or _is_consecutive(scale))
+    if values[-1] == 6 and gap < 3:
         return False
     n_codes = counts[at:].sum()
     is_rating = scale[0] <= 2 and _is_consecutive(scale) and n_codes < counts[:at].sum()

@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 
-from ordformula.data.label_order import is_alphabetical, no_order, refuse_alphabetical
+from ordformula.data.label_order import in_question, is_alphabetical, no_order, refuse_alphabetical
 from ordformula.data.labels import (
     as_number,
     as_text,
@@ -159,13 +159,14 @@ def find_levels(
     if not needs_order:
         return codes, levels, notes
     is_ordered = isinstance(column, Coded) and column.ordered
-    has_order = is_ordered and not is_alphabetical(levels)
+    used = in_question(levels, Coded(codes, tuple(levels)).occurs()) if is_ordered else levels
+    has_order = is_ordered and not is_alphabetical(used)
     refuse_non_answers(name, find_non_answers(levels, codes, frequency, has_order), accepted, is_counts=False)
     if isinstance(levels, pd.Index) or not isinstance(column, Coded) or isinstance(levels[0], TIMES):
         return codes, levels, notes
     if all(as_number(level) is not None for level in levels):
         return codes, levels, notes
-    used = levels if is_ordered else Coded(codes, levels, declared=levels).compact().levels
+    used = used if is_ordered else Coded(codes, levels, declared=levels).compact().levels
     if len(used) > 2 and not is_ordered:
         raise no_order(name, levels)
     if list(used) != [level for level in accepted if level in used]:

@@ -154,8 +154,10 @@ def to_series(column: Column) -> pd.Series:
     if not isinstance(column, Coded):
         return pd.Series(column, dtype=np.float64, copy=False)
     if column.declared is None:
-        labels = pd.Index(column.levels, tupleize_cols=False).array
-        return pd.Series(labels.take(column.codes, allow_fill=True))
+        labels = pd.Index(column.levels, tupleize_cols=False)
+        if labels.inferred_type == "date":  # only times have .dt, and compare with text
+            labels = pd.to_datetime(labels)
+        return pd.Series(labels.array.take(column.codes, allow_fill=True))
     codes = translate(column.codes, match(column.levels, column.declared))
     return pd.Series(Coded(codes, column.declared, column.ordered).to_categorical())
 

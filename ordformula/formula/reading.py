@@ -23,6 +23,7 @@ from ordformula.formula.factors import Factor, check_level_count, learn_factor
 from ordformula.formula.outcome import Outcome, count_levels
 from ordformula.formula.parts import Part, RandomTerm, make_part
 from ordformula.formula.request import Plan, Request, make_plan
+from ordformula.formula.response_source import check_source
 from ordformula.formula.spec import Spec
 from ordformula.formula.terms import Bar, spell
 from ordformula.numerics.arrays import Floats
@@ -121,6 +122,8 @@ def _read_response(
     elif levels is not None:
         codes = code_against(outcome.name, values[0], levels, rows.counted(), rows.frequency)
     else:
+        if request.ordered:
+            check_source(outcome, values[0], rows, accepted)
         codes, levels, found = find_levels(outcome.name, values[0], request.ordered, rows.frequency, accepted)
         notes += found
     rows = rows.with_response(codes)

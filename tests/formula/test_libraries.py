@@ -63,6 +63,14 @@ def test_each_type_of_column(data, convert, term, values):
     assert_allclose(expected.predict(convert(table)), expected.predict())
 
 
+@pytest.mark.parametrize("convert", [pd.DataFrame, pl.from_pandas, pa.table])
+def test_plain_dates_name_parameters_without_a_time(data, convert):
+    days = np.resize([datetime.date(2021, 1, day) for day in (1, 2, 3)], N)
+    fit = ordfit("y ~ C(day)", convert(data.assign(day=days)), na_values={"day": ["2021-01-03"]})
+    assert list(fit.coef.index) == ["C(day)[T.2021-01-02]"]
+    assert_allclose(fit.predict({"day": pd.to_datetime(days[:2])}), fit.predict({"day": days[:2]}))
+
+
 @pytest.mark.skipif(not hasattr(pl, "Int128"), reason="this Polars has no Int128")
 def test_integers_of_128_bits(data):
     table = pl.from_pandas(data).with_columns(pl.col("y").cast(pl.Int128), k=pl.int_range(N).cast(pl.Int128))

@@ -35,6 +35,8 @@ NON_ANSWERS = (
     "Don't know|Don\u2019t Know|DK|8. DK|DK/NA|-9 Refused|(-8) do not know|Not applicable|N/A|NA|iap|.i IAP"
     "|Prefer not to say|I'd rather not say|No answer|Can't choose|dont_know|DontKnow|Missing|Unknown"
     "|-1. Inapplicable|Refusal|Not sure|No opinion|skipped on web|Not asked|Declined to answer|."
+    "|No response|Decline to answer|Respondent refused|(VOL) Don't know|[VOL] Refused|Not sure/Refused"
+    "|(DO NOT READ) Don't know|Unsure/Don't know|Unknown/Not reported|Not done|Not determined|Unsure (vol.)"
 )
 
 
@@ -53,6 +55,11 @@ def test_a_non_answer_label_is_refused_at_either_end(label):
     ("scale", "codes"),
     [
         (range(1, 6), [8, 9]),
+        (range(1, 6), [7]),
+        (range(1, 4), [6]),
+        (range(1, 6), [90]),
+        (range(1, 6), [90, 98, 99]),
+        (range(1, 6), [85, 94, 97, 98]),
         (range(1, 6), [7, 8, 9]),
         (range(1, 5), [6, 7, 8, 9]),
         (range(1, 8), [9]),
@@ -258,3 +265,69 @@ def test_an_update_keeps_a_scale_that_was_accepted():
 def test_whole_survey_weights_in_a_dask_frame_are_warned_of(formula):
     with pytest.warns(OrdformulaWarning, match="300 rows.*sampling_weights="):
         ordfit(formula, LIBRARIES["dask"](survey("perwt")), weights="perwt")
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        *("No response|Partial response|Complete response", "Not done|Partly done|Done"),
+        *("Unsure|Fairly certain|Certain", "Not available|Sometimes available|Always available"),
+        "Oppose|Lean against|Neither/Don't know|Lean towards|Favour|Strongly favour",
+    ],
+)
+def test_a_phrase_that_belongs_to_the_scale_is_accepted(labels):
+    assert levels_of(ordered(labels.split("|"))) == labels.split("|")
+
+
+def test_an_unknown_label_does_not_make_a_midpoint_of_dont_know():
+    with pytest.raises(OrdformulaError, match="Don't know"):
+        levels_of(ordered([*AGREE, "Don't know", "Left the room"]))
+
+
+@pytest.mark.parametrize("code", [9, 77, 98])
+@pytest.mark.parametrize(
+    "left", ["I(-y)", "I(y - 1)", "I(6 - y)", "log(y)", "I(y > 3)", "cut(y, c(0, 2, 4, 100))"]
+)
+def test_an_expression_does_not_hide_a_code(left, code):
+    y = [1, 2, 3, 4, 5] * 30 + [code] * 12
+    with pytest.raises(OrdformulaError, match=rf"na_values=\[{code}\]"):
+        levels_of(y, f"{left} ~ 1")
+    assert levels_of(y, f"{left} ~ 1", na_values=[code]) == levels_of(y[:150], f"{left} ~ 1")
+
+
+def test_as_numeric_does_not_hide_labels():
+    with pytest.raises(OrdformulaError, match=r"na_values=\['Refused'\]"):
+        levels_of(ordered([*AGREE, "Refused"]), "as.numeric(y) ~ 1")
+    with pytest.raises(OrdformulaError, match="alphabetical"):
+        levels_of(ordered(sorted(AGREE)), "as.numeric(y) ~ 1")
+    assert levels_of(ordered(AGREE), "as.numeric(y) ~ 1") == [1, 2, 3]
+
+
+def test_a_code_that_the_expression_allows_for_is_accepted():
+    y = [1, 2, 3, 4, 5, 98] * 20
+    assert len(levels_of(y, "I(y == 98) ~ 1")) == 2
+    assert len(levels_of(y, "ifelse(y > 90, 3, y) ~ 1")) == 5
+    assert len(levels_of(y, "I(y - 1) ~ 1", levels=[0, 1, 2, 3, 4, 97])) == 6
+    assert len(levels_of(ordered([*AGREE, "Refused"]), "I(y == 'Refused') ~ 1")) == 2
+
+
+@pytest.mark.parametrize("unused", ["Missing", "Daily"])
+def test_an_unused_category_does_not_hide_an_alphabetical_order(unused):
+    with pytest.raises(OrdformulaError, match=r"levels=\['Never', 'Often', 'Always'\]"):
+        levels_of(ordered(["Always", "Never", "Often"]).add_categories(unused))
+    assert len(levels_of(pd.Categorical(["High", "Low"], ["High", "Low", "Absent"], ordered=True))) == 3
+
+
+@pytest.mark.parametrize("is_ordered", [False, True])
+def test_a_rating_labelled_at_its_ends_is_offered_its_order(is_ordered):
+    order = ["Very bad", 2.0, 3.0, 4.0, "Very good"]
+    y = pd.Categorical(order, [2.0, 3.0, 4.0, "Very bad", "Very good"], is_ordered)
+    with pytest.raises(OrdformulaError) as refusal:
+        levels_of(y)
+    assert f"levels={order}" in str(refusal.value) and "na_values" not in str(refusal.value)
+    assert levels_of(y, levels=order) == levels_of(ordered(order)) == order
+
+
+def test_na_values_match_either_apostrophe():
+    for held, given in (("Don\u2019t know", "Don't know"), ("Don't know", "Don\u2019t know")):
+        assert levels_of(ordered([*AGREE, held]), na_values=[given]) == AGREE
