@@ -23,6 +23,14 @@ _GRIZZLE = "Grizzle, Starmer and Koch (1969)"
 _TEACHING = "A teaching example from the lecture notes 'Categorical Data Analysis'"
 
 TABLES = {
+    "arthritis": Entry(
+        "Improvement in rheumatoid arthritis (1 none, 2 some, 3 marked) in a trial against placebo",
+        "Koch and Edwards (1988)",
+        "improved",
+        (1, 2, 3),
+        factors={"arm": ("Placebo", "Treated"), "sex": ("Female", "Male")},
+        count=None,
+    ),
     "cancer": Entry(
         "Severity of cancer in ten occupations",
         "Hirotsu (1978, 1983)",

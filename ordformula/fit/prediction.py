@@ -25,6 +25,7 @@ class Prediction:
         q: Any = None,
         at: Any = None,
         random: str | None = None,
+        given: Any = None,
     ) -> Any:
         """Predict for each row of a table, keeping its index. A row with a missing value gives NaN.
 
@@ -40,10 +41,14 @@ class Prediction:
             random: With random effects: "group" (each must be one of the fit's), "typical" (effects of 0)
                 or "population". By default a fitted group gets its own effect, and one that is new or not
                 given is averaged over the population.
+            given: Values to put in every row, as `{"age": 40}`. With lists, all the rows come at each
+                combination, and the values lead the index.
         """
         fitted = self._estimate
         dataset = fitted.dataset if isinstance(fitted, Estimate) else None
-        return predict(fitted, newdata, type, interval, level, q, at, random, self._original_terms, dataset)
+        return predict(
+            fitted, newdata, type, interval, level, q, at, random, self._original_terms, dataset, given
+        )
 
     def effects(
         self,
@@ -52,6 +57,7 @@ class Prediction:
         type: str | None = None,
         level: float = 0.95,
         at: Any = None,
+        given: Any = None,
     ) -> pd.DataFrame:
         """Average marginal effects: a number's slope, or each level of a factor against its first.
 
@@ -63,8 +69,10 @@ class Prediction:
                 or "mean".
             level: The intervals' confidence level.
             at: The response's levels or values, as in `predict`.
+            given: Predictors' values at which to take the effects: `{"age": [40, 65]}` gives them at each
+                age, averaged over the sample's other columns.
         """
-        return effects(self._sample(), variables, by, type, level, at)
+        return effects(self._sample(), variables, by, type, level, at, given)
 
     def means(
         self,
@@ -73,8 +81,9 @@ class Prediction:
         weights: str = "equal",
         level: float = 0.95,
         at: Any = None,
+        given: Any = None,
     ) -> Means:
-        """Adjusted means, with `.table` and `.pairs()`.
+        """Adjusted means, with `.table`, `.vcov`, `.pairs()` and `.contrast()`.
 
         Args:
             variables: One or several predictors, or a dict that gives each its values (None for all).
@@ -84,8 +93,9 @@ class Prediction:
                 "observed" averages over the sample.
             level: The intervals' confidence level.
             at: The response's levels or values, as in `predict`.
+            given: Other predictors' values at which to take the means. `pairs()` compares within each.
         """
-        return means(self._sample(), variables, type, weights, level, at)
+        return means(self._sample(), variables, type, weights, level, at, given)
 
     def _sample(self) -> Sample:
         fitted = self._estimate

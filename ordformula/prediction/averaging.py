@@ -16,11 +16,11 @@ from ordformula.numerics.arrays import Floats
 from ordformula.numerics.matrices import dense
 from ordformula.prediction.condensing import largest_precision, mean_measure
 from ordformula.prediction.delta import Expected, Faults, Measure, Total, blocks, check_work
-from ordformula.prediction.grid import merged, only, replace_columns
+from ordformula.prediction.grid import merged, only, replace_columns, with_setting
 from ordformula.prediction.interpolation import interpolation, panel_width
 from ordformula.prediction.latent import LatentMean
 from ordformula.prediction.linearization import NEGLIGIBLE, Linearization
-from ordformula.prediction.outputs import level_quantity
+from ordformula.prediction.outputs import check_at, level_quantity
 from ordformula.prediction.predictor import Predictor
 from ordformula.progress import progress
 
@@ -33,8 +33,7 @@ def choose_measure(
 ) -> tuple[Measure, pd.Index | None]:
     """What to average, over the population of any random effects; and its outputs' labels, if several."""
     predictor = Predictor.of(fitted)
-    if kind in ("mean", "latent") and at is not None:
-        raise OrdformulaError(f'at= does not apply to type="{kind}". Leave it out.')
+    check_at(at, kind)
     if kind == "latent":
         return LatentMean.of(fitted, predictor, faults), None
     if kind == "mean":
@@ -57,7 +56,7 @@ def averages(measure: Measure, table: Table, weights: Floats, settings: Table) -
 
     def tables() -> Iterator[Table]:
         for setting in progress(range(settings.n_rows), "Averaging"):
-            yield replace_columns(others, settings.take(np.full(others.n_rows, setting)))
+            yield with_setting(others, settings, setting)
 
     n_outputs = measure.quantity.n_outputs if isinstance(measure, Expected) else 1
     if (entries := settings.n_rows * n_outputs * len(measure.covariance.root)) > MOST_GRADIENT_ENTRIES:

@@ -1,5 +1,7 @@
 """Average marginal effects."""
 
+from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,68 +14,117 @@ from ordformula.errors import OrdformulaError, choose, listing, warn
 from ordformula.fitted.reference import critical_value
 from ordformula.numerics.arrays import Floats
 from ordformula.prediction.averaging import averages, choose_measure, for_differences, stacked
+from ordformula.prediction.curvature import Curvature, Terms
 from ordformula.prediction.delta import Faults, Measure, Total, check_work
-from ordformula.prediction.grid import crossed, merged
-from ordformula.prediction.outputs import BY_LEVEL
+from ordformula.prediction.estimates import Estimates
+from ordformula.prediction.grid import crossed, merged, with_setting, with_settings
+from ordformula.prediction.outputs import BY_LEVEL, as_list
 from ordformula.prediction.sample import Sample
 from ordformula.prediction.scales import Scale
 from ordformula.prediction.tables import joined, labelled
 from ordformula.progress import progress
 
 _STEP = 1e-4  # of a central difference, in standard deviations
+_CALL = 10_000  # the fixed cost of one average, in evaluations
 
 
 @np.errstate(all="ignore")
-def effects(sample: Sample, variables: Any, by: Any, type: str | None, level: float, at: Any) -> pd.DataFrame:
+def effects(
+    sample: Sample, variables: Any, by: Any, type: str | None, level: float, at: Any, given: Any = None
+) -> pd.DataFrame:
     """See `Fit.effects`."""
     fitted = sample.fitted
     default = "prob" if fitted.model.has_probabilities else "mean"
     kind = choose("type of effect", default if type is None else type, (*BY_LEVEL, "mean"))
     critical_value(level)
     (rows, row_weights), faults = sample.observed("effects()"), Faults()
-    chosen = sample.chosen(_default_variables(sample) if variables is None else variables)
-    names = {name: _compared(sample, name, values) for name, values in chosen.items()}
+    if variables is None:
+        held = [name for name in sample.given(given) if sample.levels(name) is not None]
+        variables = _default_variables(sample, held)
+    names = {name: _compared(sample, name, values) for name, values in sample.chosen(variables).items()}
+    varied = [name for name, levels in names.items() if levels is not None]
+    settings = crossed(sample.given(given, [*varied, *([] if by is None else as_list(by))]))
     groups, subsets = _groups(sample, rows, row_weights, by)
-    measure, outputs = choose_measure(fitted, kind, at, rows, 2 * len(names), faults)
-    check_work(2 * len(names) * rows.n_rows * measure.cost, 'Pick levels with at=, or use type="mean"')
+    repeats = 2 * len(names) * settings.n_rows
+    measure, outputs = choose_measure(fitted, kind, at, with_settings(rows, settings), repeats, faults)
+    check_work(repeats * (rows.n_rows * measure.cost + _CALL), 'Pick levels with at=, or use type="mean"')
+    subsets = [
+        merged(with_setting(table, settings, position), weights)
+        for table, weights in subsets
+        for position in range(settings.n_rows)
+    ]
 
     keys, columns, unsmooth = [], [], []
     for name, levels in progress(names.items(), "Effects"):
         if levels is None:
-            contrasts = ["slope"]
+            estimates, is_smooth = _slopes(sample, measure, name, rows[name], subsets)
+            keys.append((name, "slope"))
+            unsmooth += [] if is_smooth else [name]
         else:
+            estimates = _changes(sample, measure, crossed({name: levels}), subsets)
             first, *rest = map(as_text, np.asarray(sample.labels(name, levels)).tolist())
-            contrasts = [f"{label} - {first}" for label in rest]
-        found = []
-        for table, weights in subsets:
-            if levels is None:
-                total = stacked([_slope(measure, sample, name, rows[name], table, weights)])
-                unsmooth += [name] if np.isnan(total.undetermined).any() else []
-            else:
-                each = averages(measure, table, weights, crossed({name: levels}))[1]
-                total = Total(*(part[1:] for part in each)).minus(Total(*(part[:1] for part in each)))
-            found.append(total)
-        total = Total(*(part.swapaxes(0, 1) for part in stacked(found)))  # by contrast, group and output
-        keys += [(name, contrast) for contrast in contrasts]
-        columns.append(total.estimates(measure.covariance, fitted.reference, Scale()).tests(level))
+            keys += [(name, f"{label} - {first}") for label in rest]
+        columns.append(estimates.tests(level))
     faults.warn()
     if unsmooth:
         warn(
-            f"The model jumps or turns sharply with {listing(dict.fromkeys(unsmooth))}, so the average "
+            f"The model jumps or turns sharply with {listing(unsmooth)}, so the average "
             "slope is NaN. Make the term a column of the data, or compare chosen values with "
             "effects({name: [a, b]})."
         )
-    return labelled([pd.DataFrame(keys, columns=["variable", "contrast"]), groups], outputs, joined(columns))
+    labels = [pd.DataFrame(keys, columns=["variable", "contrast"]), groups, sample.frame(settings)]
+    return labelled(labels, outputs, joined(columns))
 
 
-def _default_variables(sample: Sample) -> list[str]:
-    """All but those that serve only as offsets or random slopes."""
+def _changes(sample: Sample, measure: Measure, settings: Table, subsets: Terms) -> Estimates:
+    """From the first setting to each other one: by setting, subset and output."""
+    found = stacked([averages(measure, table, weights, settings)[1] for table, weights in subsets])
+    each = Total(*(part.swapaxes(0, 1) for part in found))
+    total = Total(*(part[1:] for part in each)).minus(Total(*(part[:1] for part in each)))
+
+    def terms(position: int) -> Terms:
+        setting, subset = divmod(position, len(subsets))
+        table, weights = subsets[subset]
+        return [
+            (with_setting(table, settings, setting + 1), weights),
+            (with_setting(table, settings, 0), -weights),
+        ]
+
+    span = measure.scale.high - measure.scale.low
+    return _estimates(sample, measure, total, terms, subsets, Scale(-span, span))
+
+
+def _slopes(
+    sample: Sample, measure: Measure, name: str, column: Column, subsets: Terms
+) -> tuple[Estimates, bool]:
+    """By subset and output; and whether each subset has a slope."""
+    totals, terms = zip(*(_slope(measure, sample, name, column, *subset) for subset in subsets), strict=True)
+    total = stacked(list(totals))
+    estimates = _estimates(sample, measure, total, terms.__getitem__, subsets, Scale())
+    return estimates, not np.isnan(total.undetermined).any()
+
+
+def _estimates(
+    sample: Sample,
+    measure: Measure,
+    total: Total,
+    terms: Callable[[int], Terms],
+    subsets: Terms,
+    scale: Scale,
+) -> Estimates:
+    n_rows = 2 * sum(table.n_rows for table, _ in subsets) // len(subsets)
+    estimates = total.estimates(measure.covariance, sample.fitted.reference, scale)
+    return replace(estimates, curvatures=Curvature.of(sample.fitted, measure, total, terms, n_rows))
+
+
+def _default_variables(sample: Sample, held: list[str]) -> list[str]:
+    """All but those that are held, or that serve only as offsets or random slopes."""
     spec = sample.fitted.spec
     parts = (part for part in (spec.location, spec.nominal, spec.scale) if part is not None)
     names = dict.fromkeys(name for part in parts for factor in part.learned for name in factor.variables)
     if not names:
         raise OrdformulaError("The model has no predictors, so it has no effects. Use predict().")
-    return list(names)
+    return [name for name in names if name not in held] or held  # which given= then refuses
 
 
 def _compared(sample: Sample, name: str, values: Column | None) -> Column | None:
@@ -88,24 +139,22 @@ def _compared(sample: Sample, name: str, values: Column | None) -> Column | None
     return values
 
 
-def _groups(
-    sample: Sample, rows: Table, weights: Floats, by: Any
-) -> tuple[pd.DataFrame, list[tuple[Table, Floats]]]:
+def _groups(sample: Sample, rows: Table, weights: Floats, by: Any) -> tuple[pd.DataFrame, Terms]:
     """A row of labels for each group of the sample; and its rows, with weights that sum to 1."""
     if by is None:
-        return pd.DataFrame(index=range(1)), [merged(rows, weights)]
+        return pd.DataFrame(index=range(1)), [(rows, weights)]
     names = sample.check(by)
     for name in names:
         sample.few_values(name, "by= takes factors, or numbers with few values")
     codes, first = rows.distinct(names)
     labels = pd.DataFrame({name: sample.labels(name, rows[name][first]) for name in names})
     members = np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1])
-    return labels, [merged(rows.take(own), weights[own] / weights[own].sum()) for own in members]
+    return labels, [(rows.take(own), weights[own] / weights[own].sum()) for own in members]
 
 
 def _slope(
     measure: Measure, sample: Sample, name: str, column: Column, table: Table, weights: Floats
-) -> Total:
+) -> tuple[Total, Terms]:
     """By a difference in the variable itself, which passes through every term that uses it.
 
     Where there is no slope, all of the result is NaN.
@@ -124,7 +173,7 @@ def _slope(
 
     above, below = x + step, x - step
     if not (defined(above) and defined(below)):  # then stay within the data, with one-sided steps at its ends
-        above, below = np.clip([above, below], everywhere.min(), everywhere.max())
+        above, below = np.clip([above, below], min(everywhere.min(), x.min()), max(everywhere.max(), x.max()))
     rates = weights / (above - below)
     upper, lower = table.assign(name, above), table.assign(name, below)
     total = measure.total(upper, rates).minus(measure.total(lower, rates))
@@ -132,8 +181,8 @@ def _slope(
     if sample.predictors[name].has_steps or not all(
         _is_smooth(term, table, name, above, below) for term in terms
     ):
-        return Total(*(part * np.nan for part in total))
-    return total
+        total = Total(*(part * np.nan for part in total))
+    return total, [(upper, rates), (lower, -rates)]
 
 
 def _is_smooth(term: Any, table: Table, name: str, above: Floats, below: Floats) -> bool:

@@ -14,7 +14,7 @@ from ordformula.numerics.arrays import Floats, Ints
 from ordformula.numerics.covariance import Covariance
 from ordformula.numerics.matrices import dense
 from ordformula.prediction.multiplicity import adjusted
-from ordformula.prediction.scales import Scale
+from ordformula.prediction.scales import Curved, Scale
 
 _LOADINGS_AT_ONCE = 2_000_000
 
@@ -36,6 +36,14 @@ class InvariantTests(Protocol):
         ...
 
 
+class Curvatures(Protocol):
+    """The estimates' second derivatives in one fit's parameters: see `curvature.py`."""
+
+    def combined(self, weights: Any) -> Self: ...
+
+    def values(self, variances: Floats) -> Floats: ...
+
+
 class Source(NamedTuple):
     """One independent source of error: a Jacobian, dense or sparse, in parameters of this covariance."""
 
@@ -51,6 +59,7 @@ class Estimates:
         variance: The delta method's; NaN for an estimate that has no error.
         sources: One for a fit; several for pooled fits.
         weights: If there are more estimates than the Jacobians have rows: each as a combination of those.
+        curvatures: One for each fit, or none. They bend the scale of estimates that have no other.
         headroom: The distance to the top of the scale, where subtraction would lose its digits.
     """
 
@@ -62,6 +71,7 @@ class Estimates:
     invariant: InvariantTests | None = None
     weights: sparse.csr_array | None = None
     headroom: Floats | None = None
+    curvatures: tuple[Curvatures, ...] = ()
 
     @classmethod
     def pooled(cls, sets: Sequence[Self], reference: Reference) -> "Estimates":
@@ -79,13 +89,19 @@ class Estimates:
         ]
         variance = np.mean([one.variance for one in sets], axis=0) + (between**2).sum(axis=1)
         sources = (*within, Source(between, Covariance(np.eye(m))))
-        return Estimates(values.mean(axis=0), variance, sources, reference, sets[0].scale)
+        curvatures = tuple(own for one in sets for own in one.curvatures)
+        return Estimates(
+            values.mean(axis=0), variance, sources, reference, sets[0].scale, curvatures=curvatures
+        )
 
     def take(self, rows: Ints) -> "Estimates":
         sources = tuple(one._replace(jacobian=self._rows(one.jacobian, rows)) for one in self.sources)
-        return Estimates(
-            self.value[rows], self.variance[rows], sources, self.reference, self.scale, self.invariant
+        chosen = sparse.csr_array(
+            (np.ones(len(rows)), rows, np.arange(len(rows) + 1)), (len(rows), len(self.value))
         )
+        curvatures = tuple(one.combined(chosen) for one in self.curvatures)
+        taken = Estimates(self.value[rows], self.variance[rows], sources, self.reference, self.scale)
+        return replace(taken, invariant=self.invariant, curvatures=curvatures)
 
     def transformed(self, value: Floats, slope: Floats) -> "Estimates":
         """A function of each estimate, given by its value and derivative."""
@@ -98,7 +114,8 @@ class Estimates:
         """Linear combinations, one for each row of weights. One has no error if a term of it has none."""
         weights = sparse.csr_array(weights)
         weights.eliminate_zeros()
-        known, is_long = ~np.isnan(self.variance), weights.shape[0] > weights.shape[1]
+        known, (n_new, n_old) = ~np.isnan(self.variance), weights.shape
+        is_long = n_new > n_old and n_new * self.sources[0].jacobian.shape[1] > n_old**2
         sources, variance = [], np.where(abs(weights) @ ~known, np.nan, 0)
         for jacobian, covariance in self.sources:
             jacobian = np.where(known[:, None], dense(self._rows(jacobian)), 0)
@@ -111,7 +128,13 @@ class Estimates:
                 variance += quadratic_forms(weights, covariance.of(jacobian)).clip(0)
             sources.append(Source(jacobian, covariance))
         combinations = Estimates(weights @ self.value, variance, tuple(sources), self.reference)
-        return replace(combinations, invariant=self.invariant, weights=weights if is_long else None)
+        curvatures = tuple(one.combined(weights) for one in self.curvatures)
+        return replace(
+            combinations,
+            invariant=self.invariant,
+            curvatures=curvatures,
+            weights=weights if is_long else None,
+        )
 
     def covariance(self) -> Floats:
         """The whole matrix."""
@@ -126,7 +149,7 @@ class Estimates:
     def tests(self, level: float, null: float = 0.0, adjust: str = "none") -> dict[str, Floats]:
         """A table's columns, with each estimate's test against `null`. They are one family for `adjust`."""
         error, df = self._corrected
-        statistic = self.scale.statistic(self.value, error, null)
+        statistic = self._scale.statistic(self.value, error, null)
         if self.invariant is not None and len(rows := np.flatnonzero(error > 0)):
             statistic[rows] = self.invariant.statistics(self._jacobian(rows), self.value[rows] - null)
         tails, critical = adjusted(statistic, p_value(statistic**2, 1, df), adjust, level, df)
@@ -135,13 +158,20 @@ class Estimates:
     def _columns(self, tests: dict[str, Floats], critical: Any) -> dict[str, Floats]:
         """As for the parameters, `std_error` is the delta method's own, whatever corrects the tests."""
         error, df = self._corrected
-        low, high = self.scale.limits(self.value, critical * error, self.headroom)
+        low, high = self._scale.limits(self.value, error, critical, self.headroom)
         if self.invariant is not None and len(rows := np.flatnonzero(error > 0)):
             each = np.broadcast_to(critical, error.shape)[rows]
             low[rows], high[rows] = self.invariant.limits(self._jacobian(rows), self.value[rows], each)
         columns = {"estimate": self.value, "std_error": np.sqrt(self.variance), **tests}
         columns |= {"conf_low": low, "conf_high": high}
         return columns | ({"df": np.where(np.isnan(error), np.nan, df)} if has_df(self.reference) else {})
+
+    @cached_property
+    def _scale(self) -> Scale:
+        if not self.curvatures or type(self.scale) is not Scale:
+            return self.scale
+        curvature = np.mean([one.values(self.variance) for one in self.curvatures], axis=0)
+        return Curved(self.scale.low, self.scale.high, curvature)
 
     @cached_property
     def _corrected(self) -> tuple[Floats, Any]:

@@ -25,6 +25,19 @@ def replace_columns(table: Table, new: Table) -> Table:
     return Table({**table.columns, **new.columns}, table.n_rows, stored)
 
 
+def with_setting(table: Table, settings: Table, position: int) -> Table:
+    """The table with one row of `settings` put in every row."""
+    return replace_columns(table, settings.take(np.full(table.n_rows, position)))
+
+
+def with_settings(table: Table, settings: Table) -> Table:
+    """Every setting with some of the rows, and every row with some setting."""
+    if not settings.columns:
+        return table
+    some = np.arange(max(table.n_rows, settings.n_rows))
+    return replace_columns(table.take(some % table.n_rows), settings.take(some % settings.n_rows))
+
+
 def merged(table: Table, weights: Floats) -> tuple[Table, Floats]:
     """Equal rows as one, where that is likely to pay."""
     probe = table.take(slice(0, None, 1 + table.n_rows // 1000))

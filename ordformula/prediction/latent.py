@@ -31,6 +31,7 @@ class Latent:
         covariance: Of the location effects and the powers; for known groups, then of all the inner
             parameters and of the log of `growth`.
         limits_of_effects: Each location effect's limit: infinite, NaN if undetermined, and 0 if finite.
+        has_origin: Whether all the thresholds are finite.
         growth: Natural latent units in an inner one.
     """
 
@@ -38,6 +39,7 @@ class Latent:
     point: Point
     covariance: Covariance
     limits_of_effects: Floats
+    has_origin: bool
     growth: float
     faults: Faults
     cost = 1
@@ -68,6 +70,7 @@ class Latent:
             replace(point, basis=plain, inner=natural),
             Covariance(np.vstack(roots)),
             fitted.diagnosis.limits[layout.location],
+            not fitted.diagnosis.limits[: layout.nominal.stop].any(),
             parameters.growth(point),
             faults,
         )
@@ -120,18 +123,13 @@ class Latent:
 class LatentMean(Latent):
     """For averages: the linear predictor less the mean of the row's thresholds, nominal effects included.
 
-    Moving a covariate's origin moves both alike. `covariance` is that of all the natural parameters.
+    Moving a covariate's origin moves both alike. `covariance` is that of all the natural parameters. If a
+    threshold is infinite there is no origin: the totals leave the thresholds out, and serve only contrasts.
     """
 
     @classmethod
     def of(cls, fitted: FittedModel, predictor: Predictor, faults: Faults) -> Self:
-        latent = super().of(fitted, predictor, faults)
-        if fitted.diagnosis.limits[: latent.point.layout.nominal.stop].any():
-            raise OrdformulaError(
-                "Latent means are measured from the mean of the thresholds, and a threshold has no finite "
-                'estimate. Use type="cumulative", or compare effects with wald().'
-            )
-        return replace(latent, covariance=fitted.covariance)
+        return replace(super().of(fitted, predictor, faults), covariance=fitted.covariance)
 
     def total(self, table: Table, weights: Floats) -> Total:
         point, layout = self.point, self.point.layout
@@ -143,6 +141,8 @@ class LatentMean(Latent):
             gradient[own] += weights[block] @ jacobian
             if len(nominal) and (columns := replace(self.predictor, point=point).design(rows).nominal):
                 nominal += columns.sums(weights[None, block])[0]
+        if not self.has_origin:
+            return Total(value, gradient[None], np.zeros(1))
         shares = np.ones(layout.n_cuts) if layout.structure is None else layout.structure.sum(axis=0)
         of_cuts = slice(layout.nominal.stop)
         gradient[of_cuts] = np.kron([-weights.sum(), *nominal], shares / layout.n_cuts)

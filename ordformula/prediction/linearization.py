@@ -1,5 +1,6 @@
 """A quantity on one block of rows: its values, and its derivatives in every parameter."""
 
+import copy
 import math
 from collections.abc import Iterator
 from dataclasses import replace
@@ -85,6 +86,13 @@ class Linearization:
     def group_variance(self) -> Any:
         """What a known group's effect, being predicted, adds to the variance."""
         return 0.0 if self.shifts is None else self._by_mode() ** 2 * self.shifts.variance
+
+    def second_difference(self, above: Point, below: Point, output: int) -> Floats:
+        """Of one output, between two points on either side of the fit's."""
+        one = copy.copy(self)
+        one.quantity, one.value = self.quantity.only(output), self.value[[output]]
+        middle = np.where(one.value > 0.5, -self.rest[output], one.value)
+        return (one._near(above) + one._near(below) - 2 * middle)[0]
 
     def _near(self, point: Point) -> Floats:
         """The values at a nearby point, up to a constant. The modes stay: `jacobian` adds their change."""

@@ -26,12 +26,23 @@ def as_list(values: Any) -> list[Any]:
     if isinstance(values, Mapping | pd.DataFrame):
         raise OrdformulaError(
             f"A {type(values).__name__} with the keys {listing(values)} was given where one value or a list "
-            "belongs. To set a predictor's values, use effects({name: [values]}), means({name: [values]}), "
-            "or given= in a plot."
+            "belongs. To set predictors' values, use given={name: [values]}."
         )
     if isinstance(values, np.ndarray):
         return values.ravel().tolist()
     return list(values) if pd.api.types.is_list_like(values) else [values]
+
+
+def check_at(at: Any, kind: str) -> None:
+    """Refuse predictors' values in at=, and levels for a type that has none."""
+    if isinstance(at, Mapping | pd.DataFrame):
+        raise OrdformulaError(
+            f"at= picks levels of the response. To set the values of {listing(at)}, pass them as given=."
+        )
+    if at is not None and kind not in BY_LEVEL:
+        raise OrdformulaError(
+            f'at= does not apply to type="{kind}". Leave it out, or use "prob", "cumulative" or "exceedance".'
+        )
 
 
 def level_quantity(model: Model, response: Response, kind: str, at: Any = None) -> tuple[Quantity, pd.Index]:

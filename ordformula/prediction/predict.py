@@ -16,15 +16,18 @@ from ordformula.fitted.capabilities import Capability
 from ordformula.fitted.model import FittedModel
 from ordformula.fitted.reference import critical_value
 from ordformula.formula import Dataset, NewRows, RandomTerm
-from ordformula.numerics.arrays import Floats, as_float
+from ordformula.numerics.arrays import Bools, Floats, as_float
 from ordformula.prediction import ranking
 from ordformula.prediction.condensing import mean_measure
 from ordformula.prediction.delta import Confidence, Expected, Faults, check_work
+from ordformula.prediction.grid import crossed
 from ordformula.prediction.groups import check_groups, undrawn
 from ordformula.prediction.latent import Latent
 from ordformula.prediction.marginalization import choose_random
-from ordformula.prediction.outputs import BY_LEVEL, as_list, level_index, level_quantity
+from ordformula.prediction.outputs import BY_LEVEL, as_list, check_at, level_index, level_quantity
 from ordformula.prediction.predictor import Predictor
+from ordformula.prediction.sample import Sample
+from ordformula.prediction.settings import at_settings, with_given
 
 TYPES = (*BY_LEVEL, "class", "latent", "mean", "quantile")
 MOST_NUMBERS = 100_000_000
@@ -42,6 +45,7 @@ def predict(
     random: str | None = None,
     original_terms: tuple[RandomTerm, ...] | None = None,
     dataset: Dataset | None = None,
+    given: Any = None,
 ) -> Any:
     """See `Fit.predict`. A bootstrap's refit gives the random terms of the fit itself, if only as ()."""
     _check_arguments(type, interval, level, q, at)
@@ -52,10 +56,14 @@ def predict(
     empty = empty_frame(data)
     if empty and training and original_terms is not None:
         raise OrdformulaError("A resample of a Dask fit has no single rows. Pass rows to predict().")
-    frame = empty or Frame(data)
+    frame, sample = empty or Frame(data), Sample(fitted)
+    settings = crossed(values) if (values := sample.given(given)) else None
+    if empty and settings is not None:
+        raise OrdformulaError("given= does not apply to a Dask frame. Set the columns with its assign().")
     predictor = Predictor.of(fitted, choose_random(fitted, random, frame.names), interval)
     task = _Task(predictor, type, Confidence(level, fitted.reference) if interval else None)
-    task = replace(task, must_know_groups=random == "group", original_terms=original_terms or ())
+    named = tuple(term for term in fitted.spec.random if term.variables.keys() <= frame.names.keys())
+    task = replace(task, must_know=named if random == "group" else (), original_terms=original_terms or ())
     if type in BY_LEVEL:
         quantity, labels = level_quantity(fitted.model, fitted.spec.response, type, at)
         task = replace(task, measure=Expected(predictor, quantity, Faults()), labels=labels)
@@ -69,7 +77,12 @@ def predict(
         return map_frames(
             partial(_on_partition, replace(task, is_lazy=True), bool(training)), data, fitted.spec
         )
-    return task.run(training.inputs() if training else task.new_rows(frame))
+    if settings is None:
+        return task.run(training.inputs() if training else task.new_rows(frame))
+    task.check_size(frame.n_rows * settings.n_rows)
+    rows = training.inputs() if training else task.new_rows(with_given(sample, frame, settings))
+    is_listed = any(one is None or pd.api.types.is_list_like(one) for one in given.values())
+    return task.run(at_settings(sample, rows, settings, is_listed))
 
 
 def _check_arguments(kind: str, interval: Any, level: float, q: Any, at: Any) -> None:
@@ -80,10 +93,7 @@ def _check_arguments(kind: str, interval: Any, level: float, q: Any, at: Any) ->
         raise OrdformulaError("level= is the confidence of an interval. Add interval=True, or leave it out.")
     if interval and kind == "class":
         raise OrdformulaError('type="class" has no interval. Use type="prob" or type="quantile" for one.')
-    if at is not None and kind not in BY_LEVEL:
-        raise OrdformulaError(
-            f'at= does not apply to type="{kind}". Leave it out, or use "prob", "cumulative" or "exceedance".'
-        )
+    check_at(at, kind)
     if q is not None and kind != "quantile":
         raise OrdformulaError(f'q= does not apply to type="{kind}". Leave it out, or use type="quantile".')
     shares = as_list(0.5 if q is None else q)
@@ -102,7 +112,7 @@ class _Task:
     measure: Expected | Latent | None = None
     q: tuple[float, ...] = ()
     is_lazy: bool = False
-    must_know_groups: bool = False
+    must_know: tuple[RandomTerm, ...] = ()  # a row that names no fitted group of these has no prediction
     original_terms: tuple[RandomTerm, ...] = ()
 
     def new_rows(self, frame: Frame) -> NewRows:
@@ -111,23 +121,24 @@ class _Task:
         rows = spec.new_rows(frame.native)
         if self.predictor.known_groups is None:
             return rows
-        lost = undrawn(spec.random, self.original_terms, rows.table)
-        if lost.any():
-            complete = rows.complete.copy()
-            complete[complete] = ~lost
-            rows = replace(rows, table=rows.table.take(~lost), complete=complete)
-        check_groups(spec, frame, rows, self.must_know_groups)
+        rows = _without(rows, undrawn(spec.random, self.original_terms, rows.table))
+        check_groups(spec, frame, rows, bool(self.must_know))
         return rows
 
-    @np.errstate(all="ignore")
-    def run(self, rows: NewRows) -> Any:
-        n_rows, n_outputs = len(rows.index), 1 if self.labels is None else len(self.labels)
+    def check_size(self, n_rows: int) -> None:
+        n_outputs = 1 if self.labels is None else len(self.labels)
         if (size := n_rows * n_outputs * (1 if self.confidence is None else 5)) > MOST_NUMBERS:
             raise OrdformulaError(
                 f"Predictions at {n_outputs:,} levels for {n_rows:,} rows are {size:,} numbers, and the "
                 f'limit is {MOST_NUMBERS:,}. Pick levels with at=, use type="mean" or "quantile", or pass '
                 "fewer rows."
             )
+
+    @np.errstate(all="ignore")
+    def run(self, rows: NewRows) -> Any:
+        self.check_size(n_rows := len(rows.index))
+        for term in self.must_know:
+            rows = _without(rows, term.codes(rows.table) < 0)
         table, faults, copies = rows.table, Faults(), None
         if table.n_rows > 1000 and (self.confidence is not None or self.predictor.random is not None):
             groups, first = table.distinct()
@@ -203,6 +214,15 @@ class _Task:
         for name, part in zip(self.confidence.columns, values, strict=False):  # a quantile has no df
             columns[name] = part.T.ravel() if name == "std_error" else self._column(part.T.ravel())
         return pd.DataFrame(columns, index.repeat(values.shape[1]), copy=False)
+
+
+def _without(rows: NewRows, lost: Bools) -> NewRows:
+    """With some of the complete rows counted as incomplete."""
+    if not lost.any():
+        return rows
+    complete = rows.complete.copy()
+    complete[complete] = ~lost
+    return replace(rows, table=rows.table.take(~lost), complete=complete)
 
 
 def _on_partition(task: _Task, is_training: bool, frame: Frame) -> Any:

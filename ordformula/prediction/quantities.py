@@ -1,6 +1,6 @@
 """What is predicted: weighted sums of a row's level probabilities, each running from 0 to 1."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -36,6 +36,10 @@ class Quantity:
     def cost(self) -> int:
         """The numbers that one row takes."""
         return len(self.slots) * self.n_outputs
+
+    def only(self, output: int) -> "Quantity":
+        slots = self.slots[:, [output]] if self.slots.shape[1] > 1 else self.slots
+        return replace(self, weights=self.weights[:, [output]], slots=slots)
 
     def shares(self, z: Floats, distribution: Distribution) -> tuple[Floats, Floats]:
         """The values and one minus them, each with all its digits, as (output, row)."""

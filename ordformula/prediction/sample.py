@@ -1,6 +1,6 @@
 """The predictors that a user names, and the values that they are given."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -57,9 +57,29 @@ class Sample:
         if not isinstance(variables, Mapping):
             return dict.fromkeys(self.check(variables))
         return {
-            name: None if variables[name] is None else self.given(name, variables[name])
+            name: None if variables[name] is None else self.column(name, variables[name])
             for name in self.check(list(variables))
         }
+
+    def values(self, variables: Any) -> dict[str, Column]:
+        """As `chosen`, but a predictor that is given no values has all its own."""
+        return {
+            name: self.few_values(name, f"Choose some: {{{name!r}: [values]}}") if values is None else values
+            for name, values in self.chosen(variables).items()
+        }
+
+    def given(self, given: Any, taken: Collection[str] = ()) -> dict[str, Column]:
+        """The values of `given=`, for predictors other than those that are `taken`."""
+        if given is not None and not isinstance(given, Mapping):
+            raise OrdformulaError("given= takes a dict of predictors and their values: {name: [values]}.")
+        values = self.values(given) if given else {}
+        if both := [name for name in values if name in taken]:
+            raise OrdformulaError(f"given= sets {listing(both)}, which the call also varies. Name it once.")
+        return values
+
+    def frame(self, table: Table) -> pd.DataFrame:
+        """Predictors' values in the user's types."""
+        return pd.DataFrame({name: self.labels(name, table[name]) for name in table}, range(table.n_rows))
 
     def levels(self, name: str) -> Column | None:
         return self.predictors[name].levels
@@ -71,7 +91,7 @@ class Sample:
             raise OrdformulaError(f"{name!r} is a number with more than {FEW_VALUES} values. {remedy}.")
         return own.values if own.levels is None else own.levels
 
-    def given(self, name: str, values: Any) -> Column:
+    def column(self, name: str, values: Any) -> Column:
         """A user's values for a predictor, held to its type and levels."""
         values = as_list(values)
         if not values:
@@ -88,7 +108,6 @@ class Sample:
 def typical_rows(fitted: FittedModel, varying: Mapping[str, Any]) -> pd.DataFrame:
     """All combinations of some predictors' values; the others are at their commonest level or mean."""
     sample = Sample(fitted)
-    columns = {name: sample.given(name, varying[name]) for name in sample.check(list(varying))}
+    columns = {name: sample.column(name, varying[name]) for name in sample.check(list(varying))}
     columns |= {name: own.typical for name, own in sample.predictors.items() if name not in columns}
-    grid = crossed(columns)
-    return pd.DataFrame({name: sample.labels(name, grid[name]) for name in grid}, pd.RangeIndex(grid.n_rows))
+    return sample.frame(crossed(columns))

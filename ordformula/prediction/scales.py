@@ -5,8 +5,12 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy import special
 
 from ordformula.numerics.arrays import Floats
+
+_CURVED_ERRORS = 3.0
+_MOST_BEND = 10.0  # keeps the exponentials within the digits of a float
 
 
 @dataclass(frozen=True)
@@ -19,8 +23,11 @@ class Scale:
     def statistic(self, value: Floats, error: Floats, null: float) -> Floats:
         return (value - null) / error
 
-    def limits(self, value: Floats, reach: Floats, headroom: Any = None) -> tuple[Floats, Floats]:
-        """`reach` is the critical value times the error, and `headroom` the distance to `high`."""
+    def limits(
+        self, value: Floats, error: Floats, critical: Any, headroom: Any = None
+    ) -> tuple[Floats, Floats]:
+        """`headroom` is the distance to `high`, if that is known to more digits."""
+        reach = critical * error
         return np.clip(value - reach, self.low, self.high), np.clip(value + reach, self.low, self.high)
 
 
@@ -36,11 +43,44 @@ class Logit(Scale):
         difference = np.log(below / above * (self.high - null) / (null - self.low))
         return difference * below * above / (self.high - self.low) / error
 
-    def limits(self, value: Floats, reach: Floats, headroom: Any = None) -> tuple[Floats, Floats]:
+    def limits(
+        self, value: Floats, error: Floats, critical: Any, headroom: Any = None
+    ) -> tuple[Floats, Floats]:
         span = self.high - self.low
         below, above = value - self.low, self.high - value if headroom is None else headroom
-        growth = np.exp(reach * span / (below * above))
+        growth = np.exp(critical * error * span / (below * above))
         low, high = (self.low + span * below / (below + odds) for odds in (above * growth, above / growth))
         if (at_end := (below <= 0) | (above <= 0)).any():
-            low, high = np.where(at_end, super().limits(value, reach), (low, high))
+            low, high = np.where(at_end, super().limits(value, error, critical), (low, high))
         return low, high
+
+
+@dataclass(frozen=True)
+class Curved(Scale):
+    """The logarithm of the distance from an origin, which is chosen to remove each estimate's curvature.
+
+    The curvature is known only near the estimate, so past three standard errors the scale goes on straight.
+    """
+
+    curvature: Any = 0.0
+
+    def statistic(self, value: Floats, error: Floats, null: float) -> Floats:
+        bend, distance = self._bend(error), (null - value) / error
+        near = np.clip(distance, *(_bent(side * _CURVED_ERRORS, bend) for side in (-1, 1)))
+        steps = np.where(bend == 0, near, np.log1p(bend * near) / bend)
+        return -steps - (distance - near) * np.exp(-bend * steps)
+
+    def limits(
+        self, value: Floats, error: Floats, critical: Any, headroom: Any = None
+    ) -> tuple[Floats, Floats]:
+        low, high = (value + error * _bent(side * critical, self._bend(error)) for side in (-1, 1))
+        return np.clip(low, self.low, self.high), np.clip(high, self.low, self.high)
+
+    def _bend(self, error: Floats) -> Floats:
+        return np.clip(self.curvature * error, -_MOST_BEND, _MOST_BEND)
+
+
+def _bent(steps: Any, bend: Floats) -> Floats:
+    """The distance, in standard errors, that so many steps on the curved scale cover."""
+    near = np.clip(steps, -_CURVED_ERRORS, _CURVED_ERRORS)
+    return near * special.exprel(bend * near) + (steps - near) * np.exp(bend * near)

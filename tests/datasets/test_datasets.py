@@ -5,6 +5,7 @@ from ordformula import datasets
 from ordformula.errors import OrdformulaError
 
 OBSERVATIONS = {
+    "arthritis": 84,
     "cancer": 11908,
     "depression": 340 * 3,
     "drugs": 46 * 3,

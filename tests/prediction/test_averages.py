@@ -119,7 +119,7 @@ def test_means_print_what_was_held(fit_named):
         (lambda fit: fit.means("x"), "Choose some"),
         (lambda fit: fit.means({"g": ["z"]}), "'z'"),
         (lambda fit: fit.means("g", "mean", at=2), "at="),
-        (lambda fit: fit.means("g").pairs("sidak"), "holm"),
+        (lambda fit: fit.means("g").pairs(adjust="sidak"), "holm"),
         (lambda fit: fit.means({"g": "a"}).pairs(), "comparisons"),
     ],
 )

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
-from ordformula import OrdformulaError, OrdformulaWarning, ordfit
+from ordformula import OrdformulaError, OrdformulaWarning, datasets, ordfit
 
 NUMBERS = ["estimate", "std_error"]
 
@@ -113,6 +113,11 @@ def test_complete_separation_leaves_no_error(data):
     assert fit.effects().std_error.isna().all()
 
 
-def test_an_infinite_threshold_leaves_no_latent_origin(data):
-    with pytest.raises(OrdformulaError, match="threshold has no finite"):
-        warned("y ~ g", data.assign(y=data.y.where(data.g != "a", 1))).means("g", "latent")
+def test_an_infinite_threshold_leaves_no_latent_origin_but_cancels_in_pairs():
+    fit = warned("rating ~ contact", datasets.load("wine"), nominal="~ temp")
+    with pytest.warns(OrdformulaWarning, match="threshold has no finite"):
+        means = fit.means("contact", "latent")
+    assert means.table[NUMBERS].isna().all(axis=None)
+    expected = [fit.params["contact[T.yes]"], fit.se["contact[T.yes]"]]
+    assert_allclose(means.pairs()[NUMBERS].iloc[0], expected)
+    assert_allclose(means.contrast([[-1, 1], [0.5, 0.5]])[NUMBERS], [expected, [np.nan, np.nan]])

@@ -75,3 +75,26 @@ def test_pooling_follows_rubins_rules_and_commutes_with_contrasts(n_contrasts):
     for one in (pooled.combined(weights), Estimates.pooled([s.combined(weights) for s in sets], Reference())):
         assert_allclose(one.value, weights @ values.mean(axis=0))
         assert_allclose(one.variance, np.diag(weights @ expected @ weights.T))
+
+
+@pytest.mark.parametrize("name", ["plain", "scale", "multinomial", "continuation"])
+def test_intervals_of_effects_remove_the_curvature(fit_named, data, name):
+    """Against the second derivative along the least certain direction, from refits with fix=."""
+    fit = fit_named(name)
+    fit = fit.update(data=data[:150])
+    row, x = fit.effects({"x": [1, 3]}, at=2).iloc[0], data[:150]
+
+    def effect(change):
+        moved = fit.update(fix=dict(fit.params + change))
+        return (moved.predict(x.assign(x=3), at=2) - moved.predict(x.assign(x=1), at=2)).mean(axis=None)
+
+    bend = np.log((row.conf_high - row.estimate) / (row.estimate - row.conf_low)) / stats.norm.ppf(0.975)
+    at_p = fit.effects({"x": [1, 3]}, at=2, level=1 - row.p_value).iloc[0]
+    assert min(abs(at_p.conf_low), abs(at_p.conf_high)) == pytest.approx(0, abs=1e-6)
+    if not fit._estimate.layout.scale_columns:  # else the working parameters are not linear in the natural
+        gradient = np.array(
+            [(effect(step) - effect(-step)) / 2e-5 for step in 1e-5 * np.eye(len(fit.params))]
+        )
+        step = 0.05 * fit.vcov @ gradient / row.std_error
+        expected = (effect(step) + effect(-step) - 2 * row.estimate) / 0.05**2 / row.std_error
+        assert bend == pytest.approx(expected, rel=0.01)

@@ -46,3 +46,12 @@ def test_a_group_asked_for_must_exist():
         fit.predict(row | {"site": ["SITE 1"]})
     for new in ("Site 9", None):
         np.testing.assert_allclose(fit.predict(row | {"site": [new]}), fit.predict({"x": [1]}))
+
+
+def test_a_row_without_its_group_has_no_prediction_for_it():
+    data = DATA[:300].assign(g=lambda rows: rows.g.where(rows.index != 1))
+    fit = ordfit("y ~ x + (1 | g)", data)
+    for rows in (None, data):
+        found = fit.predict(rows, "mean", random="group")
+        assert list(found.index[found.isna()]) == [1]
+        np.testing.assert_allclose(found.drop(1), fit.predict(rows, "mean").drop(1))

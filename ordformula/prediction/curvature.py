@@ -1,0 +1,101 @@
+"""How far a difference of averages is from linear in the parameters.
+
+An effect on a probability is a coefficient times a density, so its standard error moves with its estimate,
+and symmetric intervals miss on one side. The second derivative along the direction in which the estimate is
+least certain is the quadratic coefficient of DiCiccio and Efron (1992). `scales.Curved` removes it.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+
+from ordformula.data import Table
+from ordformula.fitted.model import FittedModel
+from ordformula.numerics.arrays import Floats
+from ordformula.prediction.delta import Expected, Measure, Total
+from ordformula.prediction.linearization import Linearization
+
+Terms = list[tuple[Table, Floats]]  # an average, as a sum of weighted sums over rows
+
+_STEP = 0.02  # in standard errors
+# Curvature falls as the root of the sample size, while its cost grows. Past this it is taken as 0.
+MOST_EVALUATIONS = 1_000_000
+_CALL = 1_000  # the fixed cost of evaluating the model, in evaluations
+
+
+@dataclass(frozen=True, eq=False)
+class Curvature:
+    """Of linear combinations of some averages, each of which has all the measure's outputs.
+
+    Attributes:
+        terms: Gives an average by its position.
+        n_rows: About how many rows one average takes.
+        gradient: By average and then output.
+        weights: A row for each combination, with a column for each row of `gradient`.
+    """
+
+    fitted: FittedModel
+    measure: Expected
+    terms: Callable[[int], Terms]
+    n_rows: int
+    gradient: Floats
+    weights: sparse.csr_array
+    _linearized: dict[int, list[tuple[Linearization, Floats]]] = field(default_factory=dict)
+
+    @classmethod
+    def of(
+        cls, fitted: FittedModel, measure: Measure, total: Total, terms: Callable[[int], Terms], n_rows: int
+    ) -> tuple["Curvature", ...]:
+        """None for a latent mean, a condensed one, or one over too many rows."""
+        if not isinstance(measure, Expected) or measure.predictor.point is not fitted.point:
+            return ()
+        if n_rows * measure.cost > MOST_EVALUATIONS:  # `_local` takes all the outputs
+            return ()
+        gradient = total.gradient.reshape(total.value.size, -1)
+        return (cls(fitted, measure, terms, n_rows, gradient, sparse.eye_array(len(gradient), format="csr")),)
+
+    def combined(self, weights: Any) -> Self:
+        return replace(self, weights=sparse.csr_array(weights @ self.weights))
+
+    def values(self, variances: Floats) -> Floats:
+        """Each second derivative, in steps of one standard error, over the variance. NaN ones are skipped."""
+        result, quantity = np.zeros(len(variances)), self.measure.quantity
+        if self.weights.nnz * (self.n_rows * len(quantity.slots) + _CALL) > MOST_EVALUATIONS:
+            return result
+        parameters = replace(self.fitted.parameters)  # with its own cache of distributions
+        for row in np.flatnonzero(variances > 0):
+            own = slice(*self.weights.indptr[row : row + 2])
+            places, weights = self.weights.indices[own], self.weights.data[own]
+            step, variance = self._step(weights @ self.gradient[places])
+            if not variance > 0:
+                continue
+            points = [parameters.point(self.fitted.x + side * step) for side in (1, -1)]
+            for place, weight in zip(places, weights, strict=True):
+                average, output = divmod(place, quantity.n_outputs)
+                for local, shares in self._local(average):
+                    change = local.second_difference(*points, output) @ shares
+                    result[row] += weight * quantity.span * change / _STEP**2 / variance
+        return np.where(np.isfinite(result), result, 0)
+
+    def _step(self, gradient: Floats) -> tuple[Floats, float]:
+        """The likeliest change of the working parameters that moves an estimate by `_STEP` errors."""
+        inner, working = self.measure.covariance, self.fitted.working_covariance
+        loadings = gradient @ inner.root
+        direction, variance = working.root @ loadings, loadings @ loadings
+        if inner.band is not None:
+            on_band = inner.gain * gradient[inner.band_rows]
+            solved = inner.band.solve(on_band[:, None])[:, 0]
+            direction[inner.band_rows] += solved
+            variance += on_band @ solved
+        return _STEP * direction / np.sqrt(variance), variance
+
+    def _local(self, average: int) -> list[tuple[Linearization, Floats]]:
+        if average not in self._linearized:
+            predictor, quantity = self.measure.predictor, self.measure.quantity
+            self._linearized[average] = [
+                (Linearization(predictor, quantity, table), shares) for table, shares in self.terms(average)
+            ]
+        return self._linearized[average]
