@@ -48,7 +48,8 @@ class LazyRemlStep:
     def _step(self) -> RemlStep:
         optimum, structure = self.optimum, structure_of(self.optimum.point)
         marginal, (components, owners) = optimum.estimator.marginal, _components(optimum)
-        root, totals = _given_variances(optimum, np.nan_to_num(self.covariance.root)), [0.0] * 4
+        root = _given_variances(optimum, np.nan_to_num(self.covariance.root))
+        totals: list[Any] = [0.0] * 4
         for batch in marginal.batches:
             conditional = marginal.conditional(batch, optimum.point)
             mode = find_mode(conditional)

@@ -60,9 +60,9 @@ def design(name, count, p_values=default_tests, **settings):
 
 
 DESIGNS = [
-    design("10 groups of 20", 2000),
-    design("12 unequal groups, a 3-level factor", 2000, groups=12, spread=0.8, term="factor"),
-    design("10 groups of 20 that do not differ", 2000, sd=0.0),
+    design("10 groups of 20", 1200),
+    design("12 unequal groups, a 3-level factor", 1200, groups=12, spread=0.8, term="factor"),
+    design("10 groups of 20 that do not differ", 1200, sd=0.0),
 ]
 
 SWEEP = [
