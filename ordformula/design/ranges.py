@@ -72,6 +72,7 @@ def innermost_intervals(low: Ints, high: Ints) -> tuple[Ints, Ints]:
     The likelihood is greatest with all the probability on these, and is the same however it lies within one
     (Turnbull 1976).
     """
-    lows, highs = np.unique(low), np.unique(high)
-    last = np.unique(highs[highs.searchsorted(lows)])
+    lows, highs = np.sort(low), np.sort(high)
+    last = highs[highs.searchsorted(lows)]
+    last = last[np.append(last[1:] != last[:-1], True)]
     return lows[lows.searchsorted(last, "right") - 1], last

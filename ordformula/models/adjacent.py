@@ -7,6 +7,7 @@ import numpy as np
 from ordformula.design.chain import Terms
 from ordformula.families.base import Distribution
 from ordformula.models.base import ODDS, Hazards, Inequality, LikelihoodModel, below_and_above, hazards
+from ordformula.models.mixture import Steps
 from ordformula.models.multinomial import normalised
 from ordformula.numerics.arrays import Floats, Ints
 
@@ -47,6 +48,10 @@ class Adjacent(LikelihoodModel):
         matrix = below[np.minimum.outer(cut, cut)] * above[np.maximum.outer(cut, cut)]
         matrix[cut, cut] -= gradient * (tails.slope - tails.lower + tails.upper)
         return Terms(-log_total, gradient, matrix)
+
+    def steps(self, z: Floats, distribution: Distribution) -> Steps:
+        lower, upper = hazards(z, distribution).logs()
+        return Steps(np.zeros(lower.shape), upper - lower, np.arange(len(z)))
 
     def level_inequalities(self, z: Floats, y: Ints, distribution: Distribution) -> list[Inequality]:
         cut = np.arange(len(z))[:, None]

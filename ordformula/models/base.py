@@ -11,8 +11,9 @@ from ordformula.design.chain import Terms
 from ordformula.design.point import Cuts, Point
 from ordformula.design.ranges import Ranges
 from ordformula.design.rows import Chunk, Rows
+from ordformula.errors import OrdformulaError
 from ordformula.families.base import Distribution
-from ordformula.models.mixture import range_terms
+from ordformula.models.mixture import Steps, range_terms
 from ordformula.numerics.arrays import Bools, Floats, Ints
 
 # Below this a probability's reciprocal and square are no longer safe, and logs take over.
@@ -121,6 +122,10 @@ class LikelihoodModel(Model):
         Unless the model is windowed, the rival in the j-th is level j; in a row's own, the levels above it.
         """
 
+    def steps(self, z: Floats, distribution: Distribution) -> Steps:
+        """What a model must add to take ranges, unless it has `terms` of its own for them."""
+        raise OrdformulaError(f'model="{self.name}" does not take ranges in interval(). Use another model.')
+
     @property
     def is_mixture(self) -> bool:
         """Whether some rows' likelihood is a sum over levels, which no family makes concave."""
@@ -131,10 +136,10 @@ class LikelihoodModel(Model):
         if self.ranges is None:
             return self.level_terms(z, y, distribution, information)
 
-        def of_levels(cuts: Floats, levels: Ints, information: bool) -> Terms:
-            return self.level_terms(cuts, levels, distribution, information)
+        def of_levels(rows: Ints, levels: Ints) -> Terms:
+            return self.level_terms(z[:, rows], levels, distribution, information)
 
-        return range_terms(of_levels, z, self.ranges.low[y], self.ranges.high[y], information)
+        return range_terms(of_levels, self.steps(z, distribution), self.ranges.low[y], self.ranges.high[y])
 
     def inequalities(self, z: Floats, y: Ints, distribution: Distribution) -> list[Inequality]:
         """The data are separated if some direction gains on one rival and loses to none.
@@ -178,6 +183,13 @@ class Hazards(NamedTuple):
     lower: Floats  # f / F
     upper: Floats  # f / (1 - F)
     slope: Floats
+
+    def logs(self) -> tuple[Floats, Floats]:
+        """log F and log(1 - F), each with its first two derivatives."""
+        return (
+            np.array([self.log_lower, self.lower, self.lower * (self.slope - self.lower)]),
+            np.array([self.log_upper, -self.upper, -self.upper * (self.slope + self.upper)]),
+        )
 
 
 def hazards(z: Floats, distribution: Distribution) -> Hazards:

@@ -15,6 +15,7 @@ from ordformula.models.base import (
     hazards,
     on_diagonal,
 )
+from ordformula.models.mixture import Steps
 from ordformula.numerics.arrays import Floats, Ints
 
 
@@ -45,6 +46,14 @@ class Continuation(LikelihoodModel):
         return Terms(
             value, gradient, on_diagonal(gradient * (gradient - tails.slope)) if information else None
         )
+
+    def steps(self, z: Floats, distribution: Distribution) -> Steps:
+        return Steps(*hazards(z, distribution).logs(), np.arange(len(z)))
+
+    @property
+    def is_mixture(self) -> bool:
+        """A range that is open above only says which stages were passed, which is a product."""
+        return self.ranges is not None and bool((self.ranges.is_wide & (self.ranges.sides < 2)).any())
 
     def level_inequalities(self, z: Floats, y: Ints, distribution: Distribution) -> list[Inequality]:
         lower, upper, _, _ = distribution.tails(z)

@@ -8,6 +8,7 @@ import numpy as np
 from ordformula.design.chain import Terms
 from ordformula.families.base import Distribution
 from ordformula.models.base import Inequality, LikelihoodModel, Ratio
+from ordformula.models.mixture import Steps
 from ordformula.numerics.arrays import Floats, Ints
 
 
@@ -60,6 +61,10 @@ class Multinomial(LikelihoodModel):
         matrix = shares[:, None] * -shares
         np.einsum("ccn->cn", matrix)[:] += shares
         return Terms(value, gradient, matrix)
+
+    def steps(self, z: Floats, distribution: Distribution) -> Steps:
+        at = np.array([z, np.ones(z.shape), np.zeros(z.shape)])
+        return Steps(at, np.zeros(at.shape), self.others)
 
     def level_inequalities(self, z: Floats, y: Ints, distribution: Distribution) -> list[Inequality]:
         others = self.others[:, None]

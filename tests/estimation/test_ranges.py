@@ -58,8 +58,16 @@ def test_ratings_agree_with_the_reference(ratings):
 
 
 def test_censored_times_agree_with_the_reference(times):
-    fit = ordfit(FORMULA, times)
-    assert_allclose([fit.coef["x"], fit.loglik], [1.0353513234, -194.56659695], atol=1e-6)
+    """The values are those of rms::orm with Ocens. A value under a limit is the mirror image."""
+    mirrored = times.assign(low=-times.high, high=-times.low, x=-times.x)
+    cases = {
+        "logistic": [1.0353513234, 0.2790912937, -194.56659695],
+        "probit": [0.5518690704, 0.1455118364, -194.80823043],
+    }
+    for family, expected in cases.items():
+        for data in (times, mirrored):
+            fit = ordfit(FORMULA, data, family=family)
+            assert_allclose([fit.coef["x"], fit.se["x"], fit.loglik], expected, atol=1e-6)
 
 
 def test_margins_are_kaplan_and_meiers(times):
@@ -111,6 +119,16 @@ def test_random_intercept_is_the_integral(model):
     by_node = [np.log(in_range(given, data.assign(u=node * fit.params.iloc[-1]))) for node in nodes]
     groups = weights / weights.sum() @ np.exp(np.reshape(by_node, (40, 30, 8)).sum(axis=2))
     assert_allclose(np.log(groups).sum(), fit.loglik, atol=1e-3)
+
+
+def test_surveys_and_subsets(ratings):
+    data = ratings.assign(**{f"r{g}": ratings.w * (ratings.g != g) for g in range(40)})
+    plain = ordfit(FORMULA, data, sampling_weights="w", cluster="g", subset="z > -1")
+    assert_allclose(plain.params, ordfit(FORMULA, data[data.z > -1], sampling_weights="w").params)
+    jackknife = {"replicates": [f"r{g}" for g in range(40)], "method": "jk1"}
+    for design, tolerance in (({"psu": "g"}, 1e-8), (jackknife, 0.1)):
+        fit = ordfit(FORMULA, data, survey=ordformula.Survey("w", **design), subset="z > -1")
+        assert_allclose([fit.params, fit.se], [plain.params, plain.se], rtol=tolerance)
 
 
 def test_band_equals_the_dense_matrix(monkeypatch):
