@@ -54,7 +54,8 @@ def ordfit(
     """Fit a regression model to an ordered or other categorical response.
 
     Args:
-        formula: Such as `"y ~ x + C(g)"`, `"cbind(low, mid, high) ~ x"` or `"y ~ x + (1 | judge)"`.
+        formula: Such as `"y ~ x + C(g)"`, `"cbind(low, mid, high) ~ x"`, `"interval(low, high) ~ x"` or
+            `"y ~ x + (1 | judge)"`.
         data: A pandas, Polars, Arrow or Dask table, or a dict of columns.
         family: The latent distribution: a registered name, in any letter case, or a family object.
         model: `"cumulative"`, `"adjacent"`, `"continuation"` or `"multinomial"`; with WLS also

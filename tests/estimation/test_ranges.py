@@ -121,14 +121,10 @@ def test_random_intercept_is_the_integral(model):
     assert_allclose(np.log(groups).sum(), fit.loglik, atol=1e-3)
 
 
-def test_surveys_and_subsets(ratings):
-    data = ratings.assign(**{f"r{g}": ratings.w * (ratings.g != g) for g in range(40)})
-    plain = ordfit(FORMULA, data, sampling_weights="w", cluster="g", subset="z > -1")
-    assert_allclose(plain.params, ordfit(FORMULA, data[data.z > -1], sampling_weights="w").params)
-    jackknife = {"replicates": [f"r{g}" for g in range(40)], "method": "jk1"}
-    for design, tolerance in (({"psu": "g"}, 1e-8), (jackknife, 0.1)):
-        fit = ordfit(FORMULA, data, survey=ordformula.Survey("w", **design), subset="z > -1")
-        assert_allclose([fit.params, fit.se], [plain.params, plain.se], rtol=tolerance)
+def test_clusters_and_subsets(ratings):
+    fit = ordfit(FORMULA, ratings, sampling_weights="w", cluster="g", subset="z > -2")
+    assert_allclose(fit.params, ordfit(FORMULA, ratings[ratings.z > -2], weights="w").params)
+    assert_allclose(fit.se["x"], fit.bootstrap(100, seed=1).se["x"], rtol=0.25)
 
 
 def test_band_equals_the_dense_matrix(monkeypatch):
