@@ -35,7 +35,11 @@ def load(name: str, counts: bool = False) -> pd.DataFrame:
         frequencies = data.pop(table.count)
         data = data.loc[data.index.repeat(frequencies)].reset_index(drop=True)
     elif counts:
-        data = data.groupby(list(data.columns), observed=True, sort=False).size().reset_index(name="count")
+        data = (
+            data.groupby(list(data.columns), observed=True, sort=False, dropna=False)
+            .size()
+            .reset_index(name="count")
+        )
     data.attrs["credit"] = table.credit
     return data
 

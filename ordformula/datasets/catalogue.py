@@ -90,6 +90,13 @@ TABLES = {
         "health",
         ("well", "mild", "moderate", "impaired"),
     ),
+    "nhanes": Entry(
+        "Age group, race, sex and high cholesterol in a survey with strata, PSUs and weights",
+        "US National Center for Health Statistics, NHANES 2009-2010, as extracted for R's survey package",
+        "age_group",
+        (1, 2, 3, 4),
+        count=None,
+    ),
     "rats": Entry(
         "Reaction of rats of three ages to five doses",
         _TEACHING,

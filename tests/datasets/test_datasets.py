@@ -13,6 +13,7 @@ OBSERVATIONS = {
     "guthrie": 45 * 4,
     "housing": 1681,
     "mental_health": 1660,
+    "nhanes": 8591,
     "rats": 150,
     "school": 338,
     "signal": 605,
@@ -28,8 +29,9 @@ def test_every_table_is_listed():
 def test_rows_and_counts_are_the_same_table(name):
     rows, cells = datasets.load(name), datasets.load(name, counts=True)
     assert len(rows) == cells["count"].sum() == OBSERVATIONS[name]
-    assert not rows.isna().any(axis=None)
+    assert rows.isna().sum().sum() == (745 if name == "nhanes" else 0)
     assert rows.index.equals(pd.RangeIndex(len(rows)))
+    rows, cells = rows.dropna(), cells.dropna()
     counted = rows.groupby(list(rows), observed=True).size()
     assert counted.to_dict() == cells[cells["count"] > 0].set_index(list(rows))["count"].to_dict()
 
