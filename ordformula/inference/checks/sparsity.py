@@ -65,7 +65,7 @@ def null_distributions(
     """
     possible = possible & (possible.sum(axis=1, keepdims=True) > 1)  # a lone cell is fitted exactly
     shares, means = expected / table.sizes[:, None], np.where(possible, expected, 1)
-    limits, ones = _Moments(*np.array([1.0, 0, 2, 1])), np.ones(expected.shape)
+    limits, ones = (1, 0, 2, 1), np.ones(expected.shape)
     of_g = _Moments(
         *(
             np.interp(np.log(means), _LOG_MEANS, one, right=limit)
