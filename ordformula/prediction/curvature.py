@@ -3,6 +3,7 @@
 An effect on a probability is a coefficient times a density, so its standard error moves with its estimate,
 and symmetric intervals miss on one side. The second derivative along the direction in which the estimate is
 least certain is the quadratic coefficient of DiCiccio and Efron (1992). `scales.Curved` removes it.
+It is taken with any shapes and powers held, since `profiling` allows for those.
 """
 
 from collections.abc import Callable
@@ -14,9 +15,13 @@ from scipy import sparse
 
 from ordformula.data import Table
 from ordformula.fitted.model import FittedModel
-from ordformula.numerics.arrays import Floats
-from ordformula.prediction.delta import Expected, Measure, Total
+from ordformula.numerics.arrays import Floats, Ints
+from ordformula.prediction.delta import Expected, Faults, Measure, Total
 from ordformula.prediction.linearization import Linearization
+from ordformula.prediction.predictor import Predictor
+from ordformula.prediction.profiling import Profiled, Profiler
+from ordformula.prediction.sample import Sample
+from ordformula.prediction.scales import Curved, Scale
 
 Terms = list[tuple[Table, Floats]]  # an average, as a sum of weighted sums over rows
 
@@ -43,19 +48,23 @@ class Curvature:
     n_rows: int
     gradient: Floats
     weights: sparse.csr_array
+    profiler: Profiler | None
     _linearized: dict[int, list[tuple[Linearization, Floats]]] = field(default_factory=dict)
+    _totals: dict[tuple[bytes, int], Total] = field(default_factory=dict)
 
     @classmethod
     def of(
-        cls, fitted: FittedModel, measure: Measure, total: Total, terms: Callable[[int], Terms], n_rows: int
+        cls, sample: Sample, measure: Measure, total: Total, terms: Callable[[int], Terms], n_rows: int
     ) -> tuple["Curvature", ...]:
         """None for a latent mean, a condensed one, or one over too many rows."""
+        fitted = sample.fitted
         if not isinstance(measure, Expected) or measure.predictor.point is not fitted.point:
             return ()
         if n_rows * measure.cost > MOST_EVALUATIONS:  # `_local` takes all the outputs
             return ()
         gradient = total.gradient.reshape(total.value.size, -1)
-        return (cls(fitted, measure, terms, n_rows, gradient, sparse.eye_array(len(gradient), format="csr")),)
+        identity = sparse.eye_array(len(gradient), format="csr")
+        return (cls(fitted, measure, terms, n_rows, gradient, identity, sample.profiler),)
 
     def combined(self, weights: Any) -> Self:
         return replace(self, weights=sparse.csr_array(weights @ self.weights))
@@ -80,10 +89,45 @@ class Curvature:
                     result[row] += weight * quantity.span * change / _STEP**2 / variance
         return np.where(np.isfinite(result), result, 0)
 
+    def profiled(self, curved: Curved, value: Floats, errors: Floats) -> Scale:
+        cost = len(self._used) * (self.n_rows * self.measure.cost + _CALL)
+        if self.profiler is None or cost > MOST_EVALUATIONS or not (errors > 0).any():
+            return curved
+        return Profiled.of(self.profiler, self._evaluate, curved, value, errors)
+
+    @property
+    def _used(self) -> Ints:
+        """The averages that have a weight."""
+        return np.unique(self.weights.indices // self.measure.quantity.n_outputs)
+
+    def _evaluate(self, fitted: FittedModel) -> tuple[Floats, Floats]:
+        """The combinations and their errors under another fit of the same model."""
+        measure, n_outputs = (
+            Expected(Predictor.of(fitted), self.measure.quantity, Faults()),
+            self.measure.quantity.n_outputs,
+        )
+        value, gradient, place = (
+            np.zeros(len(self.gradient)),
+            np.zeros(self.gradient.shape),
+            fitted.x.tobytes(),
+        )
+        place += (
+            fitted.parameters.free.tobytes() + np.array(fitted.parameters.outer_values(fitted.x)).tobytes()
+        )
+        for average in self._used:
+            if (place, average) not in self._totals:
+                parts = [measure.total(*term) for term in self.terms(average)]
+                self._totals[place, average] = Total(*map(sum, zip(*parts, strict=True)))
+            own = slice(average * n_outputs, (average + 1) * n_outputs)
+            value[own], gradient[own], _ = self._totals[place, average]
+        return self.weights @ value, np.sqrt(measure.covariance.variances(self.weights @ gradient))
+
     def _step(self, gradient: Floats) -> tuple[Floats, float]:
         """The likeliest change of the working parameters that moves an estimate by `_STEP` errors."""
         inner, working = self.measure.covariance, self.fitted.working_covariance
-        loadings = gradient @ inner.root
+        loadings, outer = gradient @ inner.root, working.root[self.fitted.layout.n_inner :].T
+        if outer.any() and np.isfinite(outer).all():
+            loadings = loadings - outer @ np.linalg.lstsq(outer, loadings, rcond=None)[0]
         direction, variance = working.root @ loadings, loadings @ loadings
         if inner.band is not None:
             on_band = inner.gain * gradient[inner.band_rows]

@@ -114,7 +114,7 @@ def _estimates(
 ) -> Estimates:
     n_rows = 2 * sum(table.n_rows for table, _ in subsets) // len(subsets)
     estimates = total.estimates(measure.covariance, sample.fitted.reference, scale)
-    return replace(estimates, curvatures=Curvature.of(sample.fitted, measure, total, terms, n_rows))
+    return replace(estimates, curvatures=Curvature.of(sample, measure, total, terms, n_rows))
 
 
 def _default_variables(sample: Sample, held: list[str]) -> list[str]:

@@ -43,6 +43,8 @@ class Curvatures(Protocol):
 
     def values(self, variances: Floats) -> Floats: ...
 
+    def profiled(self, curved: Curved, value: Floats, errors: Floats) -> Scale: ...
+
 
 class Source(NamedTuple):
     """One independent source of error: a Jacobian, dense or sparse, in parameters of this covariance."""
@@ -171,7 +173,10 @@ class Estimates:
         if not self.curvatures or type(self.scale) is not Scale:
             return self.scale
         curvature = np.mean([one.values(self.variance) for one in self.curvatures], axis=0)
-        return Curved(self.scale.low, self.scale.high, curvature)
+        curved = Curved(self.scale.low, self.scale.high, curvature)
+        if len(self.sources) > 1:  # pooled fits have no profile
+            return curved
+        return self.curvatures[0].profiled(curved, self.value, np.sqrt(self.variance))
 
     @cached_property
     def _corrected(self) -> tuple[Floats, Any]:

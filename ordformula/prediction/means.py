@@ -232,7 +232,7 @@ def means(
     totals = averages(measure, table, shares, within)
     table, shares = merged(only(table, [name for name in table if name not in within]), shares)
     curvatures = Curvature.of(
-        fitted, measure, totals[1], partial(_terms, table, shares, within), table.n_rows
+        sample, measure, totals[1], partial(_terms, table, shares, within), table.n_rows
     )
     if shares_within is not None:
         by_output = sparse.kron(shares_within, sparse.eye_array(totals[0].value.shape[1]))

@@ -18,18 +18,21 @@ from ordformula.numerics.arrays import Floats
 from ordformula.prediction.estimates import InvariantTests
 from ordformula.prediction.grid import crossed, only
 from ordformula.prediction.outputs import as_list
+from ordformula.prediction.profiling import Profiler
 
 
 @dataclass(frozen=True, eq=False)
 class Sample:
     """The fitted sample as its summary shows it, and its rows if the model has them.
 
-    `invariant` replaces the Wald tests and intervals of latent means and their contrasts.
+    `invariant` replaces the Wald tests and intervals of latent means and their contrasts, and `profiler`
+    those of effects and of other means' contrasts.
     """
 
     fitted: FittedModel
     rows: Observations | None = None
     invariant: InvariantTests | None = None
+    profiler: Profiler | None = None
 
     @cached_property
     def predictors(self) -> dict[str, PredictorSummary]:

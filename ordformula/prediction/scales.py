@@ -65,16 +65,23 @@ class Curved(Scale):
     curvature: Any = 0.0
 
     def statistic(self, value: Floats, error: Floats, null: float) -> Floats:
-        bend, distance = self._bend(error), (null - value) / error
-        near = np.clip(distance, *(_bent(side * _CURVED_ERRORS, bend) for side in (-1, 1)))
-        steps = np.where(bend == 0, near, np.log1p(bend * near) / bend)
-        return -steps - (distance - near) * np.exp(-bend * steps)
+        return -self.steps(value, error, null)[0]
 
     def limits(
         self, value: Floats, error: Floats, critical: Any, headroom: Any = None
     ) -> tuple[Floats, Floats]:
-        low, high = (value + error * _bent(side * critical, self._bend(error)) for side in (-1, 1))
-        return np.clip(low, self.low, self.high), np.clip(high, self.low, self.high)
+        return self.reached(value, error, -critical), self.reached(value, error, critical)
+
+    def steps(self, value: Floats, error: Floats, target: Any) -> tuple[Floats, Floats]:
+        """The standard errors from each estimate to a target, and their derivative in the target."""
+        bend, distance = self._bend(error), (target - value) / error
+        near = np.clip(distance, *(_bent(side * _CURVED_ERRORS, bend) for side in (-1, 1)))
+        steps = np.where(bend == 0, near, np.log1p(bend * near) / bend)
+        slope = np.exp(-bend * steps)
+        return steps + (distance - near) * slope, slope / error
+
+    def reached(self, value: Floats, error: Floats, steps: Any) -> Floats:
+        return np.clip(value + error * _bent(steps, self._bend(error)), self.low, self.high)
 
     def _bend(self, error: Floats) -> Floats:
         return np.clip(self.curvature * error, -_MOST_BEND, _MOST_BEND)
