@@ -52,13 +52,12 @@ def differences(estimates: Estimates, earlier: Ints, later: Ints) -> Estimates:
     return estimates.combined(identity[later] - identity[earlier])
 
 
-def logs(estimates: Estimates) -> Estimates:
-    return estimates.transformed(np.log(estimates.value), 1 / estimates.value)
+def log(value: Floats) -> tuple[Floats, Floats]:
+    return np.log(value), 1 / value
 
 
-def logits(estimates: Estimates) -> Estimates:
-    share = estimates.value
-    return estimates.transformed(special.logit(share), 1 / (share * (1 - share)))
+def logit(share: Floats) -> tuple[Floats, Floats]:
+    return special.logit(share), 1 / (share * (1 - share))
 
 
 def win_probabilities(estimates: Estimates, n_levels: int, earlier: Ints, later: Ints) -> Estimates:

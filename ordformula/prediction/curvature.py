@@ -17,6 +17,7 @@ from ordformula.data import Table
 from ordformula.fitted.model import FittedModel
 from ordformula.numerics.arrays import Floats, Ints
 from ordformula.prediction.delta import Expected, Faults, Measure, Total
+from ordformula.prediction.estimates import Transform
 from ordformula.prediction.linearization import Linearization
 from ordformula.prediction.predictor import Predictor
 from ordformula.prediction.profiling import Profiled, Profiler
@@ -40,6 +41,8 @@ class Curvature:
         n_rows: About how many rows one average takes.
         gradient: By average and then output.
         weights: A row for each combination, with a column for each row of `gradient`.
+        link: For log ratios: earlier weights, and the function of their combinations that `weights` then
+            combines. That function is their scale, so they are only profiled.
     """
 
     fitted: FittedModel
@@ -49,6 +52,7 @@ class Curvature:
     gradient: Floats
     weights: sparse.csr_array
     profiler: Profiler | None
+    link: tuple[sparse.csr_array, Transform] | None = None
     _linearized: dict[int, list[tuple[Linearization, Floats]]] = field(default_factory=dict)
     _totals: dict[tuple[bytes, int], Total] = field(default_factory=dict)
 
@@ -69,10 +73,14 @@ class Curvature:
     def combined(self, weights: Any) -> Self:
         return replace(self, weights=sparse.csr_array(weights @ self.weights))
 
+    def transformed(self, transform: Transform) -> Self:
+        identity = sparse.eye_array(self.weights.shape[0], format="csr")
+        return replace(self, weights=identity, link=(self.weights, transform))
+
     def values(self, variances: Floats) -> Floats:
         """Each second derivative, in steps of one standard error, over the variance. NaN ones are skipped."""
         result, quantity = np.zeros(len(variances)), self.measure.quantity
-        if self.weights.nnz * (self.n_rows * len(quantity.slots) + _CALL) > MOST_EVALUATIONS:
+        if self.link or self.weights.nnz * (self.n_rows * len(quantity.slots) + _CALL) > MOST_EVALUATIONS:
             return result
         parameters = replace(self.fitted.parameters)  # with its own cache of distributions
         for row in np.flatnonzero(variances > 0):
@@ -98,28 +106,24 @@ class Curvature:
     @property
     def _used(self) -> Ints:
         """The averages that have a weight."""
-        return np.unique(self.weights.indices // self.measure.quantity.n_outputs)
+        weights = self.link[0] if self.link else self.weights
+        return np.unique(weights.indices // self.measure.quantity.n_outputs)
 
     def _evaluate(self, fitted: FittedModel) -> tuple[Floats, Floats]:
         """The combinations and their errors under another fit of the same model."""
-        measure, n_outputs = (
-            Expected(Predictor.of(fitted), self.measure.quantity, Faults()),
-            self.measure.quantity.n_outputs,
-        )
-        value, gradient, place = (
-            np.zeros(len(self.gradient)),
-            np.zeros(self.gradient.shape),
-            fitted.x.tobytes(),
-        )
-        place += (
-            fitted.parameters.free.tobytes() + np.array(fitted.parameters.outer_values(fitted.x)).tobytes()
-        )
+        quantity, parameters = self.measure.quantity, fitted.parameters
+        measure, n_outputs = Expected(Predictor.of(fitted), quantity, Faults()), quantity.n_outputs
+        value, gradient = np.zeros(len(self.gradient)), np.zeros(self.gradient.shape)
+        place = np.append(fitted.x, parameters.outer_values(fitted.x)).tobytes()
         for average in self._used:
             if (place, average) not in self._totals:
                 parts = [measure.total(*term) for term in self.terms(average)]
                 self._totals[place, average] = Total(*map(sum, zip(*parts, strict=True)))
             own = slice(average * n_outputs, (average + 1) * n_outputs)
             value[own], gradient[own], _ = self._totals[place, average]
+        if self.link:
+            value, slope = self.link[1](self.link[0] @ value)
+            gradient = slope[:, None] * (self.link[0] @ gradient)
         return self.weights @ value, np.sqrt(measure.covariance.variances(self.weights @ gradient))
 
     def _step(self, gradient: Floats) -> tuple[Floats, float]:

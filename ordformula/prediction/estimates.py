@@ -1,7 +1,7 @@
 """A set of estimates with their covariance: the source of every table's errors, tests and intervals."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple, Protocol, Self
@@ -17,6 +17,8 @@ from ordformula.prediction.multiplicity import adjusted
 from ordformula.prediction.scales import Curved, Scale
 
 _LOADINGS_AT_ONCE = 2_000_000
+
+Transform = Callable[[Floats], tuple[Floats, Floats]]  # a function's values and derivatives
 
 
 class InvariantTests(Protocol):
@@ -40,6 +42,8 @@ class Curvatures(Protocol):
     """The estimates' second derivatives in one fit's parameters: see `curvature.py`."""
 
     def combined(self, weights: Any) -> Self: ...
+
+    def transformed(self, transform: Transform) -> Self: ...
 
     def values(self, variances: Floats) -> Floats: ...
 
@@ -105,12 +109,14 @@ class Estimates:
         taken = Estimates(self.value[rows], self.variance[rows], sources, self.reference, self.scale)
         return replace(taken, invariant=self.invariant, curvatures=curvatures)
 
-    def transformed(self, value: Floats, slope: Floats) -> "Estimates":
-        """A function of each estimate, given by its value and derivative."""
+    def transformed(self, transform: Transform) -> "Estimates":
+        """A function of each estimate."""
+        value, slope = transform(self.value)
         slope = np.where(np.isfinite(value), slope, np.nan)
         factors = sparse.diags_array(np.nan_to_num(slope))
         sources = tuple(one._replace(jacobian=factors @ self._rows(one.jacobian)) for one in self.sources)
-        return Estimates(value, slope**2 * self.variance, sources, self.reference)
+        curvatures = tuple(one.transformed(transform) for one in self.curvatures)
+        return Estimates(value, slope**2 * self.variance, sources, self.reference, curvatures=curvatures)
 
     def combined(self, weights: Any) -> "Estimates":
         """Linear combinations, one for each row of weights. One has no error if a term of it has none."""

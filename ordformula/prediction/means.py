@@ -170,14 +170,16 @@ class Means(Report):
             wins = comparisons.win_probabilities(shares, self._n_outputs, earlier, later)
             if compare == "win_probability":
                 return wins.tests(self.level, 0.5, adjust)
-            return comparisons.exponentiated(comparisons.logits(wins).tests(self.level, adjust=adjust))
+            return comparisons.exponentiated(
+                wins.transformed(comparisons.logit).tests(self.level, adjust=adjust)
+            )
         families = []
         for rows in self._rows(cells).T:
             if compare == "difference" or self.type == "latent":
                 estimates = self._for_contrasts.take(rows)
             else:
-                transform = comparisons.logs if compare == "ratio" else comparisons.logits
-                estimates = transform(self._estimates.take(rows))
+                transform = comparisons.log if compare == "ratio" else comparisons.logit
+                estimates = self._estimates.take(rows).transformed(transform)
             span = estimates.scale.high - estimates.scale.low
             estimates = replace(comparisons.differences(estimates, earlier, later), scale=Scale(-span, span))
             families.append(estimates.tests(self.level, adjust=adjust))
@@ -251,10 +253,11 @@ def means(
     faults.warn()
     cells = sample.frame(only(settings, names))
     columns = shown.intervals(level)
+    shown, compared = (replace(one, curvatures=curvatures) for one in (shown, compared))
     remarks.append(f"Intervals are at {100 * level:g}% confidence.")
     return Means(
-        labelled([cells], outputs, columns), kind, level, cells, list(held), outputs, shown,
-        replace(compared, curvatures=curvatures), comparisons.refusals(fitted, kind, at is None), remarks,
+        labelled([cells], outputs, columns), kind, level, cells, list(held), outputs, shown, compared,
+        comparisons.refusals(fitted, kind, at is None), remarks,
     )  # fmt: skip
 
 
