@@ -106,6 +106,14 @@ def test_without_psus_each_row_is_one(data, held):
     assert_array_equal(np.array(list("abc"))[dataset.survey.stratum[dataset.rows.cluster]], strata)
 
 
+@pytest.mark.parametrize("survey", [DESIGN, Survey("w", strata="h")])
+def test_a_design_in_small_files_is_read_again_from_a_pickle(data, survey, tmp_path):
+    dd.from_pandas(data, 6).to_parquet(tmp_path)
+    dataset = dataset_of(dd.read_parquet(tmp_path), survey=survey)
+    again = dataset_of(pickle.loads(pickle.dumps(dataset)).data, survey=survey)
+    assert_array_equal(again.survey.n_psus, dataset_of(data, survey=survey).survey.n_psus)
+
+
 def test_clusters_with_sampling_weights_are_one_stratum(data, held):
     design = dataset_of(held(data), sampling_weights="w", cluster="unit", subset="unit > 1").survey
     assert (list(design.n_psus), list(design.stratum), list(design.fraction)) == ([9], [0] * 7, [0])

@@ -32,7 +32,9 @@ class Partitions:
         recipe = dumps(self.frame)  # its graph may hold lambdas
         if self.n_rows is not None and len(recipe) >= self.n_rows:
             with contextlib.suppress(OSError):  # the recipe of a few rows whose files have gone
-                return _from_pieces, (self._own_rows(), self.frame.divisions, self.n_rows)
+                # Dask may join small files into fewer pieces than the frame has partitions.
+                divisions = self.frame.divisions if len(self) == self.frame.npartitions else None
+                return _from_pieces, (self._own_rows(), divisions, self.n_rows)
         return _restore, (recipe,)
 
     def _own_rows(self) -> list[pd.DataFrame]:
@@ -73,7 +75,7 @@ def _restore(pickled: bytes) -> Partitions:
     return Partitions(pickle.loads(pickled))
 
 
-def _from_pieces(pieces: list[pd.DataFrame], divisions: tuple[Any, ...], n_rows: int) -> Partitions:
+def _from_pieces(pieces: list[pd.DataFrame], divisions: Any, n_rows: int) -> Partitions:
     import dask.dataframe as dd
 
     frame = dd.from_map(
