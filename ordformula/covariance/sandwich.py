@@ -1,4 +1,4 @@
-"""The sandwich covariance, for clusters and survey weights."""
+"""The sandwich covariance, for clusters, survey weights and stratified designs."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -10,6 +10,9 @@ from scipy import sparse
 from scipy.linalg import lapack
 
 from ordformula.covariance.base import Scores, ScoreTests, Variance
+from ordformula.covariance.leverage import corrected
+from ordformula.covariance.strata import Observed, Strata
+from ordformula.data.survey import StratifiedDesign
 from ordformula.design.rows import Chunk
 from ordformula.errors import Note, OrdformulaError
 from ordformula.estimators.base import Estimator, Optimum
@@ -19,7 +22,6 @@ from ordformula.fitted.diagnosis import Diagnosis
 from ordformula.fitted.sandwich_reference import AdjustedWald
 from ordformula.numerics.arrays import Floats, Ints
 from ordformula.numerics.bordered import Factored
-from ordformula.numerics.covariance import Covariance
 from ordformula.numerics.matrices import dense, stacked
 from ordformula.optimize.newton import Derivatives
 
@@ -28,66 +30,90 @@ _FEW_CLUSTERS = 30
 _NO_VARIANCE = 1e-9  # as a share of the variance that the model implies
 
 
-@dataclass(frozen=True)
-class Sandwich:
-    """H^-1 S'S H^-1 G / (G - 1), where S has the total score of each of G clusters (Liang and Zeger 1986).
+PSEUDO_LIKELIHOOD = {
+    Capability.LIKELIHOOD_RATIO: "is not valid with cluster=, sampling_weights= or survey=, because the "
+    "likelihood treats the rows as a simple independent sample."
+}
 
-    Without clusters each observation is one.
+
+@dataclass(frozen=True, eq=False)
+class Sandwich:
+    """H^-1 S'MS H^-1, where S has each cluster's total score, and M centres them in their strata.
+
+    See Liang and Zeger (1986) and Binder (1983). Without a design, each observation is a cluster.
     """
 
-    is_clustered: bool
+    design: StratifiedDesign | None
     response: str
     notes: tuple[Note, ...] = ()
+    is_survey: bool = False
 
     name: ClassVar[str] = "sandwich"
-    lacks: ClassVar[Mapping[Capability, str]] = {
-        Capability.LIKELIHOOD_RATIO: "is not valid with cluster= or sampling_weights=, because the "
-        "likelihood treats the rows as a simple independent sample."
-    }
+
+    @property
+    def lacks(self) -> Mapping[Capability, str]:
+        if self.design is None or (len(self.design.n_psus) == 1 and not self.design.fraction.any()):
+            return PSEUDO_LIKELIHOOD
+        reason = (
+            "would ignore the survey's strata or fpc=. Use the fit's own intervals, or replicate weights."
+        )
+        return {**PSEUDO_LIKELIHOOD, Capability.RESAMPLING: reason}
 
     def variance(self, optimum: Optimum, diagnosis: Diagnosis) -> Variance:
         estimator, regular = optimum.estimator, diagnosis.regular
-        problem, information = estimator.problem, estimator.information(optimum, regular)
-        meat, n_clusters = self._meat_root(problem, estimator.scores(optimum, regular))
-        if len(meat) == n_clusters:
-            # The scores sum to zero but for the optimizer's tolerance, which must not count as a dimension.
-            meat -= meat.mean(axis=0)
-        for row in meat[:, : problem.layout.n_inner]:
-            row[:] = optimum.parameters.chain_rule(optimum.point, Derivatives(0, row)).gradient
-        meat = meat[:, regular].T
+        information, clusters = estimator.information(optimum, regular), self._clusters(estimator.problem)
+        meat = self._meat_root(estimator.problem, estimator.scores(optimum, regular))
+        meat = in_working_coordinates(optimum, meat)[regular]
         root = np.zeros((len(regular), meat.shape[1]))
         root[regular] = information.solve(meat) if information.definite else np.nan
-        notes = _cluster_notes(problem, diagnosis, information, meat, n_clusters) if self.is_clustered else []
-        return Variance(Covariance(root), AdjustedWald(n_clusters - 1), (*notes, *self.notes))
+        notes = [] if self.design is None else self._cautions(optimum, diagnosis, information, meat)
+        variance = corrected(root, clusters.df, optimum, regular, information, clusters)
+        return variance._replace(notes=(*notes, *self.notes))
 
     def of_scores(self, problem: Problem, scores: Scores, information: Floats) -> Floats:
-        root = self._meat_root(problem, scores)[0]
+        root = self._meat_root(problem, scores)
         return root.T @ root
 
     def score_tests(self, problem: Problem, scores: Scores, information: Floats) -> ScoreTests:
-        root, n_clusters = self._meat_root(problem, scores, centred=True)
-        return ScoreTests(information, root.T, AdjustedWald(n_clusters - 1))
+        return ScoreTests(
+            information, self._meat_root(problem, scores).T, AdjustedWald(self._clusters(problem).df)
+        )
 
     def describe(self, estimator: Estimator, design: str) -> str:
-        return f"sandwich, for {design}"
+        if self.design is None or not self.is_survey:
+            return f"sandwich, for {design}"
+        n_psus, parts = self.design.n_psus, []
+        strata = "1 stratum" if len(n_psus) == 1 else f"{len(n_psus):,} strata"
+        if empty := int(n_psus.sum()) - len(self.design.stratum):
+            parts.append(f"no fitted row in {empty:,} of the PSUs")
+        if self.design.fraction.any():
+            parts.append("a finite-population correction")
+        if lonely := int(np.sum((n_psus == 1) & (self.design.fraction < 1))):
+            parts.append(f'lonely="{self.design.lonely}" for {lonely:,} of the strata')
+        return ", ".join([f"linearised, for a survey of {n_psus.sum():,} PSUs in {strata}", *parts])
 
-    def _meat_root(self, problem: Problem, scores: Scores, centred: bool = False) -> tuple[Floats, int]:
-        """A matrix R with R'R = S'S G / (G - 1), which is S itself scaled if that is smaller, and G."""
-        if self.is_clustered:
-            sums = problem.source.total(partial(_cluster_sums, scores)).merged()[1]
-            if (n_clusters := sums.shape[0]) < 2:
-                raise OrdformulaError(
-                    "All the rows are in one cluster, so there is no variation between clusters to estimate "
-                    "errors from. Give cluster= a column of subjects, or leave it out."
-                )
-            self._check_size(problem, min(sums.shape))
-            sums = dense(sums) - dense(sums).mean(axis=0) if centred else sums
-            root = _root(sums.T @ sums) if n_clusters > sums.shape[1] else dense(sums)
-        else:
+    def _clusters(self, problem: Problem) -> Strata | Observed:
+        return Observed(round(problem.nobs)) if self.design is None else Strata(self.design)
+
+    def _meat_root(self, problem: Problem, scores: Scores) -> Floats:
+        """A matrix R with R'R = S'MS, and no more rows than there are clusters or parameters."""
+        if self.design is None:
             self._check_size(problem, problem.layout.size)
             root = _root(problem.source.total(partial(_outer_products, scores)))
-            n_clusters = round(problem.nobs)
-        return root * np.sqrt(n_clusters / (n_clusters - 1)), n_clusters
+            return root * np.sqrt(round(problem.nobs) / (round(problem.nobs) - 1))
+        codes, sums = problem.source.total(partial(_cluster_sums, scores)).merged()
+        if len(codes) < 2:
+            raise OrdformulaError(
+                "All the rows are in one cluster, so there is no variation between clusters to estimate "
+                "errors from. Give cluster= a column of subjects, or leave it out."
+            )
+        self._check_size(problem, min(sums.shape))
+        strata = Strata(self.design)
+        return (
+            _root(strata.products(codes, sums))
+            if len(codes) > sums.shape[1]
+            else strata.centred(codes, dense(sums))
+        )
 
     def _check_size(self, problem: Problem, rank: int) -> None:
         if problem.layout.banded and problem.layout.size * rank > MOST_BANDED_ENTRIES:
@@ -96,6 +122,40 @@ class Sandwich:
                 "parameters times clusters, or times parameters if those are fewer, may reach "
                 f"{MOST_BANDED_ENTRIES:,}. Round {self.response!r} to fewer than 7,000 distinct values."
             )
+
+    def _cautions(
+        self, optimum: Optimum, diagnosis: Diagnosis, information: Factored, scores: Floats
+    ) -> list[Note]:
+        """`scores` has a row for each regular coordinate."""
+        assert self.design is not None
+        layout, texts = optimum.parameters.layout, []
+        n_clusters, units = len(self.design.stratum), "PSUs" if self.is_survey else "clusters"
+        if n_clusters < _FEW_CLUSTERS and not self.is_survey:
+            texts.append(
+                f"There are few clusters ({n_clusters}), so standard errors may be too small. Tests and "
+                "intervals allow for that. A random effect, (1 | g), in place of cluster= may gain power."
+            )
+        # A continuous response has many thresholds, which nobody tests together.
+        n_tested = int(diagnosis.regular[layout.n_cuts if layout.is_continuous else 0 :].sum())
+        if (rank := Strata(self.design).rank) < n_tested:
+            texts.append(
+                f"{n_clusters} {units} are too few for {n_tested} parameters: the covariance is singular, "
+                f"and no more than {rank} restrictions can be tested together. Use fewer terms."
+            )
+        elif diagnosis.converged and _lacks_variance(information, scores):
+            texts.append(
+                f"Some effects rest on too few {units}, as does a factor level that only one of them has. "
+                "The sandwich gives them no variance, so their standard errors and tests are not valid. "
+                "Merge such levels, or drop the term."
+            )
+        return [Note(text, is_warning=True) for text in texts]
+
+
+def in_working_coordinates(optimum: Optimum, totals: Floats) -> Floats:
+    """Rows of total scores, which are overwritten, as columns of derivatives in x."""
+    for row in totals[:, : optimum.parameters.layout.n_inner]:
+        row[:] = optimum.parameters.chain_rule(optimum.point, Derivatives(0, row)).gradient
+    return totals.T
 
 
 def _outer_products(scores: Scores, chunk: Chunk) -> Any:
@@ -141,32 +201,6 @@ def _root(products: Any) -> Floats:
     unit[unit == 0] = 1
     factor, pivots, rank, _ = lapack.dpstrf(products / unit / unit[:, None])
     return np.triu(factor[:rank])[:, np.argsort(pivots)] * unit
-
-
-def _cluster_notes(
-    problem: Problem, diagnosis: Diagnosis, information: Factored, scores: Floats, n_clusters: int
-) -> list[Note]:
-    """`scores` has a row for each regular coordinate."""
-    texts = []
-    if n_clusters < _FEW_CLUSTERS:
-        texts.append(
-            f"There are few clusters ({n_clusters}; the sandwich covariance wants {_FEW_CLUSTERS} or more), "
-            "so standard errors may be too small. Consider a random effect, (1 | g), in place of cluster=."
-        )
-    # A continuous response has many thresholds, which nobody tests together.
-    n_tested = int(diagnosis.regular[problem.layout.n_cuts if problem.layout.is_continuous else 0 :].sum())
-    if n_clusters <= n_tested:
-        texts.append(
-            f"{n_clusters} clusters are too few for {n_tested} parameters: the covariance is singular, and "
-            f"no more than {n_clusters - 1} restrictions can be tested together. Use fewer terms."
-        )
-    elif diagnosis.converged and _lacks_variance(information, scores):
-        texts.append(
-            "Some effects rest on too few clusters, as does a factor level that only one cluster has. The "
-            "sandwich covariance gives them no variance, so their standard errors and tests are not valid. "
-            "Merge such levels, or drop the term."
-        )
-    return [Note(text, is_warning=True) for text in texts]
 
 
 def _lacks_variance(information: Factored, scores: Floats) -> bool:

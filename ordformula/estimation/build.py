@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ordformula.covariance.base import CovarianceEstimator, ModelBased
+from ordformula.data.survey import ReplicateDesign, one_stratum
 from ordformula.design import aliasing
 from ordformula.design.basis import NO_COLUMNS, Basis, ColumnBasis, RandomCovariance
 from ordformula.design.layout import Layout
@@ -101,23 +102,23 @@ def _estimator(problem: Problem, dataset: Dataset, options: Options, scores: Flo
 
 def _covariance(dataset: Dataset, options: Options) -> CovarianceEstimator:
     """Weighted least squares allows for clusters in its weights, and so needs no sandwich."""
-    request = dataset.request
-    if request.survey is not None:
-        from ordformula.covariance.sandwich import Sandwich
-
-        n_psus = getattr(dataset.survey, "n_psus", ())
-        if request.survey.fpc or list(n_psus) != [len(dataset.rows.cluster_labels)]:
-            raise OrdformulaError("Strata, fpc=, replicates and empty PSUs have no covariance estimator yet.")
-        return Sandwich(True, dataset.spec.response.name, dataset.cluster_notes)
+    rows, design = dataset.rows, dataset.survey
     if dataset.spec.random:
         from ordformula.covariance.groups import ModelBasedWithGroups
 
         return ModelBasedWithGroups()
-    if options.method == "wls" or (request.cluster is None and request.sampling_weights is None):
+    if options.method == "wls" or (rows.cluster is None and rows.sampling is None):
         return ModelBased()
+    if isinstance(design, ReplicateDesign):
+        from ordformula.covariance.replicates import Replication
+
+        return Replication(design)
     from ordformula.covariance.sandwich import Sandwich
 
-    return Sandwich(request.cluster is not None, dataset.spec.response.name, dataset.cluster_notes)
+    if design is None and rows.cluster is not None:
+        design = one_stratum(len(rows.cluster_labels), len(rows.cluster_labels))
+    is_survey = dataset.request.survey is not None
+    return Sandwich(design, dataset.spec.response.name, dataset.cluster_notes, is_survey)
 
 
 def _learn_basis(encoded: Encoded, spec: Spec, random_covariance: RandomCovariance | None) -> Basis:

@@ -96,3 +96,13 @@ class Covariance:
         if self.band is not None:
             matrix += self.gain**2 * on_band @ self.band.solve(on_band.T)
         return matrix
+
+
+@dataclass(frozen=True)
+class Replicated(Covariance):
+    """From replicates, whose departures after the map are known, so that it need not be taken as linear."""
+
+    natural: Floats = field(kw_only=True)
+
+    def mapped(self, function: Callable[[Floats], Floats], gain: float) -> Covariance:
+        return Covariance(self.natural)

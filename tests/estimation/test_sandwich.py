@@ -156,7 +156,7 @@ def test_no_joint_test_outruns_the_clusters():
 
 
 def test_a_level_of_one_cluster_gets_a_warning():
-    with pytest.warns(OrdformulaWarning, match="only one cluster has"):
+    with pytest.warns(OrdformulaWarning, match="only one of them has"):
         ordfit("y ~ x + I(id == 3)", survey(), cluster="id")
 
 

@@ -111,7 +111,9 @@ def test_held_and_aliased_parameters_have_no_interval():
 def test_clusters_switch_to_t_intervals():
     fit = ordfit("y ~ x", sample().assign(id=np.arange(250) % 50), cluster="id")
     expected = stats.t.interval(0.9, 49, fit.params["x"], fit.se["x"])
-    assert list(fit.confint("x", 0.9).iloc[0]) == pytest.approx(expected)
+    low, high = fit.confint("x", 0.9).iloc[0]
+    assert low < expected[0] < expected[1] < high  # the correction for few clusters widens it
+    assert [fit.wald(f"x = {end}").p_value for end in (low, high)] == pytest.approx([0.1, 0.1])
     assert wald_table(fit._estimate).p_value["x"] == pytest.approx(fit.wald("x").p_value)
     with pytest.raises(OrdformulaError, match="not valid with cluster"):
         fit.confint(method="profile")

@@ -62,6 +62,14 @@ def counted(data):
     return pd.crosstab(data.g, data.three).rename(columns=str).reset_index()
 
 
+SITES = [f"without {at}" for at in range(8)]
+
+
+def replicated(data):
+    part = pd.factorize(data.site)[0] % 8
+    return data.assign(**{name: data.w * (part != at) * 8 / 7 for at, name in enumerate(SITES)})
+
+
 KINDS = {
     "cumulative": kind("three ~ x + g * b"),
     "adjacent": kind("y ~ x + C(g, contr.sum)", model="adjacent", family="probit"),
@@ -82,6 +90,13 @@ KINDS = {
     "continuous": kind("amount ~ x + g"),
     "continuous_sandwich": kind("amount ~ x + g", sampling_weights="w"),
     "sandwich": kind("y ~ x + g", cluster="site", sampling_weights="w"),
+    "survey": kind("three ~ x + g", survey=ordformula.Survey("w", psu="site", strata="b")),
+    "replicates": kind(
+        "three ~ x + g",
+        replicated,
+        scale="~ b",
+        survey=ordformula.Survey("w", replicates=SITES, method="jk1"),
+    ),
     "separation": kind("y ~ x + g + top"),
     "aliased": kind("y ~ x + g / town + I(2 * x)"),
     "collinear": kind("y ~ g + year + I(year^2)"),

@@ -12,8 +12,8 @@ from ordformula.design.parameters import Parameters
 from ordformula.families.base import LatentFamily
 from ordformula.fitted.diagnosis import Diagnosis
 from ordformula.fitted.model import FittedModel
-from ordformula.fitted.reference import Reference
 from ordformula.fitted.storage.random import read_structure, write_structure
+from ordformula.fitted.storage.sandwich import read_reference, write_sandwich
 from ordformula.fitted.storage.values import (
     Json,
     expect,
@@ -33,7 +33,7 @@ from ordformula.models.cumulative import Cumulative
 from ordformula.models.linear import Mean, Probability
 from ordformula.models.multinomial import Multinomial
 from ordformula.numerics.bordered import BandInverse
-from ordformula.numerics.covariance import Covariance
+from ordformula.numerics.covariance import Covariance, Replicated
 
 _MODELS: dict[str, Any] = {
     kind.name: kind for kind in (Cumulative, Adjacent, Continuation, Multinomial, Probability, Mean)
@@ -74,7 +74,8 @@ def write_solution(fitted: FittedModel) -> Json:
             "converged": bool(diagnosis.converged),
         },
         "covariance": _write_covariance(fitted.working_covariance)
-        | {"type": fitted.covariance_type, "df": write_numbers(fitted.residual_df)},
+        | {"type": fitted.covariance_type, "df": write_numbers(fitted.residual_df)}
+        | write_sandwich(fitted),
     }
 
 
@@ -119,7 +120,7 @@ def read_solution(data: Json, spec: Spec, family: LatentFamily) -> dict[str, Any
         ),
         "working_covariance": _read_covariance(data["covariance"], size),
         "covariance_type": str(data["covariance"]["type"]),
-        "reference": Reference(float(data["covariance"]["df"])),
+        "reference": read_reference(data["covariance"]),
     }
 
 
@@ -198,6 +199,8 @@ def _write_covariance(covariance: Covariance) -> Json:
 
 def _read_covariance(data: Json, size: int) -> Covariance:
     root, band = read_numbers(data["root"], size, None), data["band"]
+    if "natural_root" in data:
+        return Replicated(root, natural=read_numbers(data["natural_root"], *root.shape))
     if band is None:
         return Covariance(root)
     rows = read_positions(band["positions"], size)

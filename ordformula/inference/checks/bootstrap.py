@@ -110,6 +110,7 @@ class Bootstrap(Report):
 def bootstrap(fit: Estimate, n: int, seed: Any, statistic: Callable[[Estimate], Any] | None) -> Bootstrap:
     n, rng = require_count(n, 2), generator(seed)
     fit.require(Capability.ROWS, "bootstrap()")
+    fit.require(Capability.RESAMPLING, "bootstrap()")
     shown, source = ~fit.hidden, Resampler(fit, with_table=statistic is not None)
     if statistic is None:
         centre = pd.Series(fit.values[shown], fit.index[shown])

@@ -65,7 +65,8 @@ class Resampler:
 def _new_clusters(dataset: Dataset, rows: Observations, copy: Ints) -> Dataset:
     """`copy` says how often each row's cluster had been drawn before. Drawn twice, it counts as two."""
     cluster, first = group_rows([np.asarray(rows.cluster), copy], len(copy))
-    return replace(dataset, rows=replace(rows, cluster=cluster, cluster_labels=tuple(range(len(first)))))
+    rows = replace(rows, cluster=cluster, cluster_labels=tuple(range(len(first))))
+    return replace(dataset, rows=rows, survey=None)
 
 
 def _new_groups(dataset: Dataset, rows: Observations, copy: Ints) -> Dataset:
