@@ -58,6 +58,8 @@ def _pooled(name: str, ends: list[Column], given: Levels | None) -> Column:
     if not any(isinstance(end, Coded) for end in ends):
         return np.concatenate(ends)  # type: ignore[arg-type]
     coded = list(map(as_coded, ends))
+    if len({isinstance(end.levels[0], str) for end in coded}) > 1:  # one end was read as text
+        coded = [replace(end, levels=tuple(map(as_text, end.levels))) for end in coded]
     used = dict.fromkeys(label for end in coded for label in end.compact().levels)
     orders = [end for end in coded if end.ordered and used.keys() <= {*end.levels}] if given is None else []
     if len({tuple(label for label in end.levels if label in used) for end in orders}) > 1:

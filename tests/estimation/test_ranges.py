@@ -227,6 +227,7 @@ def test_labels_infinities_and_expressions(ratings, times):
     with pytest.raises(OrdformulaError, match="levels="):
         ordfit(FORMULA, labels)
     expected, events = ordfit(FORMULA, times).params, times.assign(died=times.high.notna(), count=2)
+    assert_allclose(ordfit(FORMULA, times.astype({"low": str})).params, expected)
     assert_allclose(ordfit(FORMULA, times.fillna(np.inf)).params, expected)
     assert_allclose(ordfit(FORMULA, times.fillna(-1), na_values=[-1]).params, expected)
     assert_allclose(
