@@ -49,9 +49,13 @@ class Replication:
     def variance(self, optimum: Optimum, diagnosis: Diagnosis) -> Variance:
         estimator, regular, parameters = optimum.estimator, diagnosis.regular, optimum.parameters
         problem, information = estimator.problem, estimator.information(optimum, regular)
+        ranges = problem.model.ranges
+        n_responses = problem.model.n_levels if ranges is None else len(ranges.low)
         changes, counts = problem.source.total(
-            partial(_changes_and_counts, estimator.scores(optimum, regular), problem.model.n_levels)
+            partial(_changes_and_counts, estimator.scores(optimum, regular), n_responses)
         )
+        if ranges is not None:
+            counts = np.column_stack([ranges.totals(np.arange(n_responses), one) for one in counts.T])
         steps = np.zeros((len(regular), len(changes)))
         steps[regular] = information.solve(in_working_coordinates(optimum, changes)[regular])
         refits = [

@@ -174,9 +174,7 @@ def _without_open_ends(
 ) -> tuple[dict[str, Bools], list[str]]:
     """A missing or infinite value in an interval is an open end. A row is incomplete if it lacks both."""
     optional = {name for end in ends for name in end if name not in needed}
-    low, high = (
-        reduce(np.logical_or, (gaps.get(name, np.False_) for name in end), np.False_) for end in ends
-    )
+    low, high = (np.any([gaps[name] for name in end if name in gaps], axis=0) for end in ends)
     gaps = {name: rows & low & high if name in optional else rows for name, rows in gaps.items()}
     return gaps, [name for name in suspects if name not in optional]
 

@@ -54,7 +54,7 @@ class Dataset:
             mean = largest * np.average(rows.sampling / largest, weights=rows.frequency)
         weight, nobs = rows.weights(mean), len(rows.y) if rows.frequency is None else rows.frequency.sum()
         response = self.spec.response
-        counts = level_totals(response.ranges, rows.y, weight, np.count_nonzero(response.occurs))
+        counts = level_totals(response.ranges, rows.y, weight, int(response.occurs.sum()))
         return DesignMatrix(rows, encoder, weight, counts, float(nobs))
 
     def __getstate__(self) -> dict[str, Any]:

@@ -127,6 +127,24 @@ def test_clusters_and_subsets(ratings):
     assert_allclose(fit.se["x"], fit.bootstrap(100, seed=1).se["x"], rtol=0.25)
 
 
+@pytest.mark.parametrize("kind", ["ratings", "censored", "empty level"])
+def test_surveys(ratings, kind):
+    data, levels = ratings, None if kind == "censored" else range(1, 6)
+    if kind == "censored":
+        data = ratings.assign(**censored(len(ratings)))
+    if kind == "empty level":
+        y, is_vague = ratings.low.fillna(1).replace(3, 2), ratings.index % 7 == 0
+        data = ratings.assign(low=y - (is_vague & (y == 4)), high=y + (is_vague & (y == 2)))
+    columns = {f"r{g}": data.w * (data.g != g) for g in range(40)}
+    data, options = data.assign(**columns), {"levels": levels, "subset": "z > -1"}
+    plain = ordfit(FORMULA, data, sampling_weights="w", cluster="g", **options)
+    assert (plain._estimate.optimum.touching is not None) == (kind == "empty level")
+    for design, tolerance in (({"psu": "g"}, 1e-8), ({"replicates": list(columns), "method": "jk1"}, 0.1)):
+        fit = ordfit(FORMULA, data, survey=ordformula.Survey("w", **design), **options)
+        assert_allclose([fit.coef, fit.se[["x"]]], [plain.coef, plain.se[["x"]]], rtol=tolerance)
+        assert fit.anova().p_value.iloc[0] < 0.001
+
+
 def test_band_equals_the_dense_matrix(monkeypatch):
     data = censored(150).assign(w=1 + np.arange(150) % 3)
     for options in ({"family": "probit"}, {"sampling_weights": "w"}):
