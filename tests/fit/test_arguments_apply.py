@@ -11,7 +11,7 @@ from ordformula import OrdformulaError, ordfit, side_by_side
         (lambda fit: fit.effects({"x": 1}), "two or more"),
         (lambda fit: fit.effects({"g": ["a", "a"]}), "different"),
         (lambda fit: fit.effects("x", by={"g": ["a"]}), "one value or a list"),
-        (lambda fit: fit.effects("g", at={2: 40}), "one value or a list"),
+        (lambda fit: fit.effects("g", at={2: 40}), "given="),
         (lambda fit: fit.means("g", at={"x": 40}), "given="),
         (lambda fit: fit.predict(type="quantile", q={0.5: "median"}), "one value or a list"),
         (lambda fit: fit.confint({"x": 0.9}), "one value or a list"),
