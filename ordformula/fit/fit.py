@@ -20,6 +20,7 @@ from ordformula.fit.prediction import Prediction
 from ordformula.fit.reporting import Reporting
 from ordformula.fit.results import Results
 from ordformula.formula import Request
+from ordformula.inference.invariant import saved_tests
 
 
 class Fit(Results, Inference, Checking, Prediction, Grouped, Reporting):
@@ -58,7 +59,7 @@ class Fit(Results, Inference, Checking, Prediction, Grouped, Reporting):
         from ordformula.fitted.storage import file
 
         require_flag("groups", groups)
-        file.save(self._estimate, path, bool(groups))
+        file.save(self._estimate, path, bool(groups), lambda: saved_tests(self._estimate))
 
     def update(self, formula: str | None = None, **changes: Any) -> "Fit":
         """Fit again with another formula or other arguments of `ordfit`, `data=` among them.

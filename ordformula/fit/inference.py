@@ -9,7 +9,6 @@ from ordformula.estimation.estimate import Estimate
 from ordformula.inference import profile
 from ordformula.inference.anova import term_tests
 from ordformula.inference.groups import Groups, merge_levels
-from ordformula.inference.intervals import confint
 from ordformula.inference.special_cases import special_cases
 from ordformula.inference.wald import WaldTest, wald
 
@@ -27,38 +26,48 @@ class ProfileLikelihood(profile.ProfileTable):
 class Inference:
     _estimate: Estimate
 
-    def wald(self, hypothesis: Any, value: Any = None) -> WaldTest:
+    def wald(self, hypothesis: Any, value: Any = None, level: float = 0.95) -> WaldTest:
         """Test a linear hypothesis about the parameters.
 
         Args:
             hypothesis: Text such as `"x = z = 0"` or `"2*x - z = 1"`, a list of such texts, a matrix with a
                 column for each of `params`, or a DataFrame whose columns name some of them.
             value: What the matrix times the parameters equals. By default, zero.
+            level: The confidence level of the intervals in `.table`, which has a row for each restriction.
         """
-        return wald(self._estimate, hypothesis, value)
+        return wald(self._estimate, hypothesis, value, level)
 
     def anova(self, type: int = 2, test: str | None = None) -> pd.DataFrame:
-        """Test each location, nominal and scale term.
+        """Test each location, nominal and scale term, and the nonlinear part of each spline or polynomial.
 
         Args:
             type: 2 tests a term without the interactions that contain it. 3 tests it with them, with every
                 factor and boolean coded to sum to zero.
-            test: `"lr"` or `"wald"`. By default, the likelihood ratio where it is valid.
+            test: `"lr"` or `"wald"`. By default, the likelihood ratio where it needs no correction. With an
+                estimated shape or power, Rao and Scott's test or a chi-square difference stands in for it.
         """
         return term_tests(self._estimate, type, test)
 
     def confint(
-        self, names: str | Sequence[str] | None = None, level: float = 0.95, method: str | None = None
+        self,
+        names: str | Sequence[str] | None = None,
+        level: float = 0.95,
+        method: str | None = None,
+        exponentiate: bool = False,
     ) -> pd.DataFrame:
         """Confidence intervals. A side on which the likelihood stays high runs to the end of the range.
 
         Args:
-            names: By default all the parameters, except that profiling leaves out the thresholds of a
+            names: Parameters or terms. By default all, except that profiling leaves out the thresholds of a
                 continuous response (one of more than 40 levels).
             level: The confidence level.
-            method: `"profile"` or `"wald"`. By default, the profile where it is valid.
+            method: `"profile"` or `"wald"`. By default, the profile where it needs no correction; with an
+                estimated shape or power, the intervals of `tidy()`.
+            exponentiate: Give the limits of ratios, as `tidy()` does; the column `kind` names them.
         """
-        return confint(self._estimate, names, level, method)
+        from ordformula.report.parameters import intervals
+
+        return intervals(self._estimate, names, level, method, exponentiate)
 
     def profile(self, name: str) -> ProfileLikelihood:
         """The profile likelihood of one parameter, with `.table` and `.plot()`."""

@@ -6,6 +6,8 @@ import pandas as pd
 
 from ordformula.estimation.estimate import Estimate
 from ordformula.formula import RandomTerm
+from ordformula.inference.invariant import LatentTests
+from ordformula.inference.restrictions import estimated_outer
 from ordformula.prediction.effects import effects
 from ordformula.prediction.means import Means, means
 from ordformula.prediction.predict import predict
@@ -99,4 +101,5 @@ class Prediction:
 
     def _sample(self) -> Sample:
         fitted = self._estimate
-        return Sample(fitted, fitted.rows if isinstance(fitted, Estimate) else None)
+        invariant = LatentTests(fitted) if estimated_outer(fitted) else None
+        return Sample(fitted, fitted.rows if isinstance(fitted, Estimate) else None, invariant=invariant)

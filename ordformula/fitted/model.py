@@ -23,6 +23,7 @@ from ordformula.fitted.encoding import design_rows
 from ordformula.fitted.estimability import Estimability
 from ordformula.fitted.random.effects import ConditionalModes, GroupEffects
 from ordformula.fitted.reference import Reference
+from ordformula.fitted.signed_roots import SignedRoots
 from ordformula.formula import Spec
 from ordformula.models.base import Model
 from ordformula.numerics.arrays import Bools, Floats
@@ -222,3 +223,4 @@ class StandaloneModel(FittedModel):
     estimability: Estimability
     data_summary: DataSummary
     group_effects: ConditionalModes | None
+    signed_roots: SignedRoots | None = None  # the default tests, where a shape or power is estimated

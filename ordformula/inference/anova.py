@@ -7,17 +7,25 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.linalg import null_space
+from scipy.linalg import block_diag, null_space
 
 from ordformula.document.frame import noted
 from ordformula.errors import OrdformulaError, choose, listing
 from ordformula.estimation.estimate import Estimate
 from ordformula.fitted.capabilities import Capability
 from ordformula.fitted.model import FittedModel
-from ordformula.fitted.reference import p_value
-from ordformula.inference.ratio import (
-    ratio_statistic,
-    restricted,
+from ordformula.fitted.reference import JointTest
+from ordformula.inference.curvature import nonlinear_contrasts
+from ordformula.inference.ratio import restricted
+from ordformula.inference.restrictions import (
+    Fall,
+    estimated_outer,
+    fall,
+    fall_of_combinations,
+    is_corrected,
+    joint_test,
+    model_based,
+    name_of_test,
 )
 from ordformula.inference.spans import column_spreads, idle_moves
 from ordformula.inference.sum_coding import sum_coded
@@ -29,12 +37,24 @@ from ordformula.progress import progress
 Term = tuple[str, str]  # the part, and the term's name in it
 
 
-class _Reduction(NamedTuple):
-    """The test of dropping some terms. `extra` names the powers and shapes that go with them."""
+class _Hypothesis(NamedTuple):
+    """That `matrix` times the parameters at `positions` is 0.
 
-    statistic: float
-    df: int
-    extra: frozenset[str] = frozenset()
+    `extra` has the powers and shapes that then have no meaning. A Wald test needs no `fall`.
+    """
+
+    positions: Ints
+    matrix: Floats
+    extra: frozenset[int] = frozenset()
+    fall: float = 0.0
+
+
+def default_test(fit: FittedModel) -> str:
+    """`"lr"` stands for the fall in the objective, scaled if need be."""
+    if estimated_outer(fit):
+        return "lr"
+    is_finite = not fit.diagnosis.limits[: fit.layout.random.start].any()
+    return "lr" if fit.can(Capability.LIKELIHOOD_RATIO) and not (is_corrected(fit) and is_finite) else "wald"
 
 
 @np.errstate(all="ignore")
@@ -43,28 +63,27 @@ def term_tests(fit: Estimate, type: Any, test: str | None) -> pd.DataFrame:
     type = {"II": 2, "III": 3}.get(type) if isinstance(type, str) else type
     if not isinstance(type, Integral) or type not in (2, 3):
         raise OrdformulaError("type= takes 2 or 3. To compare fits, call ordformula.anova(fit1, fit2).")
-    if test is None:
-        test = "lr" if fit.can(Capability.LIKELIHOOD_RATIO) else "wald"
-    if choose("test", test, ("lr", "wald")) == "lr":
-        fit.require(Capability.LIKELIHOOD_RATIO, "A likelihood-ratio test", 'Use test="wald".')
+    if test is not None and choose("test", test, ("lr", "wald")) == "lr":
+        fit.require(Capability.LIKELIHOOD_RATIO, "A likelihood-ratio test", "Leave out test=.")
+    is_scaled = test is None and bool(estimated_outer(fit))
+    is_named = test is None and (is_scaled or fit.can(Capability.LIKELIHOOD_RATIO))
+    test = test or default_test(fit)
     fit = _recoded(fit, test) if type == 3 else fit
-    submodels, rows = _Submodels(fit, test), {}
+    submodels, rows = _Submodels(fit, test, is_scaled), {}
     shown = [term for term, at in submodels.terms.items() if not (at and fit.hidden[at].all())]
     for term in progress(shown, "Testing terms"):
         others = _containing(fit, term) if type == 2 else []
-        after, before = submodels.without([term, *others]), submodels.without(others)
-        df = after.df - before.df
-        statistic = float(np.maximum(after.statistic - before.statistic, 0)) if df > 0 else np.nan
-        note = ""
-        if df <= 0:
-            note = "held, or aliased with other terms"
-        elif np.isnan(statistic):
-            note = "no Wald test: an infinite estimate or a singular covariance"
-        elif extra := sorted(after.extra - before.extra):
-            note = f"df counts {listing(extra)}, unidentified without the term"
-        label = term[1] if term[0] == "location" else ": ".join(term)
-        rows[label] = (statistic, max(df, 0), p_value(statistic, df, fit.residual_df), note)
-    table = pd.DataFrame(rows.values(), pd.Index(rows, name="term"), ["statistic", "df", "p_value", "note"])
+        label, before = term[1] if term[0] == "location" else ": ".join(term), submodels.without(others)
+        rows[label] = submodels.compare(submodels.without([term, *others]), before)
+        if (straight := submodels.straightened(term, others)) is not None:
+            rows[f"{label}: nonlinear"] = submodels.compare(straight, before)
+    columns = ["statistic", "df", "denominator_df", "p_value", "note"]
+    table = pd.DataFrame(rows.values(), pd.Index(rows, name="term"), columns)
+    if not np.isfinite(table["denominator_df"].to_numpy(float)).any():
+        del table["denominator_df"]
+    name = "Wald" if test == "wald" else name_of_test(fit) if is_scaled else "likelihood ratio"
+    if is_named and name != "likelihood ratio":
+        table.insert(len(table.columns) - 1, "test", name)
     return noted(table)
 
 
@@ -109,67 +128,99 @@ class _Submodels:
     new fit. A term that is wholly aliased is no part of the model, and stays out.
     """
 
-    def __init__(self, fit: Estimate, test: str) -> None:
+    def __init__(self, fit: Estimate, test: str, is_scaled: bool) -> None:
         self.fit, self.test, self.terms = fit, test, fit.terms()
-        self.reductions = {frozenset[int](): _Reduction(0.0, 0)}
+        self.is_scaled = is_scaled and is_corrected(fit)
+        self.hypotheses = {frozenset[int](): _Hypothesis(np.empty(0, int), np.empty((0, 0)))}
         self.absent = {at for term in self.terms.values() if fit.aliased[term].all() for at in term}
         partly = set(np.flatnonzero(fit.aliased).tolist()) - self.absent
         self.directions = {at: one for at, one in idle_moves(fit).items() if at in partly} if partly else {}
 
-    def without(self, terms: Iterable[Term]) -> _Reduction:
+    def without(self, terms: Iterable[Term]) -> _Hypothesis:
         dropped = frozenset(at for term in terms for at in self.terms[term])
         dropped -= self.absent | self.fit.held.keys()
-        if dropped not in self.reductions:
-            positions = np.array(sorted(dropped))
-            order = sorted(self.directions, key=lambda at: at not in dropped)
-            directions = (
-                np.array([self.directions[at][positions] for at in order]).reshape(-1, len(positions)).T
-            )
-            acting = independent_columns(directions, np.full(len(order), 1e-6))
-            freed = [at for at, acts in zip(order, acting, strict=True) if acts and at not in dropped]
-            if self.test == "lr":
-                self.reductions[dropped] = self._by_ratio(positions, freed)
-            else:
-                self.reductions[dropped] = self._by_wald(positions, directions[:, acting] if freed else None)
-        return self.reductions[dropped]
+        if dropped not in self.hypotheses:
+            self.hypotheses[dropped] = self._dropping(np.array(sorted(dropped)))
+        return self.hypotheses[dropped]
 
-    def _by_ratio(self, positions: Ints, freed: list[int]) -> _Reduction:
-        fit = self.fit
-        held = dict.fromkeys(positions[~fit.aliased[positions]].tolist(), 0.0)
-        if freed:
-            smaller = restricted(
-                fit, dict.fromkeys([*positions.tolist(), *self.absent - fit.held.keys()], 0.0), fit.dataset
-            )
+    def _dropping(self, positions: Ints) -> _Hypothesis:
+        fit, kept = self.fit, ~self.fit.aliased[positions]
+        order = sorted(self.directions, key=lambda at: at not in positions)
+        directions = np.array([self.directions[at][positions] for at in order]).reshape(-1, len(positions)).T
+        acting = independent_columns(directions, np.full(len(order), 1e-6))
+        frees = any(acts and at not in positions for at, acts in zip(order, acting, strict=True))
+        matrix = np.eye(kept.sum())
+        if frees:
+            matrix = (null_space(directions[:, acting].T).T * column_spreads(fit)[positions])[:, kept]
+        if self.test == "wald":
+            return _Hypothesis(positions[kept], matrix, self._powers_within(positions))
+        if frees:
+            held = dict.fromkeys([*positions.tolist(), *self.absent - fit.held.keys()], 0.0)
+            found = Fall.between(fit, restricted(fit, held, fit.dataset))
         else:
-            smaller = restricted(fit, held)
-        lost = [at for at in smaller.parameters.outer if fit.estimated[at] > smaller.estimated[at]]
-        statistic = ratio_statistic(fit.value, smaller.value)
-        return _Reduction(statistic, len(held) - len(freed) + len(lost), frozenset(fit.index[lost]))
+            found = fall(fit, dict.fromkeys(positions[kept].tolist(), 0.0))
+        return _Hypothesis(positions[kept], matrix, frozenset(found.lost), found.statistic)
 
-    def _by_wald(self, positions: Ints, directions: Floats | None) -> _Reduction:
-        fit = self.fit
-        kept = ~fit.aliased[positions]
-        matrix = (
-            None
-            if directions is None
-            else (null_space(directions.T).T * column_spreads(fit)[positions])[:, kept]
-        )
-        positions, powers = positions[kept], self._powers_within(positions)
-        df = len(positions if matrix is None else matrix)
-        if df == 0 or not fit.has_error[positions].all():
-            return _Reduction(np.nan if df else 0.0, df)
-        root, values = contrast_root(fit, positions, matrix), fit.values[positions]
+    def straightened(self, term: Term, others: list[Term]) -> _Hypothesis | None:
+        """That a spline or polynomial is a straight line, and that the other terms are absent."""
+        fit, own = self.fit, self.terms[term]
+        if (contrasts := nonlinear_contrasts(fit, term, own)) is None:
+            return None
+        before = self.without(others)
+        positions, matrix = np.append(own, before.positions), block_diag(contrasts, before.matrix)
+        if self.test == "wald":
+            return _Hypothesis(positions, matrix, before.extra)
+        whole = np.zeros((len(matrix), fit.layout.size))
+        whole[:, positions] = matrix
+        found = fall_of_combinations(fit, whole)
+        return _Hypothesis(positions, matrix, frozenset(found.lost), found.statistic)
+
+    def compare(self, after: _Hypothesis, before: _Hypothesis) -> tuple[float, float, float, float, str]:
+        """A table's row for what `after` restricts beyond `before`."""
+        fit, count, extra = self.fit, len(after.matrix) - len(before.matrix), after.extra - before.extra
+        if count + len(extra) <= 0:
+            return np.nan, 0, np.nan, np.nan, "held, or aliased with other terms"
+        statistic = max(after.fall - before.fall, 0)
+        if self.test == "lr" and not self.is_scaled:
+            test = JointTest(statistic, count, np.inf)
+        elif count <= 0 or not fit.has_error[after.positions].all():
+            test = JointTest(np.nan, count, np.nan)
+        else:
+            test = self._by_covariance(after, before, statistic)
+        note = ""
+        if extra:
+            test = test._replace(df=test.df + len(extra))
+            note = f"df counts {listing(sorted(fit.index[list(extra)]))}, unidentified without the term"
+        if np.isnan(test.statistic):
+            name = "Wald" if self.test == "wald" else name_of_test(fit)
+            note = f"no {name} test: an infinite estimate or a singular covariance"
+        return test.statistic, test.df, test.residual_df, test.p_value, note
+
+    def _by_covariance(self, after: _Hypothesis, before: _Hypothesis, statistic: float) -> JointTest:
+        """As one contrast: the part of `after` that is uncorrelated with `before`."""
+        fit, positions, matrix = self.fit, after.positions, after.matrix
+        if len(before.matrix):
+            # A contrast that was chosen by a noisy covariance would seem more precise than it is.
+            chooser = fit if self.test == "wald" and fit.reference.is_uniform else model_based(fit)
+            root = contrast_root(chooser, positions)
+            matrix = matrix / np.linalg.norm(matrix @ root, axis=1, keepdims=True)
+            given = before.matrix @ (before.positions[:, None] == positions) @ root
+            products = given / np.linalg.norm(given, axis=1, keepdims=True) @ (matrix @ root).T
+            if not np.isfinite(products).all():
+                return JointTest(np.nan, len(matrix) - len(given), np.nan)
+            matrix = np.linalg.svd(products)[2][len(given) :] @ matrix
+        if self.test == "lr":
+            return joint_test(fit, statistic, positions, matrix)
+        root = contrast_root(fit, positions, matrix)
         # The unit of a power's coefficient depends on the power, so it is judged at the estimated one.
-        known = np.linalg.qr(fit.covariance.root[[at for at in powers if fit.has_error[at]]].T)[0]
-        root = root - root @ known @ known.T
-        statistic = fit.reference.joint(values if matrix is None else matrix @ values, root).statistic
-        return _Reduction(statistic, df + len(powers), frozenset(fit.index[powers]))
+        known = np.linalg.qr(fit.covariance.root[[at for at in after.extra if fit.has_error[at]]].T)[0]
+        return fit.reference.joint(matrix @ fit.values[positions], root - root @ known @ known.T)
 
-    def _powers_within(self, positions: Ints) -> list[int]:
+    def _powers_within(self, positions: Ints) -> frozenset[int]:
         """The estimated powers all of whose columns are among the positions."""
         fit, layout = self.fit, self.fit.layout
-        return [
+        return frozenset(
             position
             for position, columns in enumerate(fit.basis.power_columns, layout.powers.start)
             if position not in fit.held and {*layout.positions("location", columns)} <= {*positions}
-        ]
+        )

@@ -13,14 +13,18 @@ from ordformula.errors import OrdformulaError, unknown
 from ordformula.estimation.estimate import Estimate
 from ordformula.fitted.capabilities import Capability
 from ordformula.fitted.model import FittedModel
-from ordformula.fitted.reference import p_value
+from ordformula.fitted.reference import JointTest
 from ordformula.formula.factors import Factor
-from ordformula.inference.level_effects import LevelEffects
+from ordformula.inference.anova import default_test
+from ordformula.inference.level_effects import LevelEffects, level_contrasts
 from ordformula.inference.ratio import ratio_statistic, restricted
+from ordformula.inference.restrictions import combination_test, estimated_outer, is_corrected, name_of_test
 from ordformula.numerics.arrays import Ints
+from ordformula.numerics.rank import independent_columns
 from ordformula.progress import progress
 
 MOST_LEVELS, MOST_EFFECTS = 100, 1_000
+_NAMES = {"lr": "likelihood-ratio", "wald": "Wald"}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -32,7 +36,8 @@ class Groups(Report):
         groups: The levels of each group, at the last step before the path's test first rejects.
         path: A row for each merge, by the number of groups left: the two groups `merged`, and the test of
             all the merges so far against the fit.
-        test: `"lr"` or `"wald"`.
+        test: `"lr"` or `"wald"`; with an estimated shape or power, also the name of a test that stands in
+            for the likelihood ratio.
         alpha: The level of that test.
     """
 
@@ -45,7 +50,7 @@ class Groups(Report):
     def sections(self) -> Sequence[Section]:
         facts = {f"Group {number}": _spell(group) for number, group in enumerate(self.groups, 1)}
         remarks = [
-            f"Each row is a {'likelihood-ratio' if self.test == 'lr' else 'Wald'} test against the fit with "
+            f"Each row is a {_NAMES.get(self.test, self.test)} test against the fit with "
             f"every level apart. Merging stops before the first p-value under {self.alpha:g}.",
             "The data chose these groups, so later tests and intervals that use them are optimistic.",
         ]
@@ -59,7 +64,9 @@ def merge_levels(fit: Estimate, variable: str, alpha: float) -> Groups:
         raise OrdformulaError(f"alpha= takes a significance level between 0 and 1, not {alpha!r}.")
     factor, terms = _find_factor(fit, variable)
     variable, levels, table = factor.variables[0], factor.levels or (), fit.rows.table
-    by_ratio = fit.can(Capability.LIKELIHOOD_RATIO) and fit.can(Capability.ROWS)
+    by_refits = default_test(fit) == "lr" and (fit.can(Capability.ROWS) or bool(estimated_outer(fit)))
+    by_ratio = by_refits and fit.can(Capability.LIKELIHOOD_RATIO) and fit.can(Capability.ROWS)
+    by_ratio &= not (estimated_outer(fit) and is_corrected(fit))
     is_regular = all(np.isfinite(fit.errors[at][fit.estimated[at]]).all() for at in terms.values())
     if not (by_ratio or is_regular):
         raise OrdformulaError(
@@ -68,14 +75,22 @@ def merge_levels(fit: Estimate, variable: str, alpha: float) -> Groups:
         )
     codes = factor.values(table)[0].astype(np.intp)
     examples = np.unique(codes, return_index=True)[1]
-    effects = LevelEffects(fit, table.take(0 * examples).assign(variable, table[variable][examples]), terms)
+    each_level = table.take(0 * examples).assign(variable, table[variable][examples])
+    effects = LevelEffects(fit, each_level, terms)
 
-    def refitted(leaders: Ints) -> tuple[float, int]:
+    def refitted(leaders: Ints) -> JointTest:
         """The levels that lose their rows become aliased, which counts the degrees of freedom."""
         rows = replace(fit.rows, table=table.assign(variable, table[variable][examples[leaders[codes]]]))
         smaller = restricted(fit, {}, replace(fit.dataset, rows=rows))
         df = fit.n_estimated - int(smaller.estimated.sum())
-        return ratio_statistic(fit.value, smaller.value), df
+        return JointTest(ratio_statistic(fit.value, smaller.value), df, np.inf)
+
+    def tied(leaders: Ints) -> JointTest:
+        """By restrictions on the same rows, since merging them would merge the populations of WLS."""
+        contrasts = level_contrasts(fit, each_level, terms)
+        matrix = np.concatenate(contrasts - contrasts[leaders])
+        matrix = matrix[independent_columns(matrix.T, np.full(len(matrix), 1e-8))]
+        return combination_test(fit, matrix)
 
     def members(leaders: Ints, leader: int) -> list[Any]:
         return [levels[at] for at in np.flatnonzero(leaders == leader)]
@@ -88,16 +103,22 @@ def merge_levels(fit: Estimate, variable: str, alpha: float) -> Groups:
         pairs = [effects.closest(alive)] if is_regular else effects.neighbours(alive)
         merges = {(first, second): np.where(leaders == second, first, leaders) for first, second in pairs}
         tests = {pair: refitted(merged) for pair, merged in merges.items()} if by_ratio else {}
-        pair = min(tests, key=tests.__getitem__, default=pairs[0])
-        test = tests.get(pair, effects.join(*pair) if is_regular else (np.nan, 0))
-        chance = p_value(*test, fit.residual_df)
+        pair = min(tests, key=lambda one: tests[one].statistic, default=pairs[0])
+        if is_regular:
+            effects.join(*pair)
+        test = tests[pair] if by_ratio else tied(merges[pair]) if by_refits else effects.wald(fit.reference)
+        chance = test.p_value
         steps.append((" + ".join(_spell(members(leaders, one)) for one in pair), *test, chance))
-        leaders, rejected = merges[pair], rejected or chance < alpha
+        leaders, rejected = merges[pair], rejected or chance < alpha or (test.df > 0 and np.isnan(chance))
         chosen = chosen if rejected else leaders
     index = pd.RangeIndex(len(levels) - 1, 0, -1, name="groups")
-    path = pd.DataFrame(steps, index, ["merged", "statistic", "df", "p_value"])
+    path = pd.DataFrame(steps, index, ["merged", "statistic", "df", "denominator_df", "p_value"])
+    if not np.isfinite(path["denominator_df"]).any():
+        del path["denominator_df"]
+    name = name_of_test(fit) if by_refits else "wald"
+    name = "lr" if by_ratio or name == "likelihood ratio" else name
     groups = [members(chosen, leader) for leader in np.unique(chosen)]
-    return Groups(variable, groups, path, "lr" if by_ratio else "wald", float(alpha))
+    return Groups(variable, groups, path, name, float(alpha))
 
 
 def _spell(levels: list[Any]) -> str:

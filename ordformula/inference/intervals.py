@@ -9,26 +9,46 @@ from ordformula.errors import OrdformulaError, choose
 from ordformula.estimation.estimate import Estimate
 from ordformula.fitted.capabilities import Capability
 from ordformula.fitted.model import FittedModel
-from ordformula.fitted.reference import critical_value
+from ordformula.fitted.reference import critical_value, p_value
+from ordformula.fitted.signed_roots import SignedRoots
 from ordformula.inference.hypotheses import shown_position
+from ordformula.inference.invariant import parameter_tests, profile_limits
 from ordformula.inference.profile_path import ProfilePath, why_not_held
-from ordformula.inference.ranges import range_of, sd_positions, working_error
-from ordformula.numerics.arrays import Floats
+from ordformula.inference.ranges import random_positions, range_of, sd_positions, working_error
+from ordformula.inference.restrictions import estimated_outer, is_corrected
+from ordformula.numerics.arrays import Floats, Ints
 from ordformula.prediction.outputs import as_list
-from ordformula.prediction.tables import wald_columns
 from ordformula.progress import progress
 
 MOST_PROFILED_UNNAMED = 500
+_LIMITS = ["conf_low", "conf_high"]
 
 
 @np.errstate(all="ignore")
-def wald_table(fit: FittedModel, level: float = 0.95) -> pd.DataFrame:
-    """Every shown parameter. Shapes and standard deviations have no test of zero, which ends their range."""
-    errors, df = _for_tests(fit)
-    columns = wald_columns(fit.values, errors, critical_value(level, df), df) | {"std_error": fit.errors}
-    columns["conf_low"], columns["conf_high"] = _wald_limits(fit, level).T
-    for untested in (fit.layout.shapes, sd_positions(fit)):
-        columns["statistic"][untested] = columns["p_value"][untested] = np.nan
+def parameter_table(fit: FittedModel, level: float = 0.95, positions: Ints | None = None) -> pd.DataFrame:
+    """The shown parameters with their default tests. With `positions`, only those need be tested.
+
+    Shapes and standard deviations have no test of zero, which ends their range.
+    """
+    columns: dict[str, Any] = {"estimate": fit.values, "std_error": fit.errors}
+    positions = np.arange(fit.layout.size) if positions is None else positions
+    tests = SignedRoots.empty(fit.layout.size)
+    if (found := parameter_tests(fit, level, positions)) is not None:
+        for column, part in zip(tests, found, strict=True):
+            column[positions] = part
+    else:
+        errors, tests.df[:] = _for_tests(fit)
+        statistic = fit.values / errors
+        statistic[fit.layout.shapes] = statistic[sd_positions(fit)] = np.nan
+        low, high = _wald_limits(fit, level).T
+        tests = SignedRoots(
+            statistic, tests.df, p_value(statistic**2, 1, tests.df), low, high, tests.test + "Wald"
+        )
+    columns |= {name: getattr(tests, name) for name in ("statistic", "p_value", *_LIMITS)}
+    if np.isfinite(tests.df).any():
+        columns["df"] = np.where(np.isnan(tests.conf_low), np.nan, tests.df)
+    if estimated_outer(fit):
+        columns["test"] = tests.test
     return pd.DataFrame(columns, fit.index)[~fit.hidden]
 
 
@@ -43,38 +63,58 @@ def implied_thresholds(fit: FittedModel, structure: Floats) -> pd.DataFrame:
     return pd.DataFrame({"estimate": values, "std_error": errors}, layout.cut_labels())
 
 
-def wald_intervals(fit: FittedModel, names: Any = None, level: float = 0.95) -> pd.DataFrame:
-    positions = _positions(fit, names)
-    return pd.DataFrame(_wald_limits(fit, level)[positions], fit.index[positions], ["conf_low", "conf_high"])
-
-
 @np.errstate(all="ignore")
 def confint(fit: Estimate, names: Any = None, level: float = 0.95, method: str | None = None) -> pd.DataFrame:
-    """Profile limits where the likelihood ratio is valid, else Wald limits."""
-    default = "profile" if fit.can(Capability.LIKELIHOOD_RATIO) else "wald"
-    if choose("method", default if method is None else method, ("profile", "wald")) == "wald":
-        return wald_intervals(fit, names, level)
-    fit.require(Capability.LIKELIHOOD_RATIO, "A profile interval", 'Use method="wald".')
+    """By default those of `tidy()` with a shape or power; else the profile's, unless it needs scaling."""
+    positions = np.array(named_positions(fit, names), int)
+    if method is not None:
+        choose("method", method, ("profile", "wald"))
+    is_shaped = bool(estimated_outer(fit))
+    if method == "profile" and not is_shaped:
+        fit.require(Capability.LIKELIHOOD_RATIO, "A profile interval", 'Use method="wald".')
+    if method == "wald" or not (is_shaped or fit.can(Capability.LIKELIHOOD_RATIO)):
+        return pd.DataFrame(_wald_limits(fit, level)[positions], fit.index[positions], _LIMITS)
     fit.require(Capability.DATA, "A profile interval", 'Or use method="wald".')
-    positions = _positions(fit, names)
-    if names is None:
-        positions = positions[fit.layout.n_thresholds if fit.layout.is_continuous else 0 :]
-        if len(positions) > MOST_PROFILED_UNNAMED:
-            raise OrdformulaError(
-                f"Profiling all {len(positions):,} parameters is past the limit of {MOST_PROFILED_UNNAMED}. "
-                'Name those that you need, or use method="wald".'
-            )
-    limits = _wald_limits(fit, level)[positions]
-    for row, position in progress(enumerate(positions), "Profiling", len(positions)):
-        if fit.estimated[position] and (method or not why_not_held(fit, position)):
-            limits[row] = ProfilePath(fit, position).limits(critical_value(level))
-    return pd.DataFrame(limits, fit.index[positions], ["conf_low", "conf_high"])
+    if names is None and fit.layout.is_continuous:
+        positions = positions[fit.layout.n_thresholds :]
+    limits, profiled = _wald_limits(fit, level)[positions], fit.estimated[positions]
+    if method is None:
+        random = random_positions(fit)
+        profiled &= [at not in random or not why_not_held(fit, at) for at in positions.tolist()]
+    if method is None and (tests := parameter_tests(fit, level, positions[profiled])):
+        limits[profiled] = np.column_stack([tests.conf_low, tests.conf_high])
+        return pd.DataFrame(limits, fit.index[positions], _LIMITS)
+    if method is None and is_corrected(fit):  # the fixed effects keep the reference's correction
+        profiled &= (positions >= fit.layout.random.start) | ~fit.has_error[positions]
+    if names is None and profiled.sum() > MOST_PROFILED_UNNAMED:
+        raise OrdformulaError(
+            f"Profiling all {len(positions):,} parameters is past the limit of {MOST_PROFILED_UNNAMED}. "
+            'Name those that you need, or use method="wald".'
+        )
+    for row in progress(np.flatnonzero(profiled).tolist(), "Profiling"):
+        if is_shaped:
+            limits[row] = profile_limits(fit, int(positions[row]), level)
+        else:
+            limits[row] = ProfilePath(fit, int(positions[row])).limits(critical_value(level))
+    return pd.DataFrame(limits, fit.index[positions], _LIMITS)
 
 
-def _positions(fit: FittedModel, names: Any) -> list[int]:
+def named_positions(fit: FittedModel, names: Any) -> list[int]:
+    """Of parameters, or of all those of a term, which is named as in `anova()` or by its one variable."""
     if names is None:
         return np.flatnonzero(~fit.hidden).tolist()
-    return [shown_position(fit, name) for name in as_list(names)]
+    terms: dict[str, list[int]] = {}
+    for (part, term), positions in fit.terms().items():
+        own, prefix = getattr(fit.spec, part), "" if part == "location" else f"{part}: "
+        shown = terms[prefix + term] = [at for at in positions if not fit.hidden[at]]
+        variables = [name for at in dict(own.products)[term] for name in own.learned[at].variables]
+        if len(variables) == 1 and variables[0] not in own.terms:
+            terms.setdefault(prefix + variables[0], []).extend(shown)
+    found: list[int] = []
+    for name in as_list(names):
+        is_term = isinstance(name, str) and terms.get(name) and name not in fit.index[~fit.hidden]
+        found += terms[name] if is_term else [shown_position(fit, name)]
+    return found
 
 
 def _for_tests(fit: FittedModel) -> tuple[Floats, Any]:

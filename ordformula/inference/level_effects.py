@@ -5,10 +5,30 @@ from dataclasses import replace
 import numpy as np
 
 from ordformula.data import Table
+from ordformula.design.basis import ColumnBasis
 from ordformula.fitted.encoding import design_rows
 from ordformula.fitted.model import FittedModel
+from ordformula.fitted.reference import JointTest, Reference
 from ordformula.numerics.arrays import Floats, Ints
 from ordformula.numerics.matrices import dense
+from ordformula.numerics.rank import independent_columns
+
+
+def level_contrasts(fit: FittedModel, table: Table, terms: dict[str, list[int]]) -> Floats:
+    """Each level's effects as combinations of the natural parameters: levels by effects by parameters."""
+    plain = {
+        part: ColumnBasis(np.zeros(len(own.centre)), np.ones(len(own.centre)), own.dense)
+        for part in terms
+        if (own := getattr(fit.basis, part))
+    }
+    rows, found = design_rows(fit.spec, fit.model, replace(fit.basis, **plain), table), []
+    for part in terms:
+        columns = dense(getattr(rows, part).matrix(np.ones(table.n_rows)))
+        positions = np.reshape(fit.layout.positions(part, range(columns.shape[1])), (columns.shape[1], -1))
+        for at in positions.T:
+            found.append(np.zeros((table.n_rows, fit.layout.size)))
+            found[-1][:, at] = columns - columns[0]
+    return np.stack(found, axis=1) * fit.estimated
 
 
 class LevelEffects:
@@ -32,13 +52,14 @@ class LevelEffects:
         stacked = np.stack(pieces, axis=1)
         self.means, roots = stacked[..., 0], stacked[..., 1:]
         self.covariance = np.tensordot(roots, roots, (2, 2))
+        self.joined: list[tuple[int, int]] = []
+        self._apart = self.means, roots
         self.floor = 1e-10 * np.abs(self.covariance).max()
-        self.statistic, self.df = 0.0, 0
 
     def closest(self, alive: Ints) -> tuple[int, int]:
         first, second = (alive[side] for side in np.triu_indices(len(alive), 1))
         gaps = self.means[first] - self.means[second]
-        best = np.einsum("pi,pij,pj->p", gaps, self._precision(first, second)[0], gaps).argmin()
+        best = np.einsum("pi,pij,pj->p", gaps, self._precision(first, second), gaps).argmin()
         return int(first[best]), int(second[best])
 
     def neighbours(self, alive: Ints) -> list[tuple[int, int]]:
@@ -48,20 +69,27 @@ class LevelEffects:
         pairs = np.sort([alive, alive[distances.argmin(axis=1)]], axis=0)
         return sorted(set(zip(*pairs.tolist(), strict=True)))
 
-    def join(self, first: int, second: int) -> tuple[float, int]:
-        """Condition on two groups being equal, and give the Wald test of all the merges."""
-        (precision,), (rank,) = self._precision(np.array([first]), np.array([second]))
+    def join(self, first: int, second: int) -> None:
+        """Condition on two groups being equal."""
+        (precision,) = self._precision(np.array([first]), np.array([second]))
         gap = self.means[first] - self.means[second]
         cross = self.covariance[:, :, first] - self.covariance[:, :, second]
         self.means = self.means - cross @ precision @ gap
         self.covariance = self.covariance - np.tensordot(cross @ precision, cross, (2, 2))
-        self.statistic, self.df = self.statistic + float(gap @ precision @ gap), self.df + int(rank)
-        return self.statistic, self.df
+        self.joined.append((first, second))
 
-    def _precision(self, first: Ints, second: Ints) -> tuple[Floats, Ints]:
-        """The generalised inverse of each difference's covariance, and its rank."""
+    def wald(self, reference: Reference) -> JointTest:
+        """The test of all the merges so far."""
+        first, second = np.transpose(self.joined)
+        gaps, loadings = (np.concatenate(one[first] - one[second]) for one in self._apart)
+        if not (kept := independent_columns(loadings.T, np.full(len(gaps), self.floor**0.5))).any():
+            return JointTest(0.0, 0, reference.df)
+        return reference.joint(gaps[kept], loadings[kept])
+
+    def _precision(self, first: Ints, second: Ints) -> Floats:
+        """The generalised inverse of each difference's covariance."""
         matrix = self.covariance
         variances = matrix[first, :, first] + matrix[second, :, second]
         values, vectors = np.linalg.eigh(variances - matrix[first, :, second] - matrix[second, :, first])
         kept = values > self.floor
-        return (vectors * np.where(kept, 1 / values, 0)[:, None]) @ vectors.mT, kept.sum(axis=1)
+        return (vectors * np.where(kept, 1 / values, 0)[:, None]) @ vectors.mT

@@ -11,11 +11,14 @@ from ordformula.estimation.estimate import Estimate
 from ordformula.estimators.base import Optimum
 from ordformula.fitted.model import FittedModel
 from ordformula.inference.ranges import random_positions, range_of, sd_positions, working_error
+from ordformula.inference.restrictions import Fall, estimated_outer, fall
+from ordformula.inference.slices import Slices
 from ordformula.inference.special_cases import reaches_limit
 from ordformula.optimize.profile import CLOSE, CLOSE_AT_ONCE, MOST_STEPS, Profile
 
 _SUSPECT = 3.5  # a root past every usual limit
 _JUMP = 0.1  # in the root. A profile is continuous, so a jump means that a refit failed.
+_AGREES = 0.15  # the share by which a refit may miss what the slices predict, and need no search
 _FEW_ROWS = 2_000  # with more, a second maximum seldom comes within reach of the limits
 
 
@@ -39,9 +42,10 @@ class ProfilePath:
         kept: The shapes that stay at their limits, short of which this parameter has another unit or origin.
         may_be_multimodal: Whether to check each limit by a search for the global maximum.
         searches: Whether every place gets such a search.
+        guide: The parameter's slices, where they have scanned the only coordinate that can have two peaks.
     """
 
-    def __init__(self, fit: Estimate, position: int) -> None:
+    def __init__(self, fit: Estimate, position: int, guide: Slices | None = None) -> None:
         if refusal := why_not_held(fit, position):
             raise refusal
         self.fit, self.position = fit, position
@@ -69,6 +73,8 @@ class ProfilePath:
         self.may_be_multimodal = fit.source.n_rows <= _FEW_ROWS and (
             has_shapes or not fit.estimator.objective.is_concave(fit.point)
         )
+        is_scanned = len(estimated_outer(fit)) == 1 and fit.estimator.objective.is_concave(fit.point)
+        self.guide = guide if guide and is_scanned and not (self.kept or guide.stays[0]) else None
         # A fit that is not at the origin lies beyond every place, and serves only as the first start.
         is_at_origin = self.natural(self.origin) == self.value or fit.has_error[position]
         self.profile = Profile(
@@ -89,7 +95,33 @@ class ProfilePath:
         is_suspect = self.may_be_multimodal and 2 * (self.fit.value - start.value) >= _SUSPECT**2
         return is_suspect if start.converged else 2
 
+    def fall(self, value: float) -> Fall:
+        """With the parameter held at a natural value; NaN if no model has it."""
+        fit = self.fit
+        try:
+            # Without some other effect a shape may be lost, and only the full search tells.
+            has_others = fit.estimated[fit.layout.location].sum() > 1
+            if self.guide and has_others and (found := self._from_guide(value)):
+                return Fall.between(fit, found)
+            is_threshold = self.position < fit.layout.n_thresholds
+            return fall(fit, {**(self.kept if is_threshold else {}), self.position: value})
+        except OrdformulaError:
+            return Fall(math.nan)
+
+    def _from_guide(self, place: float) -> Optimum | None:
+        """A refit from the nearest slice, if it ends about where the slices say that the maximum is."""
+        assert self.guide
+        fit, (deviance, start) = self.fit, self.guide.at(place)
+        try:
+            found = fit.estimator.fit({self.position: place}, [(start.point, start.x)], False, 1e-8)
+        except OrdformulaError:
+            return None
+        root = math.sqrt(max(2 * (fit.value - found.value), 0))
+        return found if found.converged and root < (1 + _AGREES) * math.sqrt(deviance) + _JUMP else None
+
     def _solve(self, place: float, near: Optimum) -> Optimum | None:
+        if self.guide and (guided := self._from_guide(place)):
+            return guided
         # The optimizer adds the gain that it predicts, so the value is far better than this tolerance.
         local = self._refit(
             place, near=near if near.converged else None, tolerance=min(1e-3, 1e-8 * self.fit.nobs)
@@ -105,12 +137,14 @@ class ProfilePath:
 
     def limits(self, target: float) -> tuple[float, float]:
         """Where the root of the deviance is `target`."""
-        if math.isnan(self.value) or self._can_vanish(target):
-            return self.ends
-        return self._limit(-1, target), self._limit(1, target)
+        return self.limit(-1, target), self.limit(1, target)
 
-    def _limit(self, side: int, target: float) -> float:
+    def limit(self, side: int, target: float) -> float:
         end = self.ends[side > 0]
+        if math.isnan(self.value) or self._can_vanish(target):
+            return end
+        if self.guide and self.guide.limits(side, (1 - _AGREES) * target)[0] == end:
+            return end
         place, crosses = (end, False) if self.value == end else self.crossing(side, target)
         if not crosses:
             return end
@@ -133,8 +167,13 @@ class ProfilePath:
         if self.value == side * math.inf and not self.shape:
             return self.origin, False
         profile, top, edge = self.profile, self.fit.value, self.edges[side > 0]
-        place, crosses = profile.crossing(top, target, self.origin, edge, self.step, self.is_regular)
-        if crosses and self.may_be_multimodal and not self.searches:
+        expected = abs(self.guide.limits(side, target)[0] - self.origin) if self.guide else math.nan
+        step, is_quadratic = (
+            (expected / target, False) if expected < math.inf else (self.step, self.is_regular)
+        )
+        place, crosses = profile.crossing(top, target, self.origin, edge, step, is_quadratic)
+        is_confirmed = abs(place - self.origin) > (1 - _AGREES) * expected
+        if crosses and self.may_be_multimodal and not (self.searches or is_confirmed):
             higher = self._refit(place, search=True)
             if higher and 2 * (top - higher.value) < (target - CLOSE) ** 2:
                 self.searches, profile.solutions = True, {self.origin: profile.at(self.origin), place: higher}

@@ -1,7 +1,7 @@
 """Wald tests of linear hypotheses."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from ordformula.fitted.model import FittedModel
 from ordformula.inference.hypotheses import CONSTANT, parse_hypothesis, shown_names, shown_position
 from ordformula.numerics.arrays import Floats, Ints
 from ordformula.numerics.rank import independent_columns
+from ordformula.prediction.estimates import Estimates, Source
 
 
 @dataclass(frozen=True, repr=False)
@@ -25,23 +26,28 @@ class WaldTest(Report):
         df: The number of independent restrictions.
         p_value: From the chi-square distribution; if `residual_df` is finite, from F = statistic / df.
         residual_df: The denominator degrees of freedom, finite with clusters or survey weights.
+        table: Each restriction's left side less its right, with its error, Wald test and interval.
     """
 
     hypothesis: str
     statistic: float
-    df: int
+    df: float
     p_value: float
     residual_df: float
+    table: pd.DataFrame = field(compare=False)
 
     def sections(self) -> Sequence[Section]:
         table = pd.DataFrame({"statistic": self.statistic, "df": self.df, "p_value": self.p_value}, ["Wald"])
         remark = f"The p-value is that of statistic / df, as F on {self.df} and {self.residual_df:g} df."
         remarks = [remark] if np.isfinite(self.residual_df) else []
-        return [Section("Wald test", {"Hypothesis": self.hypothesis}, table, remarks)]
+        return [
+            Section("Wald test", {"Hypothesis": self.hypothesis}, table, remarks),
+            Section(table=self.table),
+        ]
 
 
 @np.errstate(all="ignore")
-def wald(fit: FittedModel, hypothesis: Any, value: Any) -> WaldTest:
+def wald(fit: FittedModel, hypothesis: Any, value: Any, level: float = 0.95) -> WaldTest:
     """Test text, a list of texts, or that a matrix times the parameters equals `value`."""
     texts = [hypothesis] if isinstance(hypothesis, str) else hypothesis
     if isinstance(texts, list | tuple | pd.Index) and len(texts) and all(isinstance(t, str) for t in texts):
@@ -54,7 +60,11 @@ def wald(fit: FittedModel, hypothesis: Any, value: Any) -> WaldTest:
         description = f"a {len(matrix)}-row matrix times the parameters is {listing(target)}"
     if not (np.isfinite(matrix).all() and np.isfinite(target).all()):
         raise OrdformulaError("The hypothesis has a missing or infinite number. Give finite ones.")
+    labels = [
+        _spell(fit.index[positions], row, constant) for row, constant in zip(matrix, target, strict=True)
+    ]
     positions, matrix, target = _on_estimated(fit, positions, matrix, target)
+    table = _each(fit, positions, matrix, target, level).set_axis(pd.Index(labels, name="restriction"))
     matrix, target = _independent(matrix, target, fit.errors[positions])
     root = contrast_root(fit, positions, matrix)
     test = fit.reference.joint(matrix @ fit.values[positions] - target, root)
@@ -63,7 +73,26 @@ def wald(fit: FittedModel, hypothesis: Any, value: Any) -> WaldTest:
             f"The covariance of these {len(matrix)} restrictions is singular, as it is with too few "
             "clusters. Test fewer at once."
         )
-    return WaldTest(description, test.statistic, test.df, test.p_value, test.residual_df)
+    return WaldTest(description, test.statistic, test.df, test.p_value, test.residual_df, table)
+
+
+def _each(fit: FittedModel, positions: Ints, matrix: Floats, target: Floats, level: float) -> pd.DataFrame:
+    jacobian = np.zeros((len(matrix), fit.layout.size))
+    jacobian[:, positions] = matrix
+    value, variance = matrix @ fit.values[positions] - target, fit.covariance.variances(jacobian)
+    return pd.DataFrame(
+        Estimates(value, variance, (Source(jacobian, fit.covariance),), fit.reference).tests(level)
+    )
+
+
+def _spell(names: pd.Index, weights: Floats, constant: float) -> str:
+    """A combination less a constant, as text that `wald` reads."""
+    terms = [(weights[at], f"*{names[at]}") for at in np.flatnonzero(weights)]
+    terms = sorted(terms, key=lambda term: term[0] < 0) + [(-constant, "")] * bool(constant)
+    pieces = (
+        f"{'-' if size < 0 else '+'} {f'{abs(size):g}{name}'.removeprefix('1*')}" for size, name in terms
+    )
+    return " ".join(pieces).removeprefix("+ ") or "0"
 
 
 def contrast_root(fit: FittedModel, positions: Ints, matrix: Floats | None = None) -> Floats:

@@ -1,12 +1,16 @@
 """The parameter table, with what each row is and what its exponential means."""
 
+from collections.abc import Sequence
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
 from ordformula import families
 from ordformula.errors import OrdformulaError, require_flag
+from ordformula.estimation.estimate import Estimate
 from ordformula.fitted.model import FittedModel
-from ordformula.inference.intervals import wald_table
+from ordformula.inference.intervals import confint, parameter_table
 from ordformula.models.base import Ratio
 from ordformula.report.description import reference_level
 
@@ -28,13 +32,43 @@ def parameter_kinds(fit: FittedModel) -> np.ndarray:
     return kinds[~fit.hidden]
 
 
-def tidy(fit: FittedModel, exponentiate: bool = False, level: float = 0.95) -> pd.DataFrame:
+def tidy(
+    fit: FittedModel, exponentiate: bool = False, level: float = 0.95, tested: Sequence[str] | None = None
+) -> pd.DataFrame:
+    """`tested` has the kinds of parameter whose tests and intervals are needed, by default all."""
     require_flag("exponentiate", exponentiate)
-    table = wald_table(fit, level).assign(kind=parameter_kinds(fit))
+    kinds = parameter_kinds(fit)
+    positions = None if tested is None else np.flatnonzero(~fit.hidden)[np.isin(kinds, tested)]
+    table = parameter_table(fit, level, positions).assign(kind=kinds)
     if (reference := reference_level(fit)) is not None:
         table["reference"] = reference
+    return _as_ratios(fit, table) if exponentiate else table
+
+
+def intervals(
+    fit: Estimate, names: Any, level: float, method: str | None, exponentiate: bool
+) -> pd.DataFrame:
+    """See `Fit.confint`."""
+    require_flag("exponentiate", exponentiate)
     if not exponentiate:
-        return table
+        return confint(fit, names, level, method)
+    # The limits are turned as the table of parameters turns them; an unfit family is refused first.
+    table = tidy(fit, tested=())
+    _as_ratios(fit, table.copy())
+    limits = confint(fit, names, level, method)
+    table.loc[limits.index, limits.columns] = limits.to_numpy()
+    return _as_ratios(fit, table).loc[limits.index, [*limits.columns, "kind"]]
+
+
+def describe_tests(table: pd.DataFrame) -> str:
+    """The name of the intervals in some rows of `tidy`."""
+    names = {name for name in table.get("test", pd.Series(["Wald"])).dropna() if name}
+    if not (used := [name for name in names if not name.startswith("withheld")]):
+        return min(names, default="Wald")
+    return max(used, key=len)  # an approximate one has the longer name
+
+
+def _as_ratios(fit: FittedModel, table: pd.DataFrame) -> pd.DataFrame:
     kinds, is_basis = table["kind"].to_numpy(copy=True), _in_basis(fit)
     if (is_effect := np.isin(kinds, ("effect", "nominal effect"))).any() or "scale effect" not in kinds:
         _exponentiate(table, is_effect & ~is_basis, _effect_ratio(fit))

@@ -10,7 +10,7 @@ from ordformula.document import Report, Section, format_number
 from ordformula.errors import OrdformulaError, listing
 from ordformula.fitted.model import FittedModel
 from ordformula.report import description
-from ordformula.report.parameters import BASIS, EFFECTS, parameter_kinds, tidy
+from ordformula.report.parameters import BASIS, EFFECTS, describe_tests, parameter_kinds, tidy
 
 _ORDER = ("intercept", "effect", "power", *EFFECTS[1:], "random effect", "shape", "threshold")
 
@@ -48,7 +48,10 @@ def compare(fits: Sequence[FittedModel], names: Sequence[str], exponentiate: boo
     alike = [name for name in _ONLY_IF_THEY_DIFFER if measures.loc[name].nunique() == 1]
     measures = measures.drop(index=alike)
 
-    remarks = [f"In parentheses: {'95% Wald intervals' if exponentiate else 'standard errors'}."]
+    shown = [_precision(table, exponentiate) for table in tables]
+    if len(set(shown)) > 1:
+        shown = [f"{text} for {name}" for text, name in zip(shown, names, strict=True)]
+    remarks = [f"In parentheses: {'; '.join(dict.fromkeys(shown))}."]
     if has_basis:
         remarks.append("The coefficients of splines and polynomials are no ratios, and are left out.")
     if len({description.family(fit) for fit in fits}) > 1 and not exponentiate:
@@ -75,6 +78,18 @@ def _shown(fit: FittedModel, exponentiate: bool) -> pd.DataFrame:
     return table
 
 
+def _has_intervals(table: pd.DataFrame, exponentiate: bool) -> bool:
+    """With an estimated shape or power, a standard error would suggest a test that misleads."""
+    return exponentiate or "test" in table
+
+
+def _precision(table: pd.DataFrame, exponentiate: bool) -> str:
+    if not _has_intervals(table, exponentiate):
+        return "standard errors"
+    name = describe_tests(table)
+    return "nothing, since intervals need the fitted rows" if "withheld" in name else f"95% {name} intervals"
+
+
 def _number(value: float) -> str:
     """To three decimals, or more where that shows two digits without an exponent."""
     return f"{value:#.2g}" if 1e-4 <= abs(value) < 1e-2 else format_number(value, 3)
@@ -83,7 +98,7 @@ def _number(value: float) -> str:
 def _cells(table: pd.DataFrame, exponentiate: bool) -> list[str]:
     cells = []
     for row in table.itertuples():
-        numbers = (row.conf_low, row.conf_high) if exponentiate else (row.std_error,)
+        numbers = (row.conf_low, row.conf_high) if _has_intervals(table, exponentiate) else (row.std_error,)
         precision = "fixed" if row.is_held else ", ".join(_number(n) for n in numbers if pd.notna(n))
         cells.append(_number(row.estimate) + (f" ({precision})" if precision else ""))
     return cells

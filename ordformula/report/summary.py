@@ -15,10 +15,11 @@ from ordformula.inference.checks.gof import goodness_of_fit
 from ordformula.inference.intervals import confint, implied_thresholds
 from ordformula.inference.profile_path import why_not_held
 from ordformula.inference.random_terms import variance_test
+from ordformula.inference.restrictions import estimated_outer, name_of_test
 from ordformula.inference.special_cases import special_cases
 from ordformula.report import description
 from ordformula.report.description import MOST_LEVELS_SHOWN
-from ordformula.report.parameters import tidy
+from ordformula.report.parameters import EFFECTS, describe_tests, tidy
 
 _MOST_ROWS_OF_TERM = 60
 _ROWS_OF_LONG_TERM = 10
@@ -26,14 +27,15 @@ _ROWS_OF_LONG_TERM = 10
 _MOST_PROFILE_WORK = 500_000
 _INTERVAL = ["conf_low", "conf_high"]
 _UNITS_OF_SHAPE = (
-    "The units of these effects change with the shape, so their errors include its uncertainty and their "
-    "tests can miss a clear effect. effects() is free of those units."
+    "The units of these effects change with the shape, so their errors include its uncertainty, and an "
+    "interval may be open although the test is clear. effects() is free of those units."
 )
 _HEADINGS = {
     "estimate": "Estimate",
     "std_error": "Std. error",
     "statistic": "Chi-square",
     "p_value": "p-value",
+    "denominator_df": "Den. df",
     "hypothesis": "Hypothesis",
     "observed": "Observed",
     "observed_std_error": "Std. error",
@@ -54,16 +56,16 @@ class Summary(Report):
 
 
 def summarise(fit: Estimate, level: float = 0.95) -> Summary:
-    writer = _Writer(fit, tidy(fit, level=level), level)
+    writer = _Writer(fit, tidy(fit, level=level, tested=("intercept", "power", *EFFECTS)), level)
     sections = [writer.heading(), description.notes(fit), *writer.effects()]
     has_functions = fit.estimator.lack_of_fit(fit.optimum) is not None
-    can_test = writer.has_free_shape and _can_profile_quickly(fit) and bool(fit.terms())
+    can_test = bool(estimated_outer(fit) and fit.terms()) and (has_functions or _can_profile_quickly(fit))
     optional = {
-        "Likelihood-ratio tests by term": (writer.ratio_tests, can_test),
+        f"{_test_title(fit)} tests by term": (writer.ratio_tests, can_test),
         "Shape": (writer.shape, len(writer.rows("shape")) > 0),
         "Random effects": (writer.random_effects, len(writer.rows("random effect")) > 0),
         "Thresholds": (writer.thresholds, not fit.layout.regression),
-        "Wald tests by term": (writer.wald_tests, has_functions),
+        "Wald tests by term": (writer.wald_tests, has_functions and not estimated_outer(fit)),
         "Response functions": (writer.functions, has_functions),
         "Goodness of fit": (writer.goodness, True),
     }
@@ -72,6 +74,11 @@ def summarise(fit: Estimate, level: float = 0.95) -> Summary:
             first, *others = _explained(write)
             sections += [replace(first, title=title), *others]
     return Summary(tuple(sections))
+
+
+def _test_title(fit: Estimate) -> str:
+    name = name_of_test(fit).replace("d r", "d-r")
+    return name[0].upper() + name[1:]
 
 
 def _explained(write: Callable[[], Iterable[Section]]) -> list[Section]:
@@ -99,7 +106,7 @@ def _chi_square(statistic: float, df: float, p_value: float) -> str:
 def _tests(table: pd.DataFrame, *remarks: str) -> Section:
     """A table of tests, with its notes below it."""
     notes = [f"{term}: {note}." for term, note in table.get("note", pd.Series()).dropna().items() if note]
-    table = table.drop(columns="note", errors="ignore").rename_axis(None)
+    table = table.drop(columns=["note", "test"], errors="ignore").rename_axis(None)
     return Section(table=table, remarks=[*remarks, *notes], headings=_HEADINGS)
 
 
@@ -108,7 +115,8 @@ def _can_profile_quickly(fit: Estimate) -> bool:
     width = layout.size - layout.n_thresholds + 20 if layout.banded else layout.size
     n_random = len(layout.random_names)
     work = max(fit.source.n_rows, width) * width * {0: 1, 1: 20}.get(n_random, 100)
-    return work <= _MOST_PROFILE_WORK and fit.can(Capability.ROWS) and fit.can(Capability.LIKELIHOOD_RATIO)
+    has_profile = fit.can(Capability.LIKELIHOOD_RATIO) or bool(estimated_outer(fit))
+    return work <= _MOST_PROFILE_WORK and fit.can(Capability.ROWS) and has_profile
 
 
 @dataclass(frozen=True, eq=False)
@@ -127,10 +135,12 @@ class _Writer:
     def parameters(self, table: pd.DataFrame, title: str = "", remarks: Sequence[str] = ()) -> Section:
         tail = 50 * (1 - self.level)
         headings = _HEADINGS | {"conf_low": f"{tail:g}%", "conf_high": f"{100 - tail:g}%"}
-        headings["statistic"] = "t" if math.isfinite(self.fit.residual_df) else "z"
+        headings["statistic"] = "t" if "df" in table else "z"
         if held := [name for name in self.fit.index[list(self.fit.held)] if name in table.index]:
             remarks = [*remarks, f"Held fixed: {listing(held)}."]
-        empty = [name for name in table if name != "estimate" and table[name].isna().all()]
+        empty = [
+            name for name in table if name == "test" or (name != "estimate" and table[name].isna().all())
+        ]
         return Section(title, None, table.drop(columns=empty), remarks, headings)
 
     def heading(self) -> Section:
@@ -158,7 +168,9 @@ class _Writer:
             if len(table := self.rows(*kinds)):
                 table, remarks = self._shortened(table)
                 if table["conf_low"].notna().any():
-                    reading = f"{reading} Tests and intervals are Wald's.".strip()
+                    name = describe_tests(table)
+                    source = "Wald's" if name == "Wald" else f"from the signed root of the {name} statistic"
+                    reading = f"{reading} Tests and intervals are {source}.".strip()
                 remarks += [reading] if reading else []
                 if self.has_free_shape and "scale effect" not in kinds:
                     remarks.append(_UNITS_OF_SHAPE)
@@ -182,13 +194,18 @@ class _Writer:
         positions = {name: fit.layout.position(name) for name in table.index}
         names = [name for name, at in positions.items() if self.fit.estimated[at]]
         can_profile = bool(names) and self.fit.can(Capability.LIKELIHOOD_RATIO)
-        if not (names and _can_profile_quickly(fit)):
+        if not (names and (_can_profile_quickly(fit) or estimated_outer(fit))):
             remark = "The interval is Wald's, which can mislead here"
             remark += f"; confint({names[0]!r}) gives the profile's." if can_profile else "."
             return self.parameters(table, remarks=[remark] if table["conf_low"].notna().any() else [])
         try:
             table.loc[names, _INTERVAL] = confint(self.fit, names, self.level)[_INTERVAL]
-            remark = "The interval is from the profile likelihood"
+            source = (
+                "likelihood"
+                if fit.can(Capability.LIKELIHOOD_RATIO)
+                else f"of the {name_of_test(fit)} statistic"
+            )
+            remark = f"The interval is from the profile {source}"
             others = [name for name in names if why_not_held(self.fit, positions[name])]
             remark += f"; Wald's for {listing(others)}." if others else "."
         except OrdformulaError as refusal:
@@ -224,8 +241,8 @@ class _Writer:
         yield self.parameters(table, remarks=remarks)
 
     def ratio_tests(self) -> Iterator[Section]:
-        remark = "Each term is tested given those that do not contain it, with the shape estimated anew."
-        yield _tests(term_tests(self.fit, 2, "lr"), remark)
+        remark = "Each term is tested given those that do not contain it, with shapes and powers found anew."
+        yield _tests(term_tests(self.fit, 2, None), remark)
 
     def wald_tests(self) -> Iterator[Section]:
         table = term_tests(self.fit, 3, "wald")

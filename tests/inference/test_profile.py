@@ -6,7 +6,7 @@ from scipy import stats
 from ordformula import OrdformulaError, OrdformulaWarning, datasets, ordfit
 from ordformula.estimation.estimate import Estimate
 from ordformula.estimators.likelihood import Likelihood
-from ordformula.inference.intervals import wald_table
+from ordformula.inference.intervals import parameter_table
 
 ROOT = stats.norm.ppf(0.975)
 pytestmark = pytest.mark.filterwarnings("ignore:.*(No finite|its limit|Aliased):ordformula.OrdformulaWarning")
@@ -114,7 +114,7 @@ def test_clusters_switch_to_t_intervals():
     low, high = fit.confint("x", 0.9).iloc[0]
     assert low < expected[0] < expected[1] < high  # the correction for few clusters widens it
     assert [fit.wald(f"x = {end}").p_value for end in (low, high)] == pytest.approx([0.1, 0.1])
-    assert wald_table(fit._estimate).p_value["x"] == pytest.approx(fit.wald("x").p_value)
+    assert parameter_table(fit._estimate).p_value["x"] == pytest.approx(fit.wald("x").p_value)
     with pytest.raises(OrdformulaError, match="not valid with cluster"):
         fit.confint(method="profile")
 

@@ -8,7 +8,7 @@ import pytest
 
 from ordformula import ordfit, side_by_side
 from ordformula.fitted.model import FittedModel
-from ordformula.inference.intervals import wald_intervals
+from ordformula.inference.intervals import confint
 from ordformula.inference.wald import wald
 from ordformula.report.brief import brief
 from ordformula.report.parameters import tidy
@@ -33,6 +33,6 @@ def test_wald_inference_and_tables_need_no_rows(formula, options):
     hypothesis = f"{fit.coef.index[-1]} = 0"
     assert wald(bare, hypothesis, None) == fit.wald(hypothesis)
     assert tidy(bare, exponentiate=True).equals(fit.tidy(exponentiate=True))
-    assert wald_intervals(bare).equals(fit.confint(method="wald"))
+    assert confint(bare, method="wald").equals(fit.confint(method="wald"))
     assert repr(brief(bare)) == repr(fit)
     assert repr(compare([bare], ["(1)"], False)) == repr(side_by_side(fit))

@@ -5,7 +5,7 @@ import json
 import os
 import shutil
 import uuid
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -15,7 +15,8 @@ import numpy as np
 from ordformula.errors import OrdformulaError, listing
 from ordformula.families import registry
 from ordformula.fitted.model import FittedModel, StandaloneModel
-from ordformula.fitted.storage.model import read_model, write_model
+from ordformula.fitted.signed_roots import SignedRoots
+from ordformula.fitted.storage.model import read_model, write_model, write_signed_roots
 from ordformula.fitted.storage.values import Json, expect
 from ordformula.version import __version__
 
@@ -36,8 +37,10 @@ class _AnyFunctions(dict[str, Any]):
 
 
 @np.errstate(all="ignore")
-def save(fitted: FittedModel, path: Any, groups: bool) -> None:
+def save(fitted: FittedModel, path: Any, groups: bool, tests: Callable[[], SignedRoots | None]) -> None:
     target, content = _as_path(path), write_model(fitted, groups)
+    if signed_roots := tests():  # they take refits, so they come after all that may refuse
+        content["signed_roots"] = write_signed_roots(signed_roots)
     header = {"format": FORMAT, "format_version": FORMAT_VERSION, "written_by": __version__}
     data = header | {"requires": [key for key in EXTENSIONS if key in content]} | content
     lines = (

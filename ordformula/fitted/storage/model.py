@@ -17,6 +17,7 @@ from ordformula.fitted.storage.random import (
     write_group_effects,
     write_reml_step,
 )
+from ordformula.fitted.signed_roots import SignedRoots
 from ordformula.fitted.storage.solution import QUARTILES, read_solution, write_solution
 from ordformula.fitted.storage.summaries import (
     read_estimability,
@@ -88,6 +89,9 @@ def read_model(
         notes=tuple(Note(str(note["text"]), bool(note["warning"])) for note in data["notes"]),
         estimability=read_estimability(data["estimability"], layout),
         data_summary=read_predictors(data["predictors"], spec),
+        signed_roots=_read_signed_roots(data["signed_roots"], layout.size)
+        if "signed_roots" in data
+        else None,
         group_effects=read_group_effects(data["group_effects"], basis, layout.size),
     )
     expect(not model.can(Capability.ROWS) and not model.can(Capability.DATA), "it claims to have rows")
@@ -98,6 +102,17 @@ def read_model(
     agrees = np.isclose(model.values, estimates, rtol=1e-6, atol=slack + 1e-12, equal_nan=True)
     expect(agrees.all(), "its standardized parameters do not give its estimates")
     return model
+
+
+def write_signed_roots(tests: SignedRoots) -> Json:
+    numbers = {name: write_numbers(getattr(tests, name)) for name in SignedRoots._fields[:-1]}
+    return numbers | {"test": tests.test.tolist()}
+
+
+def _read_signed_roots(data: Json, size: int) -> SignedRoots:
+    expect(len(data["test"]) == size, "its tests do not match its parameters")
+    numbers = {name: read_numbers(data[name], size) for name in SignedRoots._fields[:-1]}
+    return SignedRoots(**numbers, test=np.array(list(map(str, data["test"])), object))
 
 
 def _find_family(data: Json) -> LatentFamily:
