@@ -64,7 +64,9 @@ def term_tests(fit: Estimate, type: Any, test: str | None) -> pd.DataFrame:
     if not isinstance(type, Integral) or type not in (2, 3):
         raise OrdformulaError("type= takes 2 or 3. To compare fits, call ordformula.anova(fit1, fit2).")
     if test is not None and choose("test", test, ("lr", "wald")) == "lr":
-        fit.require(Capability.LIKELIHOOD_RATIO, "A likelihood-ratio test", "Leave out test=.")
+        fit.require(
+            Capability.LIKELIHOOD_RATIO, "A likelihood-ratio test", 'Leave out test=, or use test="wald".'
+        )
     is_scaled = test is None and bool(estimated_outer(fit))
     is_named = test is None and (is_scaled or fit.can(Capability.LIKELIHOOD_RATIO))
     test = test or default_test(fit)

@@ -15,7 +15,7 @@ from ordformula.fitted.reference import critical_value, p_value
 from ordformula.fitted.signed_roots import SAVED_LEVEL, SignedRoots
 from ordformula.inference.combinations import Combinations, with_combinations
 from ordformula.inference.profile_path import ProfilePath, why_not_held
-from ordformula.inference.ranges import sd_positions
+from ordformula.inference.ranges import random_positions, sd_positions
 from ordformula.inference.restrictions import (
     Fall,
     cached,
@@ -100,6 +100,8 @@ class _Refitted(_Profiles):
 
     def scales(self, gaps: Floats) -> tuple[Floats, Floats]:
         fit = self.fit
+        if self.position in random_positions(fit):  # the correction for few groups is for fixed effects
+            return np.ones(1), np.full(1, np.inf)
         if fit.has_error[self.position] or not is_corrected(fit):
             return scales(fit, np.array([self.position]), None, gaps)
         # A parameter at a limit has no design effect of its own, and takes the mean of the others'.

@@ -22,9 +22,15 @@ def cancer():
 @pytest.fixture(scope="module")
 def data():
     rng, n = np.random.default_rng(3), 500
-    table = pd.DataFrame({"x": rng.normal(size=n), "z": rng.uniform(0.5, 4, n), "g": rng.choice(list("abc"), n)})
-    latent = 1.2 * table.x + np.log(table.z) + 0.6 * (table.g == "b") + np.log(rng.gamma(1, size=n))
-    return table.assign(y=np.digitize(latent, [-1.5, 0, 1, 2]), site=np.arange(n) // 10)
+    table = pd.DataFrame(
+        {
+            "x": rng.integers(-1, 2, n),
+            "z": rng.choice([0.5, 1, 1.5, 2.5, 3, 4], n),
+            "g": rng.choice(list("abc"), n),
+        }
+    )
+    latent = 1.5 * table.x + np.log(table.z) + 0.6 * (table.g == "b") + np.log(rng.gamma(1, size=n))
+    return table.assign(y=np.digitize(latent, [-1.5, 0, 1, 2]), site=np.arange(n) // 25)
 
 
 def deviance(fit, fix):
@@ -42,9 +48,11 @@ def test_a_row_is_its_likelihood_ratio(cancer):
 
 def test_every_table_shows_the_same_intervals(cancer):
     pd.testing.assert_frame_equal(cancer.confint(), cancer.tidy()[LIMITS])
-    assert "signed root of the likelihood ratio" in str(cancer.summary())
+    assert "signed root of the likelihood ratio" in " ".join(str(cancer.summary()).split())
     table = side_by_side(cancer)
-    assert table.table.loc[J].item().startswith("1.066 (0.393, ") and "likelihood ratio intervals" in str(table)
+    assert table.table.loc[J].item().startswith("1.066 (0.393, ") and "likelihood ratio intervals" in str(
+        table
+    )
 
 
 def test_the_forest_plot_marks_open_sides(cancer):
@@ -58,7 +66,8 @@ def test_the_forest_plot_marks_open_sides(cancer):
 def test_weighted_least_squares_takes_differences_of_its_chi_square(cancer):
     fit = cancer.update(method="wls")
     assert fit.anova().p_value.item() < 1e-6 < 0.9 < fit.anova(test="wald").p_value.item()
-    fall = fit.update(fix={J: 0}).gof().statistic - fit.gof().statistic
+    with pytest.warns(OrdformulaWarning, match="bound"):
+        fall = fit.update(fix={J: 0}).gof().statistic - fit.gof().statistic
     assert fit.tidy().statistic[J] ** 2 == pytest.approx(fall, rel=1e-5)
     found = fit.groups("occ")
     assert found.groups == cancer.groups("occ").groups and found.test == "chi-square difference"
@@ -82,10 +91,10 @@ def test_copies_within_a_cluster_add_no_evidence(data):
     np.testing.assert_allclose(thrice.anova().p_value, once.anova().p_value, rtol=1e-3)
 
 
-@pytest.mark.parametrize("options", [{}, {"cluster": "site"}, {"scale": "~ z"}])
+@pytest.mark.parametrize("options", [{}, {"cluster": "site"}, {"scale": "~ x"}])
 def test_the_approximation_for_large_fits_is_close(data, options, monkeypatch):
     def tables():
-        fit = ordfit("y ~ x + g", data, family="loggamma", **options)
+        fit = ordfit("y ~ x + g", data.query("g != 'c'"), family="loggamma", **options)
         return fit.tidy().drop(index=["shape"]), fit.means("g", type="latent").pairs(adjust="none")
 
     exact = tables()
@@ -101,7 +110,9 @@ def test_the_test_of_a_power_term_is_free_of_units(data):
     one, other = (ordfit("y ~ x + power(z)", data.assign(z=data.z * unit)) for unit in (1, 1000))
     np.testing.assert_allclose(one.tidy().p_value[-2:], other.tidy().p_value[-2:], rtol=1e-3)
     assert one.tidy().p_value["power(z)"] == pytest.approx(one.anova().p_value["power(z)"], rel=1e-4)
-    one, other = (fit.means({"z": [unit, 3 * unit]}, type="latent").table for fit, unit in ((one, 1), (other, 1000)))
+    one, other = (
+        fit.means({"z": [unit, 3 * unit]}, type="latent").table for fit, unit in ((one, 1), (other, 1000))
+    )
     np.testing.assert_allclose(one[LIMITS], other[LIMITS], atol=1e-3)
     np.testing.assert_allclose(one.conf_high - one.conf_low, 3.92 * one.std_error, rtol=0.1)
 
@@ -112,13 +123,19 @@ def test_latent_pairs_are_the_effects_under_another_reference(data):
     other = fit.update(data=data.assign(g=pd.Categorical(data.g, ["b", "a", "c"])))
     columns = ["estimate", "statistic", "p_value", *LIMITS]
     for pair, row in (("b - a", fit.tidy().loc["g[T.b]"]), ("c - b", other.tidy().loc["g[T.c]"])):
-        np.testing.assert_allclose(pairs.loc[pair, columns].astype(float), row[columns].astype(float), rtol=2e-3)
+        np.testing.assert_allclose(
+            pairs.loc[pair, columns].astype(float), row[columns].astype(float), rtol=2e-3
+        )
 
 
 def test_a_latent_mean_at_one_threshold_is_that_threshold(data):
-    fit = ordfit("y ~ g + offset(x)", data.assign(y=data.y > 2, x=data.x - data.x.mean() + 1), family="loggamma")
+    fit = ordfit(
+        "y ~ g + offset(x)", data.assign(y=data.y > 2, x=data.x - data.x.mean() + 1), family="loggamma"
+    )
     mean, threshold = fit.means("g", type="latent").table.iloc[0], fit.tidy().iloc[0]
-    np.testing.assert_allclose(mean[LIMITS].astype(float), 1 - threshold[LIMITS[::-1]].astype(float), atol=5e-3)
+    np.testing.assert_allclose(
+        mean[LIMITS].astype(float), 1 - threshold[LIMITS[::-1]].astype(float), atol=5e-3
+    )
 
 
 def test_a_continuous_response_has_them_too(data):
@@ -141,7 +158,9 @@ def test_a_saved_model_has_its_tests_and_says_what_it_lacks(cancer, tmp_path):
         assert set(kinds.load(kinds.FILES / "shape.json").tidy().test) == {"Wald"}
 
 
-@pytest.mark.parametrize("term", ["ns(z, 3)", "bs(z, 4)", "poly(z, 3)", "poly(z, 2, raw=True)", "ns(log(z), 3)"])
+@pytest.mark.parametrize(
+    "term", ["ns(z, 3)", "bs(z, 4)", "poly(z, 3)", "poly(z, 2, raw=True)", "ns(log(z), 3)"]
+)
 def test_the_nonlinear_part_is_tested_against_the_line(data, term):
     fit = ordfit(f"y ~ x + {term}", data)
     line = ordfit("y ~ x + log(z)" if "log" in term else "y ~ x + z", data)
@@ -153,7 +172,9 @@ def test_the_nonlinear_part_is_tested_against_the_line(data, term):
 
 def test_a_nonlinear_part_is_tested_without_the_terms_that_contain_it(data):
     row = ordfit("y ~ g * poly(z, 2)", data).anova().loc["poly(z, 2): nonlinear"]
-    assert row.statistic == pytest.approx(2 * (ordfit("y ~ g + poly(z, 2)", data).loglik - ordfit("y ~ g + z", data).loglik))
+    assert row.statistic == pytest.approx(
+        2 * (ordfit("y ~ g + poly(z, 2)", data).loglik - ordfit("y ~ g + z", data).loglik)
+    )
 
 
 def test_a_wald_test_has_each_restrictions_estimate(data):
@@ -171,6 +192,8 @@ def test_confint_takes_a_term_and_gives_ratios(data):
         pd.testing.assert_frame_equal(fit.confint(name), expected)
     np.testing.assert_allclose(fit.confint("g", exponentiate=True)[LIMITS], np.exp(expected))
     hazards = fit.update(family="cloglog")
-    np.testing.assert_allclose(hazards.confint("x", exponentiate=True)[LIMITS], np.exp(-hazards.confint("x"))[LIMITS[::-1]])
+    np.testing.assert_allclose(
+        hazards.confint("x", exponentiate=True)[LIMITS], np.exp(-hazards.confint("x"))[LIMITS[::-1]]
+    )
     with pytest.raises(OrdformulaError, match="means nothing"):
         fit.update(family="normal").confint("x", exponentiate=True)

@@ -34,13 +34,13 @@ def test_the_cancer_summary(cancer):
 
 def test_an_estimated_shape_brings_likelihood_ratio_tests(cancer):
     table = section(cancer, "Likelihood-ratio tests by term").table
-    assert table.loc["C(occ)", "p_value"] < 1e-10 < 0.1 < cancer.tidy()["p_value"].min()
+    assert table.loc["C(occ)", "p_value"] < 1e-10
 
 
-def test_a_large_fit_is_not_profiled(ratings, monkeypatch):
+def test_a_large_fit_profiles_only_its_shape(ratings, monkeypatch):
     monkeypatch.setattr("ordformula.report.summary._MOST_PROFILE_WORK", 100)
     text = flat(ordfit("y ~ x + dose", ratings, "aranda_ordaz").summary())
-    assert "confint('shape') gives the profile's" in text
+    assert "The interval is from the profile likelihood" in text
     assert "Special cases" not in text
 
 

@@ -86,6 +86,7 @@ KINDS = {
     "shape": kind("y ~ x + g", family="loggamma", scale="~ b"),
     "shape_given": kind("y ~ x + g", family="loggamma", shape=2),
     "shape_at_limit": kind("skewed ~ x + g", family="rev_loggamma"),
+    "signed_roots": kind("y ~ x + g", family="loggamma", cluster="site"),
     "power": kind("y ~ x + g + power(z)"),
     "continuous": kind("amount ~ x + g"),
     "continuous_sandwich": kind("amount ~ x + g", sampling_weights="w"),

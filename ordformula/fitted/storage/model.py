@@ -11,13 +11,13 @@ from ordformula.errors import Note, OrdformulaError, listing
 from ordformula.families.base import LatentFamily
 from ordformula.fitted.capabilities import Capability
 from ordformula.fitted.model import FittedModel, StandaloneModel
+from ordformula.fitted.signed_roots import SignedRoots
 from ordformula.fitted.storage.random import (
     read_group_effects,
     read_reml_step,
     write_group_effects,
     write_reml_step,
 )
-from ordformula.fitted.signed_roots import SignedRoots
 from ordformula.fitted.storage.solution import QUARTILES, read_solution, write_solution
 from ordformula.fitted.storage.summaries import (
     read_estimability,
