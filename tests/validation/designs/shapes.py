@@ -50,7 +50,7 @@ def cancer(rng, effect, term=False, **options):
 
 
 def clusters(rng, effect, n_clusters, size, levels, width, family="genlogistic", rare=False, weighted=False):
-    """A factor of `width` effects that varies between clusters of unequal sizes, beside a strong covariate."""
+    """A factor of `width` effects that varies between unequal clusters, beside a strong covariate."""
     sizes = np.maximum(2, rng.poisson(size * rng.gamma(4, 1 / 4, n_clusters)))
     site = np.repeat(np.arange(n_clusters), sizes)
     data = pd.DataFrame({"site": site, "x": rng.integers(-1, 2, len(site)), "g": site % (width + 1)})
