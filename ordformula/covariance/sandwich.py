@@ -145,7 +145,7 @@ class Sandwich:
         elif diagnosis.converged and _lacks_variance(information, scores):
             texts.append(
                 f"Some effects rest on too few {units}, as does a factor level that only one of them has. "
-                "The sandwich gives them no variance, so their standard errors and tests are not valid. "
+                "The sandwich gives them no variance, so their errors are not valid and tests are withheld. "
                 "Merge such levels, or drop the term."
             )
         return [Note(text, is_warning=True) for text in texts]

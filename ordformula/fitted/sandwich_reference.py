@@ -18,7 +18,8 @@ from ordformula.numerics.arrays import Floats
 
 VANISHING = 2.0**-100
 _ENTRIES_AT_ONCE = 500_000
-_NO_VARIANCE = 1e-8  # as a share of the true variance
+# If the estimate is expected to show less of the variance, the rest is one cluster's, and cannot be known.
+_LEAST_SHOWN = 0.2
 
 
 @dataclass(frozen=True, eq=False)
@@ -122,7 +123,7 @@ class Satterthwaite(AdjustedWald):
         step, noise = max(1, _ENTRIES_AT_ONCE // moments.shares[..., 0].size), np.empty(len(rows))
         for start in range(0, len(rows), step):
             noise[start : start + step] = moments.variance_of_trace(rows[start : start + step, None])
-        inflation = np.where(expected > _NO_VARIANCE * target, target / expected, np.nan)
+        inflation = np.where(expected > _LEAST_SHOWN * target, target / expected, np.nan)
         df = np.clip(expected**2 / noise, 1, self.df)
         return variances * np.where(target > 0, inflation, 1), np.where(np.isnan(df), self.df, df)
 
@@ -144,9 +145,10 @@ class Satterthwaite(AdjustedWald):
     def describe(self) -> str:
         if self.moments is None:
             return super().describe()
-        return (
-            f"t tests corrected for few or unequal clusters, on Satterthwaite's df (at most {self.df:,.0f})"
-        )
+        text = f"t tests corrected for few or unequal clusters, on their own df (at most {self.df:,.0f})"
+        if np.linalg.eigvalsh(self.moments.expected - _LEAST_SHOWN * self.moments.target)[0] < -1e-9:
+            text += ", and withheld for what rests on one cluster"
+        return text
 
     def _coordinates(self, loadings: Floats) -> Floats:
         assert self.moments is not None
@@ -160,7 +162,7 @@ class Satterthwaite(AdjustedWald):
         rows, count = self._coordinates(loadings), len(loadings)
         white = whitening(target := rows @ moments.target @ rows.T)
         kept, axes = np.linalg.eigh(white @ rows @ moments.expected @ rows.T @ white.T)
-        if not kept.min() > _NO_VARIANCE:
+        if not kept.min() > _LEAST_SHOWN:
             return np.zeros_like(loadings), math.nan
         standardize = (axes / np.sqrt(kept)) @ axes.T @ white
         noise = moments.variance_of_trace((standardize @ rows)[None])[0] * (1 + 1 / count)

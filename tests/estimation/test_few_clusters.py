@@ -86,6 +86,15 @@ def test_a_joint_test_does_not_depend_on_how_it_is_written(n_clusters):
     assert 0 < fit.wald("x = z = 0").p_value < 1
 
 
+def test_an_effect_that_rests_on_one_cluster_has_no_test():
+    with pytest.warns(ordformula.OrdformulaWarning, match="withheld"):
+        fit = ordfit("y ~ x + arm", unequal().eval("arm = 1 * (g == 4)"), cluster="g")
+    assert fit.tidy()[["p_value", "conf_low"]].isna().all(axis=1).tolist() == [False] * 4 + [True]
+    assert "withheld for what rests on one cluster" in " ".join(str(fit.summary()).split())
+    with pytest.raises(ordformula.OrdformulaError, match="too few clusters"):
+        fit.wald("arm = 0")
+
+
 def singular():
     with pytest.warns(ordformula.OrdformulaWarning, match="4 clusters are too few"):
         return ordfit("y ~ x + z", unequal(4), cluster="g")
