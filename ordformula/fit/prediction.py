@@ -1,5 +1,6 @@
 """A fit's members for prediction."""
 
+from functools import partial
 from typing import Any
 
 import pandas as pd
@@ -7,10 +8,12 @@ import pandas as pd
 from ordformula.estimation.estimate import Estimate
 from ordformula.formula import RandomTerm
 from ordformula.inference.invariant import LatentTests
-from ordformula.inference.restrictions import estimated_outer
+from ordformula.inference.restrictions import estimated_outer, model_based
+from ordformula.inference.slices import Slices
 from ordformula.prediction.effects import effects
 from ordformula.prediction.means import Means, means
 from ordformula.prediction.predict import predict
+from ordformula.prediction.profiling import Evaluation
 from ordformula.prediction.sample import Sample
 
 
@@ -102,4 +105,11 @@ class Prediction:
     def _sample(self) -> Sample:
         fitted = self._estimate
         invariant = LatentTests(fitted) if estimated_outer(fitted) else None
-        return Sample(fitted, fitted.rows if isinstance(fitted, Estimate) else None, invariant=invariant)
+        if not isinstance(fitted, Estimate):
+            return Sample(fitted, None, invariant)
+        profiler = partial(_slices, fitted) if estimated_outer(fitted) else None
+        return Sample(fitted, fitted.rows, invariant, profiler)
+
+
+def _slices(fitted: Estimate, evaluate: Evaluation) -> Slices:
+    return Slices.of(model_based(fitted), evaluate)
