@@ -24,8 +24,9 @@ class WaldTest(Report):
         hypothesis: What was tested.
         statistic: The chi-square form of the statistic.
         df: The number of independent restrictions.
-        p_value: From the chi-square distribution; if `residual_df` is finite, from F = statistic / df.
-        residual_df: The denominator degrees of freedom, finite with clusters or survey weights.
+        p_value: From the chi-square distribution; if `denominator_df` is finite, from F = statistic / df.
+        residual_df: With clusters or a survey, the design's degrees of freedom; else `denominator_df`.
+        denominator_df: This test's own, after any correction for few clusters or groups.
         table: Each restriction's left side less its right, with its error, Wald test and interval.
     """
 
@@ -34,12 +35,13 @@ class WaldTest(Report):
     df: float
     p_value: float
     residual_df: float
+    denominator_df: float
     table: pd.DataFrame = field(compare=False)
 
     def sections(self) -> Sequence[Section]:
         table = pd.DataFrame({"statistic": self.statistic, "df": self.df, "p_value": self.p_value}, ["Wald"])
-        remark = f"The p-value is that of statistic / df, as F on {self.df} and {self.residual_df:g} df."
-        remarks = [remark] if np.isfinite(self.residual_df) else []
+        remark = f"The p-value is that of statistic / df, as F on {self.df} and {self.denominator_df:.5g} df."
+        remarks = [remark] if np.isfinite(self.denominator_df) else []
         return [
             Section("Wald test", {"Hypothesis": self.hypothesis}, table, remarks),
             Section(table=self.table),
@@ -71,9 +73,10 @@ def wald(fit: FittedModel, hypothesis: Any, value: Any, level: float = 0.95) -> 
     if np.isnan(test.statistic):
         raise OrdformulaError(
             f"The covariance of these {len(matrix)} restrictions is singular, as it is with too few "
-            "clusters. Test fewer at once."
+            "clusters, or if an effect rests on one. Test fewer at once, or merge rare levels."
         )
-    return WaldTest(description, test.statistic, test.df, test.p_value, test.residual_df, table)
+    design_df = fit.residual_df if np.isfinite(fit.residual_df) else test.residual_df
+    return WaldTest(description, test.statistic, test.df, test.p_value, design_df, test.residual_df, table)
 
 
 def _each(fit: FittedModel, positions: Ints, matrix: Floats, target: Floats, level: float) -> pd.DataFrame:

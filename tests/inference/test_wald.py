@@ -119,4 +119,5 @@ def test_clusters_use_f():
     test = ordfit("rating ~ temp + contact", datasets.load("wine"), cluster="judge").wald(
         "temp[T.warm] = contact[T.yes] = 0"
     )
-    assert test.p_value == pytest.approx(stats.f.sf(test.statistic / 2, 2, test.residual_df))
+    assert test.p_value == pytest.approx(stats.f.sf(test.statistic / 2, 2, test.denominator_df))
+    assert test.denominator_df <= 7 and test.residual_df == 8
