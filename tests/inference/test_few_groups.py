@@ -94,6 +94,12 @@ def test_each_effect_has_its_own_df(options):
     assert not (table.df.filter(regex="x$") < 300).any()
 
 
+def test_a_poorly_determined_shape_leaves_the_groups_their_df():
+    model = ordfit("y ~ arm + x + (1 | g)", draw(np.random.default_rng(4), 0.6), family="loggamma")._estimate
+    loadings = model.working_covariance.root[[model.index.get_loc("arm")]]
+    assert model.reference.joint(np.ones(1), loadings).residual_df == pytest.approx(8, rel=0.2)
+
+
 def test_many_groups_are_left_as_they_are():
     table = corrected(ordfit("y ~ arm + x + (1 | g)", sample(groups=500, size=4)))
     assert table.ratio.between(1, 1.005).all() and table.df.min() > 400

@@ -107,7 +107,8 @@ class _WorkingModel:
 
         def scores(point: Point) -> Floats:
             moved = optimum.estimator.marginal.conditional(batch, point)
-            return self.design.T @ moved.in_location(self.mode.effects)[1]
+            unit = point.distribution.spread / optimum.point.distribution.spread  # a shape changes it
+            return self.design.T @ moved.in_location(self.mode.effects)[1] * unit
 
         for position in optimum.parameters.outer:
             if root[position].any():
