@@ -40,6 +40,8 @@ def ordfit(
     nominal: str | None = None,
     thresholds: str = "flexible",
     fix: Mapping[str, float] | None = None,
+    penalty: str | None = None,
+    strength: float | None = None,
     cluster: Any = None,
     quadrature: int | None = None,
     information: str = "observed",
@@ -72,6 +74,8 @@ def ordfit(
         nominal: A one-sided formula for effects that differ by threshold.
         thresholds: `"flexible"`, `"equidistant"` or `"symmetric"`.
         fix: Parameters to hold, by name. They do not count as degrees of freedom.
+        penalty: `"firth"` for finite estimates in small samples; `"ridge"` or `"lasso"` to shrink effects.
+        strength: Of a ridge or lasso penalty. By default it is chosen from the data.
         cluster: The column of subjects. It gives a covariance that allows for repeated measures.
         quadrature: Adaptive Gauss-Hermite points for a random term; 1 is Laplace. By default, enough.
         information: `"observed"` or `"expected"`, for the standard errors.
@@ -111,6 +115,8 @@ def ordfit(
         reference,
         scores,
         add,
+        penalty,
+        strength,
     )
     request = Request(
         formula, scale, nominal, levels, weights, sampling_weights, cluster, populations, missing, na_values,

@@ -97,7 +97,13 @@ def _estimator(problem: Problem, dataset: Dataset, options: Options, scores: Flo
             f'information="expected" sums over every level of {dataset.spec.response.name!r} for every '
             f"row, and the limit is {_MOST_EXPECTED_CELLS:,} such cells. Use the observed information."
         )
+    if options.penalty:
+        return _penalized(problem, dataset, options)
     return MaximumLikelihood(problem, uses_expected)
+
+
+def _penalized(problem: Problem, dataset: Dataset, options: Options) -> Estimator:
+    raise OrdformulaError(f'penalty="{options.penalty}" is not available yet. Leave it out.')
 
 
 def _covariance(dataset: Dataset, options: Options) -> CovarianceEstimator:

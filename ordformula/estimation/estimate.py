@@ -139,5 +139,6 @@ def conclude(dataset: Dataset, options: Options, method: Method, optimum: Optimu
         working_covariance=variance.covariance, reference=variance.reference, notes=notes, lacks=lacks,
         method=optimum.estimator.name, covariance_type=method.covariance.name,
         n_input=dataset.n_input, n_dropped=dataset.n_dropped,
+        penalization=optimum.estimator.penalization(optimum),
         dataset=dataset, options=options, optimum=optimum, covariance_estimator=method.covariance,
     )  # fmt: skip

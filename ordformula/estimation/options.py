@@ -13,6 +13,7 @@ from ordformula.numerics.arrays import as_float
 LATENT = ("cumulative", "adjacent", "continuation")
 MODELS = (*LATENT, "multinomial", "probability", "mean")
 METHODS = ("ml", "wls")
+PENALTIES = ("firth", "ridge", "lasso")
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +31,8 @@ class Options:
     reference: Any = None
     scores: Any = None
     add: float = 0
+    penalty: str | None = None
+    strength: float | None = None
 
     def __post_init__(self) -> None:
         choose("model", self.model, MODELS)
@@ -45,6 +48,18 @@ class Options:
             object.__setattr__(self, "fix", dict(self.fix.items()))
         if not (isinstance(self.add, Real) and 0 <= as_float(self.add) < float("inf")):
             raise OrdformulaError(f"add= takes a number that is not negative, such as 0.5, not {self.add!r}.")
+        if self.penalty is not None:
+            choose("penalty", self.penalty, PENALTIES)
+        if (strength := self.strength) is None:
+            return
+        if self.penalty not in ("ridge", "lasso"):
+            raise OrdformulaError('strength= needs penalty="ridge" or "lasso". Add one, or leave it out.')
+        is_number = isinstance(strength, Real) and not isinstance(strength, bool)
+        if not (is_number and 0 <= as_float(strength) < float("inf")):
+            raise OrdformulaError(
+                f"strength= takes a number that is not negative, such as 0.01, not {strength!r}. "
+                "Leave it out to choose it from the data."
+            )
 
 
 class Feature(NamedTuple):
@@ -56,6 +71,7 @@ class Feature(NamedTuple):
     wls: tuple[str, ...]
     with_random: bool = True
     with_ranges: bool = True
+    excludes: tuple[str, ...] = ()  # the names of other features that it cannot be combined with
 
 
 FEATURES = (
@@ -78,6 +94,9 @@ FEATURES = (
     Feature("survey=", lambda o, r, s: r.survey is not None, MODELS[:4], (), False),
     Feature("interval()", lambda o, r, s: s.outcome.is_interval, MODELS[:4], ()),
     Feature("A random term", lambda o, r, s: s.random, LATENT, ()),
+    Feature('penalty="firth"', lambda o, r, s: o.penalty == "firth", MODELS[:4], (), False),
+    Feature('penalty="ridge"', lambda o, r, s: o.penalty == "ridge", MODELS[:4], (), False),
+    Feature('penalty="lasso"', lambda o, r, s: o.penalty == "lasso", MODELS[:4], (), False),
 )
 
 
@@ -103,6 +122,11 @@ def check_combination(options: Options, request: Request, spec: Spec) -> None:
             raise OrdformulaError(
                 f"{feature.name} cannot be combined with ranges in interval(). Leave it out."
             )
+        for other_feature in FEATURES if feature.excludes else ():
+            if other_feature.name in feature.excludes and other_feature.used(options, request, spec):
+                raise OrdformulaError(
+                    f"{feature.name} cannot be combined with {other_feature.name}. Leave one out."
+                )
     if options.quadrature is not None and not spec.random:
         raise OrdformulaError("quadrature= needs a random term, such as (1 | g). Add one, or leave it out.")
     if options.shape is not None and not options.family.shapes:

@@ -22,6 +22,7 @@ from ordformula.estimators.separation import Separation, along_separation
 from ordformula.estimators.shape_search import search_shapes, to_limits
 from ordformula.fitted.capabilities import Capability
 from ordformula.fitted.diagnosis import Diagnosis
+from ordformula.fitted.penalization import Penalization
 from ordformula.numerics.arrays import Bools, Floats
 from ordformula.numerics.bordered import Factored
 from ordformula.numerics.covariance import Covariance
@@ -200,6 +201,10 @@ class Estimator(ABC):
     def review(self, optimum: Optimum[Self], diagnosis: Diagnosis) -> Diagnosis:
         """Add the method's own findings."""
         return diagnosis
+
+    def penalization(self, optimum: Optimum[Self]) -> Penalization | None:
+        """What a penalized fit reports of its penalty."""
+        return None
 
     def describe(self) -> dict[str, str]:
         """Facts about the method, for a summary."""

@@ -32,6 +32,8 @@ def completed(problem: Estimate, formula: str | None, changes: dict[str, Any]) -
             changes[name] = update_formula(part.formula, changes[name])
     if changes.get("method") == "ml":
         changes.setdefault("add", 0)
+    if changes.get("penalty", options.penalty) != options.penalty:
+        changes.setdefault("strength", None)
     if not parse(changes["formula"]).bars:
         changes.setdefault("quadrature", None)
     dropped = _dropped_parameters(problem, changes)

@@ -89,8 +89,8 @@ class Results:
     @property
     @refusing_as_attribute()
     def loglik(self) -> float:
-        """The sum of n log p, with no multinomial constant."""
-        return self._with_likelihood().value
+        """The sum of n log p, with no multinomial constant and no penalty."""
+        return self._with_likelihood().loglik
 
     @property
     @refusing_as_attribute()
@@ -103,6 +103,17 @@ class Results:
     def bic(self) -> float:
         """Schwarz's criterion, with `nobs` observations."""
         return bic(self._with_likelihood())
+
+    @property
+    def edf(self) -> float:
+        """The effective degrees of freedom, which AIC counts. With no penalty, the estimated parameters."""
+        return float(self._estimate.edf)
+
+    @property
+    def strength(self) -> float | None:
+        """The strength of a ridge or lasso penalty, given or chosen; otherwise None."""
+        record = self._estimate.penalization
+        return record.strength if record else None
 
     @property
     def nobs(self) -> int:

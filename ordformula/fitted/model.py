@@ -1,7 +1,7 @@
 """The fitted model: all that estimation leaves, without the rows."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
@@ -21,6 +21,7 @@ from ordformula.fitted.data_summary import DataSummary
 from ordformula.fitted.diagnosis import Diagnosis
 from ordformula.fitted.encoding import design_rows
 from ordformula.fitted.estimability import Estimability
+from ordformula.fitted.penalization import Penalization
 from ordformula.fitted.random.effects import ConditionalModes, GroupEffects
 from ordformula.fitted.reference import Reference
 from ordformula.fitted.signed_roots import SignedRoots
@@ -43,7 +44,7 @@ class FittedModel:
     Attributes:
         scores: A number for each declared level of the response.
         x: The solution, in the working coordinates of `parameters`.
-        value: The objective there: the log-likelihood, or for WLS minus half the residual chi-square.
+        value: The objective there: the log-likelihood with any penalty, or for WLS minus half the chi-square.
         counts: The total weight of each response level that occurs.
         estimated: The parameters that count as degrees of freedom, even if they ended at a limit.
         hidden: The parameters that users do not see: a given shape, and effects that nominal ones replace.
@@ -73,6 +74,7 @@ class FittedModel:
     covariance_type: str
     n_input: int
     n_dropped: int
+    penalization: Penalization | None = field(default=None, kw_only=True)
 
     if TYPE_CHECKING:
 
@@ -139,6 +141,16 @@ class FittedModel:
     @property
     def n_estimated(self) -> int:
         return int(self.estimated.sum())
+
+    @property
+    def edf(self) -> float:
+        """The effective degrees of freedom: the estimated parameters, less what a penalty takes."""
+        return self.penalization.edf if self.penalization else self.n_estimated
+
+    @property
+    def loglik(self) -> float:
+        """The objective without any penalty."""
+        return self.penalization.loglik if self.penalization else self.value
 
     @cached_property
     def point(self) -> Point:

@@ -6,8 +6,8 @@ from ordformula.fitted.model import FittedModel
 
 
 def aic(fit: FittedModel) -> float:
-    return 2 * fit.n_estimated - 2 * fit.value
+    return 2 * fit.edf - 2 * fit.loglik
 
 
 def bic(fit: FittedModel) -> float:
-    return math.log(fit.nobs) * fit.n_estimated - 2 * fit.value
+    return math.log(fit.nobs) * fit.edf - 2 * fit.loglik

@@ -74,7 +74,7 @@ def _row(fit: Estimate) -> dict[str, Any]:
         values = (f"{name} = {value:.4g}" for name, value in zip(layout.shape_names, shapes, strict=True))
         notes.insert(0, f"Shapes: {', '.join(values)}.")
     if fit.can(Capability.LIKELIHOOD):
-        row |= {"loglik": fit.value, "aic": aic(fit)}
+        row |= {"loglik": fit.loglik, "aic": aic(fit)}
         if not fit.can(Capability.LIKELIHOOD_RATIO):
             notes.append("The likelihood is a working one, so AIC is only a rough guide.")
     try:

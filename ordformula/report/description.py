@@ -22,7 +22,8 @@ def title(fit: FittedModel) -> str:
 def formulas(fit: FittedModel) -> dict[str, str]:
     spec = fit.spec
     parts = {"Nominal": spec.nominal, "Scale": spec.scale}
-    return {"Formula": spec.formula} | {label: part.formula for label, part in parts.items() if part}
+    facts = {"Formula": spec.formula} | {label: part.formula for label, part in parts.items() if part}
+    return facts | ({"Penalty": fit.penalization.describe()} if fit.penalization else {})
 
 
 def reference_level(fit: FittedModel) -> str | None:
@@ -98,7 +99,7 @@ def notes(fit: FittedModel) -> Section:
 
 def statistics(fit: FittedModel) -> dict[str, float]:
     """The measures of fit that this fit has."""
-    value = fit.value
+    value = fit.loglik
     if not fit.can(Capability.LIKELIHOOD):
         return {"Residual chi-square": float(np.maximum(-2 * value, 0))}
     if not fit.can(Capability.LIKELIHOOD_RATIO):

@@ -258,6 +258,8 @@ class _Writer:
 
     def goodness(self) -> Iterator[Section]:
         facts = {"Parameters": f"{self.fit.n_estimated:,} estimated"}
+        if self.fit.edf != self.fit.n_estimated:
+            facts["Parameters"] += f", with {self.fit.edf:.2f} effective degrees of freedom"
         if self.fit.can(Capability.LIKELIHOOD):
             facts |= {label: f"{value:.3f}" for label, value in description.statistics(self.fit).items()}
         yield Section(facts=facts)

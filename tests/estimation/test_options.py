@@ -26,7 +26,11 @@ USES = {
     "survey=": {"survey": Survey("share")},
     "interval()": {"formula": "interval(y, ifelse(subject % 5 == 0, np.nan, y)) ~ x"},
     "A random term": {"formula": "y ~ x + (1 | subject)"},
+    'penalty="firth"': {"penalty": "firth"},
+    'penalty="ridge"': {"penalty": "ridge"},
+    'penalty="lasso"': {"penalty": "lasso"},
 }
+NOT_BUILT = ("firth", "ridge", "lasso")
 
 
 @pytest.fixture(scope="module")
@@ -45,6 +49,10 @@ def test_every_combination_works_or_is_refused_by_name(panel, model, method, fea
     call = {"formula": "y ~ x", "data": panel, "model": model, "method": method} | USES[feature.name]
     if model not in getattr(feature, method):
         with pytest.raises(OrdformulaError, match=f'model="{model}"'):
+            ordfit(**call)
+        return
+    if call.get("penalty") in NOT_BUILT:
+        with pytest.raises(OrdformulaError, match="not available"):
             ordfit(**call)
         return
     fit = ordfit(**call)
@@ -87,6 +95,10 @@ def test_the_manual_prints_the_table_that_drives_the_refusals():
         ({"model": "multinomial", "reference": 7}, "Unknown reference level"),
         ({"scores": [1, 2]}, "takes 4 numbers"),
         ({"add": -1}, "not negative"),
+        ({"penalty": "Ridge"}, "Did you mean 'ridge'"),
+        ({"strength": 1}, "strength= needs"),
+        ({"penalty": "firth", "strength": 1}, "strength= needs"),
+        ({"penalty": "ridge", "strength": -1}, "not negative"),
     ],
 )
 def test_bad_options_name_the_remedy(panel, options, message):

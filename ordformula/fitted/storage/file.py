@@ -23,7 +23,10 @@ from ordformula.version import __version__
 FORMAT = "ordformula model"
 FORMAT_VERSION = 1
 # The optional keys that this release reads. A file lists under "requires" those that must not be ignored.
-EXTENSIONS: tuple[str, ...] = ("reml_step",)
+EXTENSIONS: tuple[str, ...] = (
+    "penalization",
+    "reml_step",
+)
 
 
 class _AnyFunctions(dict[str, Any]):

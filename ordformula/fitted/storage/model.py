@@ -12,6 +12,7 @@ from ordformula.families.base import LatentFamily
 from ordformula.fitted.capabilities import Capability
 from ordformula.fitted.model import FittedModel, StandaloneModel
 from ordformula.fitted.signed_roots import SignedRoots
+from ordformula.fitted.storage.penalization import read_penalization, write_penalization
 from ordformula.fitted.storage.random import (
     read_group_effects,
     read_reml_step,
@@ -48,6 +49,7 @@ def write_model(fitted: FittedModel, groups: bool) -> Json:
         data
         | write_solution(model)
         | write_reml_step(model)
+        | write_penalization(model)
         | {
             "estimation": {
                 "method": model.method,
@@ -87,6 +89,7 @@ def read_model(
         n_dropped=int(estimation["rows_dropped"]),
         lacks={one: str(estimation["lacks"][one]) for one in Capability if one in estimation["lacks"]},
         notes=tuple(Note(str(note["text"]), bool(note["warning"])) for note in data["notes"]),
+        penalization=read_penalization(data),
         estimability=read_estimability(data["estimability"], layout),
         data_summary=read_predictors(data["predictors"], spec),
         signed_roots=_read_signed_roots(data["signed_roots"], layout.size)

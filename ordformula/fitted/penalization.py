@@ -1,0 +1,28 @@
+"""What a penalized fit adds to a fitted model."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, eq=False)
+class Penalization:
+    """The fitted model's own `value` is the penalized objective.
+
+    Attributes:
+        name: The value of `penalty=`.
+        loglik: The plain log-likelihood at the estimate.
+        edf: The effective degrees of freedom of the whole model, thresholds included.
+        strength: None for a penalty that has none.
+        chosen_by: How the strength came from the data, as "the marginal likelihood"; empty if it was given.
+    """
+
+    name: str
+    loglik: float
+    edf: float
+    strength: float | None = None
+    chosen_by: str = ""
+
+    def describe(self) -> str:
+        if self.strength is None:
+            return self.name
+        origin = f"chosen by {self.chosen_by}" if self.chosen_by else "given"
+        return f"{self.name}, strength {self.strength:.4g} ({origin})"
