@@ -10,7 +10,6 @@ from ordformula.design.parameters import Parameters, _Held
 from ordformula.design.point import Point
 from ordformula.estimation.estimate import Estimate
 from ordformula.fitted.model import FittedModel
-from ordformula.inference.spans import column_spreads
 from ordformula.numerics.arrays import Floats, Ints
 
 
@@ -94,9 +93,9 @@ def with_combinations(fit: Estimate, matrix: Floats) -> tuple[Estimate, Ints]:
     The rows are independent, and each combines thresholds and effects, or else scale effects. One that has
     thresholds may differ by a constant from the parameter that stands for it, and needs them to be few.
     """
-    combinations, weights = Combinations.of(fit, matrix), matrix * fit.estimated / column_spreads(fit)
-    weights[:, : fit.layout.n_thresholds] *= 1e-6  # a threshold is a pivot only where no effect can be
-    pivots = linalg.qr(weights[:, : fit.layout.n_inner], mode="r", pivoting=True)[1][: len(matrix)]
+    combinations = Combinations.of(fit, matrix)
+    weights = combinations.weights * fit.estimated[: fit.layout.n_inner]
+    pivots = linalg.qr(weights, mode="r", pivoting=True)[1][: len(matrix)]
 
     def combined(one: Parameters) -> Parameters:
         return _Combined(one.layout, one.basis, one.family, one.held, one.aliased, pivots, combinations)

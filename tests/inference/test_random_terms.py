@@ -35,11 +35,11 @@ def test_a_variance_of_zero_is_freed_when_an_effect_is_held():
     )
     fit = ordfit("y ~ x + (1 | id)", cells.assign(x=cells.id // 5), weights="n", quadrature=15)
     assert fit.params["sd: id"] == 0
-    table = fit.confint(["x", "sd: id"], 0.9999)
+    table = fit.confint(["x", "sd: id"], 0.9999, "profile")
     assert table.conf_low["sd: id"] == 0
     for name, limit in (("x", table.conf_low["x"]), *table.conf_high.items()):
         assert deviance_at(fit, name, limit) == pytest.approx(stats.chi2.ppf(0.9999, 1), abs=2e-3)
-    assert fit.anova().statistic["x"] == pytest.approx(deviance_at(fit, "x", 0))
+    assert fit.anova(test="lr").statistic["x"] == pytest.approx(deviance_at(fit, "x", 0))
 
 
 def test_the_boundary_correction(data):
