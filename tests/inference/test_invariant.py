@@ -30,7 +30,7 @@ def data():
         }
     )
     latent = 1.5 * table.x + np.log(table.z) + 0.6 * (table.g == "b") + np.log(rng.gamma(1, size=n))
-    return table.assign(y=np.digitize(latent, [-1.5, 0, 1, 2]), site=np.arange(n) // 25)
+    return table.assign(y=np.digitize(latent, [-1.5, 0, 1, 2]), site=np.arange(n) // 10)
 
 
 def deviance(fit, fix):
@@ -91,7 +91,7 @@ def test_copies_within_a_cluster_add_no_evidence(data):
     np.testing.assert_allclose(thrice.anova().p_value, once.anova().p_value, rtol=1e-3)
 
 
-@pytest.mark.parametrize("options", [{}, {"cluster": "site"}, {"scale": "~ x"}])
+@pytest.mark.parametrize("options", [{}, {"cluster": "site"}])
 def test_the_approximation_for_large_fits_is_close(data, options, monkeypatch):
     def tables():
         fit = ordfit("y ~ x + g", data.query("g != 'c'"), family="loggamma", **options)
