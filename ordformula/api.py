@@ -58,7 +58,8 @@ def ordfit(
     Args:
         formula: Such as `"y ~ x + C(g)"`, `"cbind(low, mid, high) ~ x"`, `"interval(low, high) ~ x"` or
             `"y ~ x + (1 | judge)"`.
-        data: A pandas, Polars, Arrow or Dask table, or a dict of columns.
+        data: A pandas, Polars, Arrow or Dask table, or a dict of columns. A list of tables is taken for
+            multiple imputations, and gives one pooled fit.
         family: The latent distribution: a registered name, in any letter case, or a family object.
         model: `"cumulative"`, `"adjacent"`, `"continuation"` or `"multinomial"`; with WLS also
             `"probability"` or `"mean"`.

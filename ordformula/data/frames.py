@@ -105,6 +105,15 @@ def is_table(data: Any) -> bool:
     return isinstance(data, pd.DataFrame) or (library_of(data), type(data).__name__) in kinds
 
 
+def is_imputed(data: Any) -> bool:
+    """Whether something is a list of tables, as opposed to a list of rows."""
+    if not isinstance(data, list | tuple) or not data:
+        return False
+    if isinstance(first := data[0], Mapping):
+        return bool(first) and all(map(pd.api.types.is_list_like, first.values()))
+    return is_table(first) or library_of(first) in ("dask", "polars")
+
+
 def own_labels(values: Any) -> Any:
     """An index or array without the labels that it keeps of the table from which it was sliced."""
     if isinstance(values, pd.MultiIndex):

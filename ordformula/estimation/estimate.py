@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -109,6 +109,11 @@ class Estimate(FittedModel):
     def update(self, dataset: Dataset | None = None, **options: Any) -> "Estimate":
         """Another model: on another dataset, or with other options."""
         return estimate(dataset or self.dataset, replace(self.options, **options))
+
+
+def settings_of(fit: FittedModel) -> Estimate:
+    """The fit itself, or of a pooled one any imputation's: for the request and options, which they share."""
+    return cast(Estimate, fit.imputations[0] if fit.imputations else fit)
 
 
 @np.errstate(all="ignore")

@@ -11,9 +11,13 @@ from ordformula.estimation.options import Options
 from ordformula.formula import Request, read
 
 
+def with_order(request: Request, options: Options) -> Request:
+    return replace(request, ordered=options.model not in ("multinomial", "probability"))
+
+
 @np.errstate(all="ignore")
 def run(request: Request, options: Options, data: Any) -> Estimate:
-    request = replace(request, ordered=options.model not in ("multinomial", "probability"))
+    request = with_order(request, options)
     if library_of(data).startswith("dask"):
         from ordformula.backends.dask.reading import read_partitions
 

@@ -5,6 +5,7 @@ from typing import Any
 
 import pandas as pd
 
+from ordformula.data.frames import is_imputed
 from ordformula.errors import OrdformulaError, unknown
 from ordformula.estimation.options import Options
 from ordformula.families import LatentFamily, get
@@ -50,6 +51,10 @@ def compare_families(
         A table indexed by family, best AIC first (for WLS, least residual chi-square), with `shape`,
         `loglik`, `aic`, `deviance`, `df`, `p_value` and `note`. Warnings and failures go in the note.
     """
+    if is_imputed(data):
+        raise OrdformulaError(
+            "compare_families() has no rule for pooling over imputations. Call it on each table."
+        )
     if "family" in options:
         raise unknown("argument", "family", ["families"])
     of_options, of_request = divided(options, "families")

@@ -8,8 +8,9 @@ from dataclasses import replace
 from typing import Any
 
 from ordformula import version
+from ordformula.data.frames import is_imputed
 from ordformula.errors import require_flag, warn
-from ordformula.estimation.estimate import Estimate
+from ordformula.estimation.estimate import Estimate, settings_of
 from ordformula.estimation.options import Options
 from ordformula.estimation.run import run
 from ordformula.fit.arguments import completed, divided
@@ -17,8 +18,10 @@ from ordformula.fit.checking import Checking
 from ordformula.fit.grouped import Grouped
 from ordformula.fit.inference import Inference
 from ordformula.fit.prediction import Prediction
+from ordformula.fit.refusals import POOLED, refuse_all_but
 from ordformula.fit.reporting import Reporting
 from ordformula.fit.results import Results
+from ordformula.fitted.capabilities import Capability
 from ordformula.formula import Request
 from ordformula.inference.invariant import saved_tests
 
@@ -67,8 +70,9 @@ class Fit(Results, Inference, Checking, Prediction, Grouped, Reporting):
         In a formula, also that of `scale=` or `nominal=`, a dot stands for what was there: `". ~ . - x"`.
         A term that is dropped takes its entries in `fix=` with it.
         """
-        problem, request = self._estimate, self._estimate.dataset.request
-        data = changes.pop("data", problem.dataset.data)
+        problem, each = settings_of(self._estimate), map(settings_of, self._estimate.imputations)
+        request = problem.dataset.request
+        data = changes.pop("data", [one.dataset.data for one in each] or problem.dataset.data)
         of_options, of_request = divided(completed(problem, formula, changes), "data")
         context: Any = ChainMap(request.context, caller_names())  # type: ignore[arg-type]
         return fit_model(
@@ -76,12 +80,30 @@ class Fit(Results, Inference, Checking, Prediction, Grouped, Reporting):
         )
 
 
+class PooledFit(Fit):
+    """A fit to a list of imputed tables. The members that have no rule for pooling say so."""
+
+    @property
+    def imputations(self) -> tuple[Fit, ...]:
+        """Each table's own fit, with the levels and bases that they all share."""
+        return tuple(map(Fit, self._estimate.imputations))  # type: ignore[arg-type]
+
+
+refuse_all_but(PooledFit, POOLED, Capability.ONE_TABLE)
+
+
 def fit_model(request: Request, options: Options, data: Any) -> Fit:
-    estimate = run(request, options, data)
+    estimate: Any
+    if is_imputed(data):
+        from ordformula.estimation.imputations import run_imputations
+
+        estimate = run_imputations(request, options, data)
+    else:
+        estimate = run(request, options, data)
     for note in estimate.notes:
         if note.is_warning:
             warn(note.text)
-    return Fit(estimate)
+    return (PooledFit if estimate.imputations else Fit)(estimate)
 
 
 def caller_names() -> Mapping[str, Any]:

@@ -50,9 +50,9 @@ class Prediction:
                 combination, and the values lead the index.
         """
         fitted = self._estimate
-        dataset = fitted.dataset if isinstance(fitted, Estimate) else None
+        datasets = [one.dataset for one in fitted.imputations or [fitted] if isinstance(one, Estimate)]
         return predict(
-            fitted, newdata, type, interval, level, q, at, random, self._original_terms, dataset, given
+            fitted, newdata, type, interval, level, q, at, random, self._original_terms, datasets, given
         )
 
     def effects(
@@ -104,6 +104,11 @@ class Prediction:
 
     def _sample(self) -> Sample:
         fitted = self._estimate
+        if fitted.imputations:
+            each = (
+                Sample(one, one.rows if isinstance(one, Estimate) else None) for one in fitted.imputations
+            )
+            return Sample(fitted, imputations=tuple(each))
         invariant = LatentTests(fitted) if estimated_outer(fitted) else None
         if not isinstance(fitted, Estimate):
             return Sample(fitted, None, invariant)

@@ -24,8 +24,11 @@ class Reporting:
         Args:
             level: The confidence level of its intervals.
         """
+        from ordformula.report.pooled import summarise_pooled
         from ordformula.report.summary import summarise
 
+        if self._estimate.imputations:
+            return summarise_pooled(self._estimate, level)  # type: ignore[arg-type]
         return summarise(self._estimate, level)
 
     def tidy(self, exponentiate: bool = False, level: float = 0.95) -> pd.DataFrame:

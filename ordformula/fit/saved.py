@@ -1,13 +1,13 @@
 """A fit that was loaded from a file, and so has no rows."""
 
-import inspect
 import os
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
-from ordformula.errors import OrdformulaError, listing, refusing_as_attribute
+from ordformula.errors import OrdformulaError, listing
 from ordformula.fit.fit import Fit
+from ordformula.fit.refusals import POOLED, refuse_all_but
 from ordformula.fitted.capabilities import Capability
 
 # Every other public member of Fit refuses, so a new one is safe until it is listed here.
@@ -42,19 +42,19 @@ class SavedFit(Fit):
         return type(brief)((replace(first, facts=facts, remarks=remarks),))
 
 
-def _refusal(name: str) -> Any:
-    is_method = inspect.isroutine(member := inspect.getattr_static(Fit, name)) and callable(member)
-
-    def refuse(self: Fit, *arguments: Any, **keywords: Any) -> None:
-        self._estimate.require(Capability.DATA, f"{name}()" if is_method else name)
-
-    refuse.__doc__ = member.__doc__
-    return refuse if is_method else property(refusing_as_attribute()(refuse))
+refuse_all_but(SavedFit, WITHOUT_ROWS, Capability.DATA)
 
 
-for _name in dir(Fit):
-    if not _name.startswith("_") and _name not in WITHOUT_ROWS:
-        setattr(SavedFit, _name, _refusal(_name))
+class SavedPooledFit(SavedFit):
+    """A pooled fit made by `load`."""
+
+    @property
+    def imputations(self) -> tuple[Fit, ...]:
+        """Each table's own fit."""
+        return tuple(map(SavedFit, self._estimate.imputations))  # type: ignore[arg-type]
+
+
+refuse_all_but(SavedPooledFit, POOLED, Capability.ONE_TABLE)
 
 
 def load(path: str | os.PathLike[str], functions: Mapping[str, Callable[..., Any]] | None = None) -> Fit:
@@ -76,4 +76,5 @@ def load(path: str | os.PathLike[str], functions: Mapping[str, Callable[..., Any
     functions = {} if functions is None else functions
     if not isinstance(functions, Mapping) or not all(map(callable, functions.values())):
         raise OrdformulaError("functions= takes a dict of names and functions, such as {'past': past}.")
-    return SavedFit(file.load(path, functions))  # type: ignore[arg-type]
+    fitted = file.load(path, functions)
+    return (SavedPooledFit if fitted.imputations else SavedFit)(fitted)  # type: ignore[arg-type]

@@ -11,6 +11,7 @@ class Capability(StrEnum):
     INDEPENDENT_ROWS = "independent rows"  # the objective is a sum over rows, each with a score and a weight
     SINGLE_LEVELS = "single levels"  # each row has one level of the response, not a range
     RESAMPLING = "resampling"  # its observations, clusters or groups are one sample, drawn with replacement
+    ONE_TABLE = "one table"  # it is not pooled over imputations
     ROWS = "rows"  # all the fitted rows are in memory
     DATA = "data"  # it has the table that it was fitted to, if only as a Dask frame
     GROUPS = "groups"  # it has the effects of the groups of any random terms

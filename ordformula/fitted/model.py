@@ -16,6 +16,7 @@ from ordformula.design.parameters import Parameters
 from ordformula.design.point import Point
 from ordformula.design.rows import Rows
 from ordformula.errors import Note, OrdformulaError
+from ordformula.families.base import Distribution
 from ordformula.fitted.capabilities import Capability
 from ordformula.fitted.data_summary import DataSummary
 from ordformula.fitted.diagnosis import Diagnosis
@@ -155,6 +156,16 @@ class FittedModel:
     @cached_property
     def point(self) -> Point:
         return self.parameters.point(self.x)
+
+    @property
+    def distribution(self) -> Distribution:
+        """The latent distribution, at the fitted shape."""
+        return self.point.distribution
+
+    @property
+    def imputations(self) -> tuple["FittedModel", ...]:
+        """The fits that a pooled model pools; none for any other."""
+        return ()
 
     @cached_property
     def differences(self) -> Differences[Point]:

@@ -89,8 +89,8 @@ def learn(
     schema, table = learn_schema(plan, rows.table)
     nobs = nobs or (len(rows.y) if rows.frequency is None else rows.frequency.sum())
     factors, table = _learn_factors(plan, schema, table, rows.frequency, nobs, notes)
-    parts = _make_parts(plan, factors)
-    random = tuple(_random_term(bar, plan, table, factors, notes) for bar in plan.parts["location"].bars)
+    parts = make_parts(plan, factors)
+    random = tuple(random_term(bar, plan, table, factors, notes) for bar in plan.parts["location"].bars)
     location, nominal, scale = parts["location"], parts.get("nominal"), parts.get("scale")
     spec = Spec(plan.formula, response, location, nominal, scale, random, schema, outcome, plan.roles)
     notes += label_warnings(
@@ -184,7 +184,7 @@ def _learn_factors(
     return factors, Table(table.columns, table.n_rows, stored)
 
 
-def _make_parts(plan: Plan, factors: Mapping[str, Factor]) -> dict[str, Part]:
+def make_parts(plan: Plan, factors: Mapping[str, Factor]) -> dict[str, Part]:
     parts, n_columns = {}, 0
     for key, parsed in plan.parts.items():
         formula = f"~ {parsed.spell(with_bars=False)}"
@@ -194,7 +194,7 @@ def _make_parts(plan: Plan, factors: Mapping[str, Factor]) -> dict[str, Part]:
     return parts
 
 
-def _random_term(
+def random_term(
     bar: Bar, plan: Plan, table: Table, factors: Mapping[str, Factor], notes: list[Note]
 ) -> RandomTerm:
     names = list(dict.fromkeys(plan.groups[atom] for atom in bar.group))

@@ -11,11 +11,13 @@ from scipy.linalg import block_diag, null_space
 
 from ordformula.document.frame import noted
 from ordformula.errors import OrdformulaError, choose, listing
-from ordformula.estimation.estimate import Estimate
+from ordformula.estimation.estimate import Estimate, settings_of
 from ordformula.fitted.capabilities import Capability
 from ordformula.fitted.model import FittedModel
+from ordformula.fitted.pooled.model import PooledModel, pool
 from ordformula.fitted.reference import JointTest
 from ordformula.inference.curvature import nonlinear_contrasts
+from ordformula.inference.pooled import within_root
 from ordformula.inference.ratio import restricted
 from ordformula.inference.restrictions import (
     Fall,
@@ -67,10 +69,15 @@ def term_tests(fit: Estimate, type: Any, test: str | None) -> pd.DataFrame:
         fit.require(
             Capability.LIKELIHOOD_RATIO, "A likelihood-ratio test", 'Leave out test=, or use test="wald".'
         )
+    if fit.imputations:
+        test = "wald"
     is_scaled = test is None and bool(estimated_outer(fit))
     is_named = test is None and (is_scaled or fit.can(Capability.LIKELIHOOD_RATIO))
     test = test or default_test(fit)
-    fit = _recoded(fit, test) if type == 3 else fit
+    if fit.imputations:
+        fit = _pooled(fit, type)
+    elif type == 3:
+        fit = _recoded(fit, test)
     submodels, rows = _Submodels(fit, test, is_scaled), {}
     shown = [term for term, at in submodels.terms.items() if not (at and fit.hidden[at].all())]
     for term in progress(shown, "Testing terms"):
@@ -95,6 +102,11 @@ def _containing(fit: FittedModel, term: Term) -> list[Term]:
     parts = ("scale",) if term[0] == "scale" else ("location", "nominal")
     present = {part: found.factors for part in parts if (found := getattr(fit.spec, part)) is not None}
     return [(part, name) for part in present for name, others in present[part].items() if factors < others]
+
+
+def _pooled(fit: Any, type: Any) -> Any:
+    """On the pooling scale, where Wald tests need no allowance for a shape."""
+    return (pool([_recoded(one, "wald") for one in fit.imputations]) if type == 3 else fit).standardized
 
 
 def _recoded(fit: Estimate, test: str) -> Estimate:
@@ -136,7 +148,9 @@ class _Submodels:
         self.hypotheses = {frozenset[int](): _Hypothesis(np.empty(0, int), np.empty((0, 0)))}
         self.absent = {at for term in self.terms.values() if fit.aliased[term].all() for at in term}
         partly = set(np.flatnonzero(fit.aliased).tolist()) - self.absent
-        self.directions = {at: one for at, one in idle_moves(fit).items() if at in partly} if partly else {}
+        self.directions = (
+            {at: one for at, one in idle_moves(settings_of(fit)).items() if at in partly} if partly else {}
+        )
 
     def without(self, terms: Iterable[Term]) -> _Hypothesis:
         dropped = frozenset(at for term in terms for at in self.terms[term])
@@ -166,7 +180,7 @@ class _Submodels:
     def straightened(self, term: Term, others: list[Term]) -> _Hypothesis | None:
         """That a spline or polynomial is a straight line, and that the other terms are absent."""
         fit, own = self.fit, self.terms[term]
-        if (contrasts := nonlinear_contrasts(fit, term, own)) is None:
+        if (contrasts := nonlinear_contrasts(settings_of(fit), term, own)) is None:
             return None
         before = self.without(others)
         positions, matrix = np.append(own, before.positions), block_diag(contrasts, before.matrix)
@@ -203,8 +217,11 @@ class _Submodels:
         fit, positions, matrix = self.fit, after.positions, after.matrix
         if len(before.matrix):
             # A contrast that was chosen by a noisy covariance would seem more precise than it is.
-            chooser = fit if self.test == "wald" and fit.reference.is_uniform else model_based(fit)
-            root = contrast_root(chooser, positions)
+            if isinstance(fit, PooledModel):
+                root = within_root(fit, positions)
+            else:
+                chooser = fit if self.test == "wald" and fit.reference.is_uniform else model_based(fit)
+                root = contrast_root(chooser, positions)
             matrix = matrix / np.linalg.norm(matrix @ root, axis=1, keepdims=True)
             given = before.matrix @ (before.positions[:, None] == positions) @ root
             products = given / np.linalg.norm(given, axis=1, keepdims=True) @ (matrix @ root).T

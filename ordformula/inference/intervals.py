@@ -40,7 +40,7 @@ def parameter_table(fit: FittedModel, level: float = 0.95, positions: Ints | Non
         errors, tests.df[:] = _for_tests(fit)
         statistic = fit.values / errors
         statistic[fit.layout.shapes] = statistic[sd_positions(fit)] = np.nan
-        low, high = _wald_limits(fit, level).T
+        low, high = wald_limits(fit, level).T
         tests = SignedRoots(
             statistic, tests.df, p_value(statistic**2, 1, tests.df), low, high, tests.test + "Wald"
         )
@@ -73,11 +73,11 @@ def confint(fit: Estimate, names: Any = None, level: float = 0.95, method: str |
     if method == "profile" and not is_shaped:
         fit.require(Capability.LIKELIHOOD_RATIO, "A profile interval", 'Use method="wald".')
     if method == "wald" or not (is_shaped or fit.can(Capability.LIKELIHOOD_RATIO)):
-        return pd.DataFrame(_wald_limits(fit, level)[positions], fit.index[positions], _LIMITS)
+        return pd.DataFrame(wald_limits(fit, level)[positions], fit.index[positions], _LIMITS)
     fit.require(Capability.DATA, "A profile interval", 'Or use method="wald".')
     if names is None and fit.layout.is_continuous:
         positions = positions[fit.layout.n_thresholds :]
-    limits, profiled = _wald_limits(fit, level)[positions], fit.estimated[positions]
+    limits, profiled = wald_limits(fit, level)[positions], fit.estimated[positions]
     if method is None:
         random = random_positions(fit)
         profiled &= [at not in random or not why_not_held(fit, at) for at in positions.tolist()]
@@ -126,7 +126,7 @@ def _for_tests(fit: FittedModel) -> tuple[Floats, Any]:
 
 
 @np.errstate(all="ignore")
-def _wald_limits(fit: FittedModel, level: float) -> Floats:
+def wald_limits(fit: FittedModel, level: float) -> Floats:
     """A parameter with a bounded range gets its interval on the working scale, and so stays inside."""
     layout, values, (errors, df) = fit.layout, fit.values, _for_tests(fit)
     sides = np.outer(np.broadcast_to(critical_value(level, df), len(values)), [-1, 1])

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from ordformula.data.table import Column
 from ordformula.errors import OrdformulaError, choose, listing, warn
 from ordformula.fitted.reference import critical_value
 from ordformula.numerics.arrays import Floats
+from ordformula.prediction import pooled
 from ordformula.prediction.averaging import averages, choose_measure, for_differences, stacked
 from ordformula.prediction.curvature import Curvature, Terms
 from ordformula.prediction.delta import Faults, Measure, Total, check_work
@@ -33,10 +35,24 @@ def effects(
     sample: Sample, variables: Any, by: Any, type: str | None, level: float, at: Any, given: Any = None
 ) -> pd.DataFrame:
     """See `Fit.effects`."""
+    critical_value(level)
+    compute = partial(_effects, variables=variables, by=by, type=type, at=at, given=given)
+    found = pooled.each_warning_once(compute, sample.imputations or [sample])
+    labels, outputs, sets = found[0]
+    if sample.imputations:
+        pooled.check_labels([own[0] for own in found], "effects()")
+        each = zip(*(own[2] for own in found), strict=True)
+        sets = [pooled.pool(one, sample.fitted.reference) for one in each]
+    return labelled(labels, outputs, joined([one.tests(level) for one in sets]))
+
+
+def _effects(
+    sample: Sample, variables: Any, by: Any, type: str | None, at: Any, given: Any
+) -> tuple[list[pd.DataFrame], pd.Index | None, list[Estimates]]:
+    """The rows' labels, and the estimates for each variable."""
     fitted = sample.fitted
     default = "prob" if fitted.model.has_probabilities else "mean"
     kind = choose("type of effect", default if type is None else type, (*BY_LEVEL, "mean"))
-    critical_value(level)
     (rows, row_weights), faults = sample.observed("effects()"), Faults()
     if variables is None:
         held = [name for name in sample.given(given) if sample.levels(name) is not None]
@@ -64,7 +80,7 @@ def effects(
             estimates = _changes(sample, measure, crossed({name: levels}), subsets)
             first, *rest = map(as_text, np.asarray(sample.labels(name, levels)).tolist())
             keys += [(name, f"{label} - {first}") for label in rest]
-        columns.append(estimates.tests(level))
+        columns.append(estimates)
     faults.warn()
     if unsmooth:
         warn(
@@ -73,7 +89,7 @@ def effects(
             "effects({name: [a, b]})."
         )
     labels = [pd.DataFrame(keys, columns=["variable", "contrast"]), groups, sample.frame(settings)]
-    return labelled(labels, outputs, joined(columns))
+    return labels, outputs, columns
 
 
 def _changes(sample: Sample, measure: Measure, settings: Table, subsets: Terms) -> Estimates:

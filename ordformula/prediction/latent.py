@@ -79,19 +79,18 @@ class Latent:
         if confidence is not None:
             return confidence.by_row(self.estimates(table, confidence.reference), 1, table.n_rows)
         result = np.empty((1, 1, table.n_rows))
-        for block in blocks(table.n_rows, self._block_size):
+        for block in blocks(table.n_rows, self.block_size(True)):
             result[0, 0, block] = self._linearized(table.take(block), False)[0]
         return result
 
     def estimates(self, table: Table, reference: Reference) -> Iterator[tuple[slice, Estimates]]:
         """For each block of rows."""
-        for block in blocks(table.n_rows, self._block_size):
+        for block in blocks(table.n_rows, self.block_size(True)):
             value, jacobian, variance = self._linearized(table.take(block), True)
             variance = np.where(np.isfinite(value), self.covariance.variances(jacobian) + variance, np.nan)
             yield block, Estimates(value, variance, (Source(jacobian, self.covariance),), reference)
 
-    @property
-    def _block_size(self) -> int:
+    def block_size(self, with_jacobian: bool) -> int:
         return 1 + 1_000_000 // (8 + int(self.covariance.root.shape[1]))
 
     def _linearized(self, table: Table, with_errors: bool) -> tuple[Floats, Any, Any]:
@@ -135,7 +134,7 @@ class LatentMean(Latent):
         point, layout = self.point, self.point.layout
         value, gradient = np.zeros(1), np.zeros(layout.size)
         own, nominal = np.r_[layout.location, layout.powers], np.zeros(len(layout.nominal_columns))
-        for block in blocks(table.n_rows, self._block_size):
+        for block in blocks(table.n_rows, self.block_size(True)):
             values, jacobian, _ = self._linearized(rows := table.take(block), True)
             value += weights[block] @ values
             gradient[own] += weights[block] @ jacobian

@@ -14,9 +14,9 @@ from ordformula.data import Table
 from ordformula.data.labels import as_text
 from ordformula.document import Report, Section
 from ordformula.errors import OrdformulaError, choose, listing, unknown, warn
-from ordformula.fitted.reference import critical_value
+from ordformula.fitted.reference import Reference, critical_value
 from ordformula.numerics.arrays import Floats, Ints
-from ordformula.prediction import comparisons
+from ordformula.prediction import comparisons, pooled
 from ordformula.prediction.averaging import averages, choose_measure
 from ordformula.prediction.curvature import Curvature, Terms
 from ordformula.prediction.delta import Faults
@@ -203,6 +203,12 @@ def means(
 ) -> Means:
     """See `Fit.means`."""
     fitted = sample.fitted
+    if sample.imputations:
+        pooled.check_latent(fitted, type)
+        compute = partial(
+            means, variables=variables, type=type, weights=weights, level=level, at=at, given=given
+        )
+        return _pooled(pooled.each_warning_once(compute, sample.imputations), fitted.reference)
     default = "prob" if fitted.model.has_probabilities else "mean"
     kind = choose("type of mean", default if type is None else type, (*BY_LEVEL, "mean", "latent"))
     choose("value of weights=", weights, ("equal", "observed"))
@@ -259,6 +265,22 @@ def means(
         labelled([cells], outputs, columns), kind, level, cells, list(held), outputs, shown, compared,
         comparisons.refusals(fitted, kind, at is None), remarks,
     )  # fmt: skip
+
+
+def _pooled(each: list[Means], reference: Reference) -> Means:
+    pooled.check_labels([[one._cells] for one in each], "means()")
+    first = each[0]
+    shown = pooled.pool([one._estimates for one in each], reference)
+    remarks = [remark for remark in first._remarks if all(remark in one._remarks for one in each)]
+    remarks += ["Covariates are at their means in each imputation."] * (remarks != first._remarks)
+    return replace(
+        first,
+        table=labelled([first._cells], first._outputs, shown.intervals(first.level)),
+        _estimates=shown,
+        _for_contrasts=pooled.pool([one._for_contrasts for one in each], reference),
+        _refusals={name: reason for one in each for name, reason in one._refusals.items()},
+        _remarks=[*remarks, f"Pooled over {len(each)} imputations."],
+    )
 
 
 def _terms(table: Table, shares: Floats, settings: Table, position: int) -> Terms:

@@ -1,5 +1,6 @@
 """Predictions for rows, as pandas or Dask tables."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from numbers import Real
@@ -17,7 +18,7 @@ from ordformula.fitted.model import FittedModel
 from ordformula.fitted.reference import critical_value
 from ordformula.formula import Dataset, NewRows, RandomTerm
 from ordformula.numerics.arrays import Bools, Floats, as_float
-from ordformula.prediction import ranking
+from ordformula.prediction import pooled, ranking
 from ordformula.prediction.condensing import mean_measure
 from ordformula.prediction.delta import Confidence, Expected, Faults, check_work
 from ordformula.prediction.grid import crossed
@@ -44,15 +45,19 @@ def predict(
     at: Any = None,
     random: str | None = None,
     original_terms: tuple[RandomTerm, ...] | None = None,
-    dataset: Dataset | None = None,
+    datasets: Sequence[Dataset] = (),
     given: Any = None,
 ) -> Any:
-    """See `Fit.predict`. A bootstrap's refit gives the random terms of the fit itself, if only as ()."""
+    """See `Fit.predict`. A bootstrap's refit gives the random terms of the fit itself, if only as ().
+
+    `datasets` has the fit's own, or one for each imputation.
+    """
     _check_arguments(type, interval, level, q, at)
+    pooled.check_latent(fitted, type)
+    fits, training = fitted.imputations or (fitted,), datasets if newdata is None else ()
     if newdata is None:
-        fitted.require(Capability.DATA, "predict() without newdata", "Or pass the rows to predict for.")
-    training = dataset if newdata is None else None
-    data = training.data if training else newdata
+        fits[0].require(Capability.DATA, "predict() without newdata", "Or pass the rows to predict for.")
+    data = training[0].data if training else newdata
     empty = empty_frame(data)
     if empty and training and original_terms is not None:
         raise OrdformulaError("A resample of a Dask fit has no single rows. Pass rows to predict().")
@@ -60,17 +65,21 @@ def predict(
     settings = crossed(values) if (values := sample.given(given)) else None
     if empty and settings is not None:
         raise OrdformulaError("given= does not apply to a Dask frame. Set the columns with its assign().")
-    predictor = Predictor.of(fitted, choose_random(fitted, random, frame.names), interval)
-    task = _Task(predictor, type, Confidence(level, fitted.reference) if interval else None)
+    predictors = tuple(Predictor.of(one, choose_random(one, random, frame.names), interval) for one in fits)
+    task = _Task(predictors, type, Confidence(level, fitted.reference) if interval else None)
     named = tuple(term for term in fitted.spec.random if term.variables.keys() <= frame.names.keys())
     task = replace(task, must_know=named if random == "group" else (), original_terms=original_terms or ())
     if type in BY_LEVEL:
         quantity, labels = level_quantity(fitted.model, fitted.spec.response, type, at)
-        task = replace(task, measure=Expected(predictor, quantity, Faults()), labels=labels)
+        task = replace(
+            task, measures=tuple(Expected(one, quantity, Faults()) for one in predictors), labels=labels
+        )
     elif type == "latent":
-        task = replace(task, measure=Latent.of(fitted, predictor, Faults()))
+        task = replace(
+            task, measures=tuple(Latent.of(*pair, Faults()) for pair in zip(fits, predictors, strict=True))
+        )
     elif type != "mean":
-        ranking.each_level(predictor, Faults())  # refuses a model that has no probabilities
+        ranking.each_level(predictors[0], Faults())  # refuses a model that has no probabilities
         shares = tuple(map(float, as_list(0.5 if q is None else q)))
         task = replace(task, q=shares, labels=pd.Index(shares) if pd.api.types.is_list_like(q) else None)
     if empty:
@@ -78,11 +87,11 @@ def predict(
             partial(_on_partition, replace(task, is_lazy=True), bool(training)), data, fitted.spec
         )
     if settings is None:
-        return task.run(training.inputs() if training else task.new_rows(frame))
+        return task.run([one.inputs() for one in training] or [task.new_rows(frame)])
     task.check_size(frame.n_rows * settings.n_rows)
-    rows = training.inputs() if training else task.new_rows(with_given(sample, frame, settings))
+    each = [one.inputs() for one in training] or [task.new_rows(with_given(sample, frame, settings))]
     is_listed = any(one is None or pd.api.types.is_list_like(one) for one in given.values())
-    return task.run(at_settings(sample, rows, settings, is_listed))
+    return task.run([at_settings(sample, rows, settings, is_listed) for rows in each])
 
 
 def _check_arguments(kind: str, interval: Any, level: float, q: Any, at: Any) -> None:
@@ -105,15 +114,20 @@ def _check_arguments(kind: str, interval: Any, level: float, q: Any, at: Any) ->
 class _Task:
     """A checked request. `labels` name the result's columns; without them it is a Series."""
 
-    predictor: Predictor
+    predictors: tuple[Predictor, ...]  # the fit's, or one for each imputation
     kind: str
     confidence: Confidence | None
     labels: pd.Index | None = None
-    measure: Expected | Latent | None = None
+    measures: tuple[Expected | Latent, ...] = ()
     q: tuple[float, ...] = ()
     is_lazy: bool = False
     must_know: tuple[RandomTerm, ...] = ()  # a row that names no fitted group of these has no prediction
     original_terms: tuple[RandomTerm, ...] = ()
+
+    @property
+    def predictor(self) -> Predictor:
+        """For the terms and levels, which imputations share."""
+        return self.predictors[0]
 
     def new_rows(self, frame: Frame) -> NewRows:
         """In a bootstrap's refit, a row of a group that was not drawn counts as incomplete."""
@@ -135,10 +149,13 @@ class _Task:
             )
 
     @np.errstate(all="ignore")
-    def run(self, rows: NewRows) -> Any:
-        self.check_size(n_rows := len(rows.index))
+    def run(self, each: list[NewRows]) -> Any:
+        """For some rows, or for each imputation's version of them."""
+        self.check_size(n_rows := len(each[0].index))
         for term in self.must_know:
-            rows = _without(rows, term.codes(rows.table) < 0)
+            each = [_without(rows, term.codes(rows.table) < 0) for rows in each]
+        m = len(self.predictors)
+        rows = each[0] if m == 1 else pooled.beside(each * (m // len(each)))
         table, faults, copies = rows.table, Faults(), None
         if table.n_rows > 1000 and (self.confidence is not None or self.predictor.random is not None):
             groups, first = table.distinct()
@@ -155,19 +172,24 @@ class _Task:
         )
 
     def _compute(self, table: Table, faults: Faults) -> Floats:
-        predictor = self.predictor
-        if self.measure is not None:
-            return replace(self.measure, faults=faults).by_row(table, self.confidence)
+        predictor, m = self.predictor, len(self.predictors)
+        measures = [replace(one, faults=faults) for one in self.measures]
         if self.kind == "mean":
-            measure = mean_measure(predictor, table, faults)
-            check_work(table.n_rows * measure.cost, "Pass fewer rows")
-            return measure.by_row(table, self.confidence)
+            pairs = zip(self.predictors, [table] if m == 1 else pooled.versions(table, m), strict=True)
+            measures = [mean_measure(*pair, faults) for pair in pairs]
+            check_work(table.n_rows * sum(one.cost for one in measures), "Pass fewer rows")
+        if m > 1 and measures:
+            return pooled.by_row(measures, table, self.confidence)
+        if measures:
+            return measures[0].by_row(table, self.confidence)
+        shares = ranking.each_level(predictor, faults)
+        if m > 1:
+            shares = pooled.PooledExpected(predictor, shares.quantity, faults, self.predictors)
         if self.kind == "class":
-            check_work(table.n_rows * predictor.model.n_levels * 2, 'Use type="quantile", or pass fewer rows')
-            return ranking.likeliest(predictor, table, faults)[None, None]
-        found = np.stack(
-            [ranking.quantile(predictor, table, q, self.confidence, faults) for q in self.q], axis=1
-        )
+            work = m * table.n_rows * predictor.model.n_levels * 2
+            check_work(work, 'Use type="quantile", or pass fewer rows')
+            return ranking.likeliest(shares, table)[None, None]
+        found = np.stack([ranking.quantile(shares, table, q, self.confidence) for q in self.q], axis=1)
         if self.confidence is None:
             return found
         # A quantile's standard error is that which its interval implies, if the levels are numbers.
@@ -227,4 +249,4 @@ def _without(rows: NewRows, lost: Bools) -> NewRows:
 
 def _on_partition(task: _Task, is_training: bool, frame: Frame) -> Any:
     """A training row that was dropped may have a level that the fit has not seen."""
-    return task.run(task.predictor.spec.hold(frame, True)[0] if is_training else task.new_rows(frame))
+    return task.run([task.predictor.spec.hold(frame, True)[0] if is_training else task.new_rows(frame)])

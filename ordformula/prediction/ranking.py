@@ -20,20 +20,19 @@ def each_level(predictor: Predictor, faults: Faults) -> Expected:
     return Expected(predictor, between(predictor.model, levels, levels + 1), faults)
 
 
-def likeliest(predictor: Predictor, table: Table, faults: Faults) -> Floats:
-    measure, result = each_level(predictor, faults), np.empty(table.n_rows)
+def likeliest(measure: Expected, table: Table) -> Floats:
+    """`measure` is that of `each_level`."""
+    result = np.empty(table.n_rows)
     for block in blocks(table.n_rows, measure.block_size(False)):
         shares = measure.by_row(table.take(block), None)[0]
         result[block] = np.where(np.isnan(shares[0]), np.nan, shares.argmax(axis=0))
     return result
 
 
-def quantile(
-    predictor: Predictor, table: Table, q: float, confidence: Confidence | None, faults: Faults
-) -> Floats:
+def quantile(measure: Expected, table: Table, q: float, confidence: Confidence | None) -> Floats:
     """The lowest level whose cumulative probability reaches q; then, if asked, where the band's edges do."""
     result = np.empty((1 if confidence is None else 3, table.n_rows))
-    first = Expected(predictor, up_to(predictor.model, np.zeros(1, int)), faults)
+    first = replace(measure, quantity=up_to(measure.predictor.model, np.zeros(1, int)))
     for block in blocks(table.n_rows, first.block_size(confidence is not None)):
         result[:, block] = _Search(first, table.take(block), q).run(confidence)
     return result

@@ -33,6 +33,7 @@ class Sample:
     rows: Observations | None = None
     invariant: InvariantTests | None = None
     profiler: Profiler | None = None
+    imputations: tuple["Sample", ...] = ()  # of a pooled fit
 
     @cached_property
     def predictors(self) -> dict[str, PredictorSummary]:

@@ -21,8 +21,8 @@ def brief(fit: FittedModel) -> Summary:
     if (reference := description.reference_level(fit)) is not None:
         facts["Reference level"] = reference
     facts["Observations"] = description.rows_used(fit)
-    label, value = next(iter(description.statistics(fit).items()))
-    facts |= {label: f"{value:.3f}", "Converged": description.convergence(fit)}
+    facts |= {label: f"{value:.3f}" for label, value in list(description.statistics(fit).items())[:1]}
+    facts["Converged"] = description.convergence(fit)
     effects = np.flatnonzero(~fit.hidden)[~np.isin(parameter_kinds(fit), ("threshold", "shape"))]
     shown = effects[:_MOST_EFFECTS]
     table = pd.DataFrame({"estimate": fit.values[shown]}, fit.index[shown])

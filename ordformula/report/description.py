@@ -3,7 +3,7 @@
 import numpy as np
 
 from ordformula.document import Section
-from ordformula.estimation.estimate import Estimate
+from ordformula.estimation.estimate import Estimate, settings_of
 from ordformula.fitted.capabilities import Capability
 from ordformula.fitted.model import FittedModel
 from ordformula.inference.criteria import aic, bic
@@ -59,14 +59,14 @@ def family(fit: FittedModel) -> str:
 
 def levels(fit: Estimate) -> str:
     response = fit.spec.response
-    labels, joint = response.labels, " < " if fit.dataset.request.ordered else ", "
+    labels, joint = response.labels, " < " if settings_of(fit).dataset.request.ordered else ", "
     if len(labels) > MOST_LEVELS_SHOWN:
         ends = [response.levels[at] for at in np.flatnonzero(response.occurs)[[0, -1]]]
         low, high = (f"{end:.6g}" if isinstance(end, float) else end for end in ends)
         return f"{len(labels):,} levels, from {low} to {high}"
     if not fit.can(Capability.SINGLE_LEVELS):
         return joint.join(labels) + "; some known only as a range"
-    is_weighted = fit.dataset.rows.sampling is not None
+    is_weighted = settings_of(fit).dataset.rows.sampling is not None
     sizes = (f"{n / fit.nobs:.1%} weighted" if is_weighted else f"{n:,.0f}" for n in fit.counts)
     return joint.join(f"{label} ({size})" for label, size in zip(labels, sizes, strict=True))
 
@@ -74,15 +74,16 @@ def levels(fit: Estimate) -> str:
 def rows_used(fit: FittedModel) -> str:
     dropped = f"{counted(fit.n_dropped, 'row')} dropped for missing values"
     source = "" if round(fit.nobs) == fit.n_input else f", from {counted(fit.n_input, 'row')}"
+    source += f", in each of {len(fit.imputations):,} imputations" if fit.imputations else ""
     return f"{fit.nobs:,.0f}{source}; {dropped if fit.n_dropped else 'none dropped'}"
 
 
 def covariance(fit: Estimate) -> str:
-    request = fit.dataset.request
+    request = settings_of(fit).dataset.request
     clusters = f"clusters of {request.cluster}" if isinstance(request.cluster, str) else "clusters"
     given = {clusters: request.cluster, "survey weights": request.sampling_weights}
     design = " and ".join(name for name, value in given.items() if value is not None)
-    text = fit.covariance_estimator.describe(fit.estimator, design)
+    text = (own := settings_of(fit)).covariance_estimator.describe(own.estimator, design)
     return "; ".join(filter(None, [text, fit.reference.describe()]))
 
 
@@ -100,6 +101,8 @@ def notes(fit: FittedModel) -> Section:
 def statistics(fit: FittedModel) -> dict[str, float]:
     """The measures of fit that this fit has."""
     value = fit.loglik
+    if fit.imputations:
+        return {}
     if not fit.can(Capability.LIKELIHOOD):
         return {"Residual chi-square": float(np.maximum(-2 * value, 0))}
     if not fit.can(Capability.LIKELIHOOD_RATIO):

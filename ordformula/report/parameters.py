@@ -10,7 +10,9 @@ from ordformula import families
 from ordformula.errors import OrdformulaError, require_flag
 from ordformula.estimation.estimate import Estimate
 from ordformula.fitted.model import FittedModel
+from ordformula.fitted.pooled.model import PooledModel
 from ordformula.inference.intervals import confint, parameter_table
+from ordformula.inference.pooled import pooled_intervals, pooled_table
 from ordformula.models.base import Ratio
 from ordformula.report.description import reference_level
 
@@ -39,7 +41,10 @@ def tidy(
     require_flag("exponentiate", exponentiate)
     kinds = parameter_kinds(fit)
     positions = None if tested is None else np.flatnonzero(~fit.hidden)[np.isin(kinds, tested)]
-    table = parameter_table(fit, level, positions).assign(kind=kinds)
+    table = (
+        pooled_table(fit, level) if isinstance(fit, PooledModel) else parameter_table(fit, level, positions)
+    )
+    table = table.assign(kind=kinds)
     if (reference := reference_level(fit)) is not None:
         table["reference"] = reference
     return _as_ratios(fit, table) if exponentiate else table
@@ -50,12 +55,13 @@ def intervals(
 ) -> pd.DataFrame:
     """See `Fit.confint`."""
     require_flag("exponentiate", exponentiate)
+    limits_of: Any = pooled_intervals if fit.imputations else confint
     if not exponentiate:
-        return confint(fit, names, level, method)
+        return limits_of(fit, names, level, method)
     # The limits are turned as the table of parameters turns them; an unfit family is refused first.
     table = tidy(fit, tested=())
     _as_ratios(fit, table.copy())
-    limits = confint(fit, names, level, method)
+    limits = limits_of(fit, names, level, method)
     table.loc[limits.index, limits.columns] = limits.to_numpy()
     return _as_ratios(fit, table).loc[limits.index, [*limits.columns, "kind"]]
 
@@ -87,7 +93,7 @@ def _in_basis(fit: FittedModel) -> np.ndarray:
 
 
 def _effect_ratio(fit: FittedModel) -> Ratio:
-    fitted = fit.point.distribution
+    fitted = fit.distribution
     model, points = fit.model.name, np.array([-2.0, -0.5, 0.3, 1.5])
     for family, ratio in fit.model.ratios.items():
         # Compared by value: a held shape, a limit or a reversal can be one of these under another name.

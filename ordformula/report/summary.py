@@ -8,7 +8,7 @@ import pandas as pd
 
 from ordformula.document import Report, Section, format_number, format_p_value
 from ordformula.errors import OrdformulaError, collected_warnings, listing
-from ordformula.estimation.estimate import Estimate
+from ordformula.estimation.estimate import Estimate, settings_of
 from ordformula.fitted.capabilities import Capability
 from ordformula.inference.anova import term_tests
 from ordformula.inference.checks.gof import goodness_of_fit
@@ -36,6 +36,7 @@ _HEADINGS = {
     "statistic": "Chi-square",
     "p_value": "p-value",
     "denominator_df": "Den. df",
+    "missing_information": "Missing info.",
     "hypothesis": "Hypothesis",
     "observed": "Observed",
     "observed_std_error": "Std. error",
@@ -56,7 +57,7 @@ class Summary(Report):
 
 
 def summarise(fit: Estimate, level: float = 0.95) -> Summary:
-    writer = _Writer(fit, tidy(fit, level=level, tested=("intercept", "power", *EFFECTS)), level)
+    writer = Writer(fit, tidy(fit, level=level, tested=("intercept", "power", *EFFECTS)), level)
     sections = [writer.heading(), description.notes(fit), *writer.effects()]
     has_functions = fit.estimator.lack_of_fit(fit.optimum) is not None
     can_test = bool(estimated_outer(fit) and fit.terms()) and (has_functions or _can_profile_quickly(fit))
@@ -71,7 +72,7 @@ def summarise(fit: Estimate, level: float = 0.95) -> Summary:
     }
     for title, (write, applies) in optional.items():
         if applies:
-            first, *others = _explained(write)
+            first, *others = explained(write)
             sections += [replace(first, title=title), *others]
     return Summary(tuple(sections))
 
@@ -81,7 +82,7 @@ def _test_title(fit: Estimate) -> str:
     return name[0].upper() + name[1:]
 
 
-def _explained(write: Callable[[], Iterable[Section]]) -> list[Section]:
+def explained(write: Callable[[], Iterable[Section]]) -> list[Section]:
     """The sections up to any refusal, and then what the refusal and any warning said."""
     sections, remarks = [], []
     with collected_warnings() as caught:
@@ -103,7 +104,7 @@ def _chi_square(statistic: float, df: float, p_value: float) -> str:
     return f"{text}, p {p_text.replace('<', '< ') if '<' in p_text else f'= {p_text}'}"
 
 
-def _tests(table: pd.DataFrame, *remarks: str) -> Section:
+def tests_section(table: pd.DataFrame, *remarks: str) -> Section:
     """A table of tests, with its notes below it."""
     notes = [f"{term}: {note}." for term, note in table.get("note", pd.Series()).dropna().items() if note]
     table = table.drop(columns=["note", "test"], errors="ignore").rename_axis(None)
@@ -120,7 +121,7 @@ def _can_profile_quickly(fit: Estimate) -> bool:
 
 
 @dataclass(frozen=True, eq=False)
-class _Writer:
+class Writer:
     fit: Estimate
     table: pd.DataFrame
     level: float
@@ -148,7 +149,7 @@ class _Writer:
         facts = description.formulas(fit) | {"Equation": description.equation(fit)}
         if not fit.layout.regression:
             facts["Family"] = description.family(fit)
-            if formula := fit.point.distribution.family.formula:  # at a limit, the limiting family's
+            if formula := fit.distribution.family.formula:  # at a limit, the limiting family's
                 facts["F(z)"] = formula
         facts["Response"] = f"{fit.spec.response.name}: {description.levels(fit)}"
         if not fit.model.has_probabilities:
@@ -217,7 +218,7 @@ class _Writer:
         if _can_profile_quickly(self.fit) and (cases := special_cases(self.fit)) is not None:
             at_end = cases.index[cases.pop("boundary")]
             remarks = [f"The test of {name} allows for its being a limit of the family." for name in at_end]
-            yield replace(_tests(cases, *remarks), title="Special cases, by likelihood ratio")
+            yield replace(tests_section(cases, *remarks), title="Special cases, by likelihood ratio")
 
     def random_effects(self) -> Iterator[Section]:
         yield replace(self._profiled("random effect"), facts=self.fit.estimator.describe())
@@ -236,13 +237,13 @@ class _Writer:
         remarks = []
         if layout.structure is not None:
             table = implied_thresholds(fit, layout.structure)
-            kind = self.fit.options.thresholds
+            kind = settings_of(fit).options.thresholds
             remarks.append(f"They are {kind}: the first {layout.n_thresholds} determine the others.")
         yield self.parameters(table, remarks=remarks)
 
     def ratio_tests(self) -> Iterator[Section]:
         remark = "Each term is tested given those that do not contain it, with shapes and powers found anew."
-        yield _tests(term_tests(self.fit, 2, None), remark)
+        yield tests_section(term_tests(self.fit, 2, None), remark)
 
     def wald_tests(self) -> Iterator[Section]:
         table = term_tests(self.fit, 3, "wald")
@@ -251,7 +252,7 @@ class _Writer:
         rows = [*table.to_dict("records"), residual]
         table = pd.DataFrame(rows, [*table.index, "Residual"])
         remark = "Type 3: each term is tested given all the others, with factors coded to sum to zero."
-        yield replace(_tests(table, remark), footer=1)
+        yield replace(tests_section(table, remark), footer=1)
 
     def functions(self) -> Iterator[Section]:
         yield Section(table=goodness_of_fit(self.fit).functions, headings=_HEADINGS)

@@ -58,6 +58,10 @@ def repeated(data):
     return pd.concat([data] * 4, ignore_index=True)
 
 
+def imputed(data):
+    return [data.assign(x=data.x + data.b * np.sin(number * data.z) / 2) for number in (1, 2, 3)]
+
+
 def counted(data):
     return pd.crosstab(data.g, data.three).rename(columns=str).reset_index()
 
@@ -109,6 +113,7 @@ KINDS = {
     ),
     "dates": kind("y ~ g + C(day.dt.year)", na_values={"g": ["none"]}),
     "dask": kind("y ~ g + ns(x, 2) + center(z)", partitioned),
+    "imputations": kind("y ~ g + ns(x, 2)", imputed, cluster="site"),
     "random_intercept": kind("y ~ x + g + (1 | site)"),
     "random_slope": kind("y ~ x + g + (1 + x | site)"),
     "random_held": kind("y ~ x + g + (1 + x | site)", fix={"cor: site: Intercept, x": 0.2}),

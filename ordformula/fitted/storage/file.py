@@ -14,9 +14,10 @@ import numpy as np
 
 from ordformula.errors import OrdformulaError, listing
 from ordformula.families import registry
-from ordformula.fitted.model import FittedModel, StandaloneModel
+from ordformula.fitted.model import FittedModel
 from ordformula.fitted.signed_roots import SignedRoots
-from ordformula.fitted.storage.model import read_model, write_model, write_signed_roots
+from ordformula.fitted.storage.model import write_model, write_signed_roots
+from ordformula.fitted.storage.pooled import read_any, write_pooled
 from ordformula.fitted.storage.values import Json, expect
 from ordformula.version import __version__
 
@@ -25,6 +26,7 @@ FORMAT_VERSION = 1
 # The optional keys that this release reads. A file lists under "requires" those that must not be ignored.
 EXTENSIONS: tuple[str, ...] = (
     "penalization",
+    "imputations",
     "reml_step",
 )
 
@@ -41,8 +43,10 @@ class _AnyFunctions(dict[str, Any]):
 
 @np.errstate(all="ignore")
 def save(fitted: FittedModel, path: Any, groups: bool, tests: Callable[[], SignedRoots | None]) -> None:
-    target, content = _as_path(path), write_model(fitted, groups)
-    if signed_roots := tests():  # they take refits, so they come after all that may refuse
+    target, content = _as_path(path), (write_pooled if fitted.imputations else write_model)(fitted, groups)
+    if not fitted.imputations and (
+        signed_roots := tests()
+    ):  # they take refits, so they come after all that may refuse
         content["signed_roots"] = write_signed_roots(signed_roots)
     header = {"format": FORMAT, "format_version": FORMAT_VERSION, "written_by": __version__}
     data = header | {"requires": [key for key in EXTENSIONS if key in content]} | content
@@ -53,7 +57,7 @@ def save(fitted: FittedModel, path: Any, groups: bool, tests: Callable[[], Signe
     # Reading it back finds now what would otherwise be found when the fit is gone.
     family = fitted.parameters.family
     with _reported("This fit cannot be saved", "Keep tidy() or a pickle, and report this."):
-        read_model(json.loads(text), _AnyFunctions(), None if family.name in registry.names() else family)
+        read_any(json.loads(text), _AnyFunctions(), None if family.name in registry.names() else family)
     try:
         _replace(target.resolve(), text)
     except OSError as error:
@@ -61,7 +65,7 @@ def save(fitted: FittedModel, path: Any, groups: bool, tests: Callable[[], Signe
 
 
 @np.errstate(all="ignore")
-def load(path: Any, functions: Mapping[str, Any]) -> StandaloneModel:
+def load(path: Any, functions: Mapping[str, Any]) -> FittedModel:
     source = _as_path(path)
     name = repr(str(source))
     try:
@@ -77,7 +81,7 @@ def load(path: Any, functions: Mapping[str, Any]) -> StandaloneModel:
     with _reported(f"{name} is damaged", "Use another copy, or fit and save the model again."):
         _check_version(data, name)
         expect(data.pop("checksum") == checksum(data), "it has changed since it was saved")
-        return read_model(data, functions)
+        return read_any(data, functions)
 
 
 def checksum(data: Json) -> str:

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from ordformula.errors import OrdformulaError, unknown
-from ordformula.estimation.estimate import Estimate
+from ordformula.estimation.estimate import Estimate, settings_of
 from ordformula.fitted.model import FittedModel
 from ordformula.prediction.outputs import as_list
 from ordformula.prediction.predict import predict
@@ -63,7 +63,7 @@ def plot_probabilities(
     kind, cuts, labels = "prob", None, list(response.labels)
     if not fit.model.has_probabilities:
         kind, labels = "mean", ["mean"]
-    elif fit.dataset.request.ordered and len(response.levels) > style.MOST_LEVELS:
+    elif settings_of(fit).dataset.request.ordered and len(response.levels) > style.MOST_LEVELS:
         kind, cuts = "exceedance", _quartiles(fit)
         labels = [f"> {cut}" for cut in style.rounded(cuts)]
     else:
@@ -72,7 +72,7 @@ def plot_probabilities(
     if is_factor or at is not None:
         values: Any = _values(fit, name, at, style.MOST_ROWS if is_factor else 10_000)
     else:
-        column = np.asarray(fit.rows.table[name], float)
+        column = np.hstack([settings_of(one).rows.table[name] for one in fit.imputations or [fit]])  # type: ignore[misc]
         values = np.linspace(column.min(), column.max(), _POINTS_OF_CURVE)
     grid = _grid(fit, name, values, given)
     grid = grid if is_factor else grid.sort_values(name, ignore_index=True)

@@ -1,0 +1,1 @@
+"""A model pooled over the fits to multiply imputed tables."""
