@@ -67,12 +67,12 @@ def design(name, count, n_alternative, **options):
 FOUR = (-1, 0.4, 1.8)
 DESIGNS = [
     design("100 rows, 4 levels", 2000, 100, n=100, cuts=FOUR, with_ratios=True),
-    design("200 rows, estimated shape", 1000, 50, n=200, cuts=(-2, -0.4, 1.2), shape=0.5),
+    design("200 rows, estimated shape", 2000, 50, n=200, cuts=(-2, -0.4, 1.2), shape=0.5),
 ]
 SWEEP = [
-    design("60 rows, 3 levels", 500, 30, n=60, cuts=(-1.2, 0.3), with_ratios=True),
-    design("100 rows, a large gap", 500, 30, n=100, cuts=(-2, 0, 1.2), slope=0.4, gap=1.5, with_ratios=True),
-    design("150 rows, rare end levels", 500, 30, n=150, cuts=(-3.2, -1, 0.5, 4), with_ratios=True),
-    design("150 rows, 10 effects", 500, 30, n=150, cuts=FOUR, extra=7, with_ratios=True),
-    design("200 rows, 11 levels", 500, 30, n=200, cuts=tuple(np.linspace(-2.2, 3, 10)), with_ratios=True),
+    design("60 rows, 3 levels", 400, 30, n=60, cuts=(-1.2, 0.3), with_ratios=True),
+    design("100 rows, a large gap", 400, 30, n=100, cuts=(-2, 0, 1.2), slope=0.4, gap=1.5, with_ratios=True),
+    design("150 rows, rare end levels", 400, 30, n=150, cuts=(-3.2, -1, 0.5, 4), with_ratios=True),
+    design("150 rows, 10 effects", 400, 30, n=150, cuts=FOUR, extra=7, with_ratios=True),
+    design("200 rows, 11 levels", 400, 30, n=200, cuts=tuple(np.linspace(-2.2, 3, 10)), with_ratios=True),
 ]
