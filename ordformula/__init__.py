@@ -9,6 +9,7 @@ from ordformula.fit import Fit
 from ordformula.fit.comparison import anova, compare_families
 from ordformula.fit.saved import load
 from ordformula.fit.tables import side_by_side
+from ordformula.inference.planning import power_analysis
 from ordformula.version import __version__ as __version__
 
 __all__ = [
@@ -22,6 +23,7 @@ __all__ = [
     "families",
     "load",
     "ordfit",
+    "power_analysis",
     "profiles_to_long",
     "side_by_side",
 ]

@@ -84,14 +84,20 @@ class Checking:
         """The weighted table of observed against likeliest levels, with its accuracy."""
         return measures.classification(self._estimate)
 
-    def simulate(self, n: int = 1, seed: Seed = None) -> pd.DataFrame:
+    def simulate(self, n: int = 1, seed: Seed = None, newdata: Any = None) -> pd.DataFrame:
         """Draw new responses, with new random effects, at the fitted parameters.
+
+        Args:
+            n: The number of simulations.
+            seed: Makes them repeatable.
+            newdata: A design to simulate in place of the fitted rows, with one observation for each row.
+                Its groups may be new. A saved model needs it.
 
         Returns:
             The columns `sim_1` to `sim_n`, and a row for each input row. With `weights=`, a row for each
             observation, under its cell's index label. With `cbind`, a table of counts for each simulation.
         """
-        return simulate(self._estimate, n, seed)
+        return simulate(self._estimate, n, seed, newdata)
 
     def bootstrap(
         self, n: int = 999, seed: Seed = None, statistic: Callable[[Any], Any] | None = None

@@ -14,7 +14,7 @@ from ordformula.fitted.capabilities import Capability
 WITHOUT_ROWS = frozenset({
     *("params", "se", "vcov", "coef", "thresholds", "shape", "loglik", "aic", "bic", "nobs", "levels"),
     *("converged", "family", "formula", "tidy", "wald", "predict", "means", "ranef", "save"),
-    *("icc", "n_groups", "vif", "edf", "strength"),
+    *("icc", "n_groups", "vif", "simulate", "edf", "strength"),
 })  # fmt: skip
 
 
@@ -60,8 +60,8 @@ refuse_all_but(SavedPooledFit, POOLED, Capability.ONE_TABLE)
 def load(path: str | os.PathLike[str], functions: Mapping[str, Callable[..., Any]] | None = None) -> Fit:
     """Read a model that `Fit.save` wrote, in this or any earlier release. No code in the file is run.
 
-    The model gives its parameters, `tidy()`, `wald()`, `predict()`, `ranef()`, and `means()` with equal
-    weights. The members that need the fitted rows say so.
+    The model gives its parameters, `tidy()`, `wald()`, `predict()`, `ranef()`, `simulate(newdata=)`, and
+    `means()` with equal weights. The members that need the fitted rows say so.
 
     Args:
         path: The file.
