@@ -70,7 +70,9 @@ def test_a_loaded_model_is_its_fit_and_saves_the_same_file(saved, name, tmp_path
     pickle.loads(pickle.dumps(model)).save(tmp_path / "again.json")
     again, first = (json.loads(one.read_text()) for one in (tmp_path / "again.json", path))
     for data in (again, first):  # these are computed anew, and may be rounded otherwise
-        del data["checksum"], data["parameters"]["std_errors"]
+        del data["checksum"]
+        for one in data.get("imputations", [data]):
+            del one["parameters"]["std_errors"]
     assert again == first
 
 
