@@ -17,6 +17,7 @@ from ordformula.fitted.model import FittedModel
 from ordformula.formula import RandomTerm
 from ordformula.inference.containment import contains
 from ordformula.inference.criteria import aic
+from ordformula.inference.nested_groups import corrected_test
 from ordformula.inference.ranges import random_positions, sd_positions
 from ordformula.inference.ratio import ratio_p_value, ratio_statistic
 from ordformula.inference.special_cases import named_values, reaches_limit
@@ -82,7 +83,11 @@ def _test(small: Estimate, large: Estimate, pair: str) -> tuple[float, float, fl
     if on_boundary:
         notes.append("p allows for the boundary")
     statistic = ratio_statistic(large.value, small.value)
-    return statistic, df, ratio_p_value(statistic, df, on_boundary), "; ".join(notes)
+    chance = ratio_p_value(statistic, df, on_boundary)
+    if large.spec.random and (corrected := corrected_test(large, small, tables, statistic, on_boundary)):
+        chance = corrected[0]
+        notes.append(corrected[1])
+    return statistic, df, chance, "; ".join(notes)
 
 
 def _quadrature(fit: Estimate) -> int | None:
