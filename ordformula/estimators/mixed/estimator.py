@@ -190,7 +190,7 @@ def _multistart(optimum: Mixed, coarse: MarginalLikelihood) -> Mixed:
     inner, marginal = optimum.free & optimizer.is_inner, estimator.marginal
     # Laplace's method is never cheap, since its Hessian needs differences.
     is_cheap = marginal.points > 1 and marginal.work < limits.CHEAP_WORK / 5
-    independent = estimator._independent.objective
+    independent = estimator._independent.optimizer(optimizer.problem, optimizer.tolerance)
     starts = [
         np.where(inner, x, optimum.x)
         for x in (*other_variances(optimum), *other_effects(optimum, independent, is_cheap))

@@ -10,7 +10,7 @@ from itertools import islice
 import numpy as np
 
 from ordformula.estimators.base import Optimum
-from ordformula.estimators.objective import Objective
+from ordformula.estimators.optimizer import ModelOptimizer
 from ordformula.estimators.starts import random_starts
 from ordformula.fitted.random.structure import structure_of
 from ordformula.numerics.arrays import Floats
@@ -33,9 +33,10 @@ def other_variances(optimum: Optimum) -> Iterator[Floats]:
         yield x
 
 
-def other_effects(optimum: Optimum, independent: Objective, is_cheap: bool) -> Iterator[Floats]:
-    """The starts of a fit without random effects, whose objective is `independent`."""
-    if independent.is_concave(optimum.point):
+def other_effects(optimum: Optimum, independent: ModelOptimizer, is_cheap: bool) -> Iterator[Floats]:
+    """The starts of a fit without random effects, whose optimizer is `independent`. They cost no quadrature."""
+    if independent.objective.is_concave(optimum.point):
         return
-    starts = random_starts(optimum.optimizer, optimum.free, lambda: optimum.result)
+    fixed = optimum.free & (np.arange(len(optimum.x)) < optimum.point.layout.random.start)
+    starts = random_starts(independent, fixed, lambda: optimum.result)
     yield from islice(starts, SETTINGS.starts_if_cheap if is_cheap else SETTINGS.fewest_starts)
