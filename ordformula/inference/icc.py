@@ -10,7 +10,7 @@ from ordformula.fitted.model import FittedModel
 from ordformula.fitted.random.reference import FEWEST_DF, GroupsReference, RemlStep
 from ordformula.fitted.random.structure import loading_at, structure_of
 from ordformula.fitted.reference import critical_value
-from ordformula.inference.checks.measures import _variance as latent_variance
+from ordformula.inference.checks.measures import latent_variance
 from ordformula.numerics.arrays import Floats
 
 _LOG2_DRAWS = 13

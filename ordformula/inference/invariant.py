@@ -125,7 +125,7 @@ class _Sliced(_Profiles):
     def falls(self) -> tuple[Floats, Ints]:
         on_cuts = self.positions < self.fit.layout.n_thresholds
         has_origin = on_cuts if self.matrix is None else self.matrix[:, on_cuts].any(axis=1)
-        return self.slices.falls(has_origin), np.ones(len(self.values), int)
+        return self.slices.falls(np.asarray(has_origin)), np.ones(len(self.values), int)
 
     def crossings(self, side: int, targets: Floats) -> Floats:
         return self.slices.limits(side, targets)

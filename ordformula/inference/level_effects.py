@@ -1,6 +1,7 @@
 """The Wald distances between a factor's levels, as they are merged."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -16,7 +17,7 @@ from ordformula.numerics.rank import independent_columns
 
 def level_contrasts(fit: FittedModel, table: Table, terms: dict[str, list[int]]) -> Floats:
     """Each level's effects as combinations of the natural parameters: levels by effects by parameters."""
-    plain = {
+    plain: Any = {
         part: ColumnBasis(np.zeros(len(own.centre)), np.ones(len(own.centre)), own.dense)
         for part in terms
         if (own := getattr(fit.basis, part))

@@ -5,7 +5,7 @@ estimate m(s) and the error e(s), and the deviance is D(s), its profile deviance
 D(s) + ((b - m(s)) / e(s))^2. That is exact for weighted least squares with location effects.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -43,7 +43,7 @@ class Slices:
     deviances: Floats
     estimates: Floats
     errors: Floats
-    nearest: list[FittedModel]
+    nearest: Sequence[FittedModel]
     is_bound: tuple[bool, bool]
     stays: Bools
 
@@ -116,7 +116,7 @@ def _held_fits(fit: Estimate) -> tuple[dict[float, Estimate], list[float], tuple
     errors = {at: float(np.linalg.norm(root[at])) if fit.has_error[at] else np.inf for at in outer}
     position = max(outer, key=lambda at: (at >= fit.layout.shapes.start, errors[at]))
     shape, error = fit.parameters.outer[position], errors[position]
-    bounds = [shape.to_working(end) for end in shape.bounds]
+    bounds = shape.to_working(shape.bounds[0]), shape.to_working(shape.bounds[1])
     origin = float(np.clip(shape.to_working(fit.values[position]), *bounds))
     step, fits = min(2 * error, _LONGEST_STEP) if error > 0 else _LONGEST_STEP, {}
 

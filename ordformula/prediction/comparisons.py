@@ -22,7 +22,7 @@ WINS = ("win_probability", "win_odds")
 
 def refusals(fitted: FittedModel, kind: str, has_all_levels: bool) -> dict[str, str]:
     """The comparisons that means of this type do not allow, each with the reason."""
-    found = {}
+    found: dict[str, str] = {}
     if not (fitted.model.has_probabilities and fitted.model.is_ordered):
         reason = f'needs the probabilities of ordered levels, and model="{fitted.model.name}" has none.'
         found |= dict.fromkeys(WINS, f"{reason} Fit the cumulative model.")

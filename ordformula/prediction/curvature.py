@@ -89,11 +89,11 @@ class Curvature:
             step, variance = self._step(weights @ self.gradient[places])
             if not variance > 0:
                 continue
-            points = [parameters.point(self.fitted.x + side * step) for side in (1, -1)]
+            above, below = (parameters.point(self.fitted.x + side * step) for side in (1, -1))
             for place, weight in zip(places, weights, strict=True):
                 average, output = divmod(place, quantity.n_outputs)
                 for local, shares in self._local(average):
-                    change = local.second_difference(*points, output) @ shares
+                    change = local.second_difference(above, below, output) @ shares
                     result[row] += weight * quantity.span * change / _STEP**2 / variance
         return np.where(np.isfinite(result), result, 0)
 
@@ -118,7 +118,9 @@ class Curvature:
         for average in self._used:
             if (place, average) not in self._totals:
                 parts = [measure.total(*term) for term in self.terms(average)]
-                self._totals[place, average] = Total(*map(sum, zip(*parts, strict=True)))
+                self._totals[place, average] = Total(
+                    *(np.sum(one, axis=0) for one in zip(*parts, strict=True))
+                )
             own = slice(average * n_outputs, (average + 1) * n_outputs)
             value[own], gradient[own], _ = self._totals[place, average]
         if self.link:

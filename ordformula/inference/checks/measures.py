@@ -47,7 +47,7 @@ def _latent_share(fit: Estimate) -> float:
     if not one_latent or fit.diagnosis.limits.any():
         return math.nan
     total, first, second = fit.source.total(partial(_shift_moments, point))
-    explained, rest = max(second / total - (first / total) ** 2, 0), _variance(point.distribution)
+    explained, rest = max(second / total - (first / total) ** 2, 0), latent_variance(point.distribution)
     if fit.spec.random:
         from ordformula.fitted.random.effects import shift_sd
 
@@ -61,7 +61,7 @@ def _shift_moments(point: Point, chunk: Chunk) -> Floats:
     return np.array([weight.sum(), weight @ shift, weight @ np.square(shift)])
 
 
-def _variance(distribution: Distribution) -> float:
+def latent_variance(distribution: Distribution) -> float:
     """By the trapezoid rule in the logit of the probability; NaN where the tails make it infinite."""
     logits = np.linspace(-34, 34, 273)
     lower, upper = special.expit(logits), special.expit(-logits)
