@@ -34,7 +34,7 @@ def other_variances(optimum: Optimum) -> Iterator[Floats]:
 
 
 def other_effects(optimum: Optimum, independent: ModelOptimizer, is_cheap: bool) -> Iterator[Floats]:
-    """The starts of a fit without random effects, whose optimizer is `independent`. They cost no quadrature."""
+    """The starts of a fit without random effects, made by its optimizer, which needs no quadrature."""
     if independent.objective.is_concave(optimum.point):
         return
     fixed = optimum.free & (np.arange(len(optimum.x)) < optimum.point.layout.random.start)
