@@ -103,6 +103,10 @@ def _estimator(problem: Problem, dataset: Dataset, options: Options, scores: Flo
 
 
 def _penalized(problem: Problem, dataset: Dataset, options: Options) -> Estimator:
+    if options.penalty == "firth":
+        from ordformula.estimators.penalized.firth import Firth
+
+        return Firth.of(problem)
     raise OrdformulaError(f'penalty="{options.penalty}" is not available yet. Leave it out.')
 
 

@@ -94,7 +94,15 @@ FEATURES = (
     Feature("survey=", lambda o, r, s: r.survey is not None, MODELS[:4], (), False),
     Feature("interval()", lambda o, r, s: s.outcome.is_interval, MODELS[:4], ()),
     Feature("A random term", lambda o, r, s: s.random, LATENT, ()),
-    Feature('penalty="firth"', lambda o, r, s: o.penalty == "firth", MODELS[:4], (), False),
+    Feature(
+        'penalty="firth"',
+        lambda o, r, s: o.penalty == "firth",
+        MODELS[:4],
+        (),
+        False,
+        False,
+        ("scale=", "power()", "cluster=", "sampling_weights=", "survey="),
+    ),
     Feature('penalty="ridge"', lambda o, r, s: o.penalty == "ridge", MODELS[:4], (), False),
     Feature('penalty="lasso"', lambda o, r, s: o.penalty == "lasso", MODELS[:4], (), False),
 )

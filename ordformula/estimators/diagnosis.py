@@ -136,11 +136,20 @@ def _limits_note(optimum: Optimum, limits: Floats) -> Note:
         parts.append(
             f"No finite estimate is determined for {listing(open_)}, shown as NaN: many values fit equally."
         )
+    firth = 'Use penalty="firth", merge' if optimum.separation and _takes_firth(optimum) else "Merge"
     parts.append(
-        "The other estimates and likelihood-ratio tests hold. Merge sparse levels or drop the term to get "
+        f"The other estimates and likelihood-ratio tests hold. {firth} sparse levels or drop the term to get "
         "finite values."
     )
     return Note(" ".join(parts), is_warning=True)
+
+
+def _takes_firth(optimum: Optimum) -> bool:
+    problem = optimum.estimator.problem
+    layout, rows = problem.layout, problem.rows
+    has_more = layout.size > layout.location.stop + len(layout.shape_names) or layout.is_continuous
+    may_cross = problem.model.windowed and layout.nominal_columns and layout.n_cuts > 1
+    return not (has_more or may_cross or layout.ranges is not None or rows.sampling_design)
 
 
 def _crossing_note(optimum: Optimum, counts: Floats) -> Note:

@@ -34,8 +34,8 @@ class Reporting:
     def tidy(self, exponentiate: bool = False, level: float = 0.95) -> pd.DataFrame:
         """A row for each parameter, with its test and interval; the column `kind` says what it is.
 
-        They are Wald's unless a shape or power is estimated. Then they come from refits, and the column
-        `test` names them.
+        They are Wald's unless a shape or power is estimated, or the penalty is Firth's. Then they come from
+        refits, and the column `test` names them.
 
         Args:
             exponentiate: Turn effects into the ratios that they stand for: odds ratios, hazard ratios,

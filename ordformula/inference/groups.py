@@ -66,7 +66,7 @@ def merge_levels(fit: Estimate, variable: str, alpha: float) -> Groups:
     variable, levels, table = factor.variables[0], factor.levels or (), fit.rows.table
     by_refits = default_test(fit) == "lr" and (fit.can(Capability.ROWS) or bool(estimated_outer(fit)))
     by_ratio = by_refits and fit.can(Capability.LIKELIHOOD_RATIO) and fit.can(Capability.ROWS)
-    by_ratio &= not (estimated_outer(fit) and is_corrected(fit))
+    by_ratio &= fit.can(Capability.OTHER_MODELS) and not (estimated_outer(fit) and is_corrected(fit))
     is_regular = all(np.isfinite(fit.errors[at][fit.estimated[at]]).all() for at in terms.values())
     if not (by_ratio or is_regular):
         raise OrdformulaError(

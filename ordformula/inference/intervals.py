@@ -15,7 +15,7 @@ from ordformula.inference.hypotheses import shown_position
 from ordformula.inference.invariant import parameter_tests, profile_limits
 from ordformula.inference.profile_path import ProfilePath, why_not_held
 from ordformula.inference.ranges import random_positions, range_of, sd_positions, working_error
-from ordformula.inference.restrictions import estimated_outer, is_corrected
+from ordformula.inference.restrictions import estimated_outer, has_signed_roots, is_corrected
 from ordformula.numerics.arrays import Floats, Ints
 from ordformula.prediction.outputs import as_list
 from ordformula.progress import progress
@@ -47,7 +47,7 @@ def parameter_table(fit: FittedModel, level: float = 0.95, positions: Ints | Non
     columns |= {name: getattr(tests, name) for name in ("statistic", "p_value", *_LIMITS)}
     if np.isfinite(tests.df).any():
         columns["df"] = np.where(np.isnan(tests.conf_low), np.nan, tests.df)
-    if estimated_outer(fit):
+    if has_signed_roots(fit):
         columns["test"] = tests.test
     return pd.DataFrame(columns, fit.index)[~fit.hidden]
 

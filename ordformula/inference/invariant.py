@@ -1,4 +1,4 @@
-"""The default tests and intervals of a fit with an estimated shape or power: signed roots and profiles."""
+"""Signed roots and profiles: the default tests and intervals with a shape, a power or Firth's penalty."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
@@ -20,6 +20,7 @@ from ordformula.inference.restrictions import (
     Fall,
     cached,
     estimated_outer,
+    has_signed_roots,
     is_corrected,
     model_based,
     name_of_test,
@@ -31,6 +32,7 @@ from ordformula.progress import progress
 
 # Up to these, refits for each test and limit take a second or two in all. Work is rows times parameters.
 _MOST_REFITTED, _MOST_WORK = 50, 20_000
+_MOST_PROFILED_WORK = 5_000_000  # rows times levels times parameters, over all the profiles
 _AT_ONCE = 2_000  # combinations, each of which takes a column of every slice
 
 
@@ -143,6 +145,12 @@ def _is_small(fit: Estimate) -> bool:
     )
 
 
+def _least_determined(fit: Estimate) -> Ints:
+    """As many parameters as can be profiled in a few seconds. Wald's tests are worst for these."""
+    work = fit.source.n_rows * fit.model.n_levels * fit.n_estimated * max(fit.n_estimated / 20, 1)
+    return np.argsort(-fit.working_covariance.diagonal())[: max(int(_MOST_PROFILED_WORK / work), 1)]
+
+
 def _is_nearly_quadratic(fit: Estimate) -> np.ndarray:
     """The parameters in which the objective is so while one shape or power is held."""
     layout, chosen = fit.layout, fit.has_error.copy()
@@ -157,23 +165,22 @@ def _slices(fit: Estimate, positions: Ints) -> Slices:
 
 
 def _refitted(fit: Estimate, position: int) -> _Refitted:
-    return _Refitted(
-        fit, position, _slices(fit, np.array([position])) if _is_nearly_quadratic(fit)[position] else None
-    )
+    has_slices = estimated_outer(fit) and _is_nearly_quadratic(fit)[position]
+    return _Refitted(fit, position, _slices(fit, np.array([position])) if has_slices else None)
 
 
 def saved_tests(fit: FittedModel) -> SignedRoots | None:
     """What a file must hold for its table of parameters to be the fit's."""
     if isinstance(fit, StandaloneModel):
         return fit.signed_roots
-    return parameter_tests(fit, SAVED_LEVEL, np.arange(fit.layout.size)) if estimated_outer(fit) else None
+    return parameter_tests(fit, SAVED_LEVEL, np.arange(fit.layout.size))
 
 
 @np.errstate(all="ignore")
 def parameter_tests(fit: FittedModel, level: float, positions: Ints) -> SignedRoots | None:
     """None where Wald's are to be shown. Shapes and standard deviations have no test of zero."""
     critical_value(level)
-    if not estimated_outer(fit):
+    if not has_signed_roots(fit):
         return None
     if not isinstance(fit, Estimate):
         if (saved := saved_tests(fit)) is None:
@@ -183,13 +190,21 @@ def parameter_tests(fit: FittedModel, level: float, positions: Ints) -> SignedRo
             )
         elif level != SAVED_LEVEL:
             raise OrdformulaError(
-                "With an estimated shape or power, intervals come from refits, and a saved model holds only "
-                "those at 95%. Leave out level=, or fit the model again."
+                "This model's intervals come from refits, and a saved model holds only those at 95%. "
+                "Leave out level=, or fit the model again."
             )
         return saved and saved.take(positions)
     known, done = cached(fit, ("table", level), lambda: (SignedRoots.empty(fit.layout.size), ~fit.estimated))
     wanted = np.unique(positions[~done[positions]])
-    is_sliced = _is_nearly_quadratic(fit)[wanted] & (not _is_small(fit))
+    if not estimated_outer(fit):
+        plain = np.setdiff1d(wanted, _least_determined(fit))
+        values, reach = fit.values[plain], critical_value(level) * fit.errors[plain]
+        ratios = values / fit.errors[plain]
+        wald = (ratios, np.inf, p_value(ratios**2, 1), values - reach, values + reach, "Wald")
+        for column, part in zip(known, wald, strict=True):
+            column[plain] = part
+        done[plain], wanted = True, np.setdiff1d(wanted, plain)
+    is_sliced = _is_nearly_quadratic(fit)[wanted] & (bool(estimated_outer(fit)) and not _is_small(fit))
 
     def fill(rows: Ints, profiles: _Profiles) -> None:
         found = (*profiles.tests(), *profiles.limits(partial(critical_value, level)), profiles.name)

@@ -37,6 +37,7 @@ def compare_nested(fits: Sequence[Estimate]) -> pd.DataFrame:
             "A likelihood-ratio test of two fits",
             "Use wald() on the larger fit.",
         )
+        fit.require(Capability.OTHER_MODELS, "A test of two fits", "Use the larger fit's own anova().")
     ordered = sorted(enumerate(fits, 1), key=lambda pair: pair[1].n_estimated)
     tests = [(np.nan, np.nan, np.nan, "")]
     for (one, small), (other, large) in pairwise(ordered):

@@ -7,6 +7,7 @@ from scipy.special import chdtrc
 
 from ordformula.estimation.estimate import Estimate
 from ordformula.estimators.base import Optimum
+from ordformula.fitted.capabilities import Capability
 from ordformula.formula import Dataset
 
 _NO_GAIN = 1e-7  # in log-likelihood
@@ -37,6 +38,11 @@ def restricted(fit: Estimate, held: Mapping[int, float], dataset: Dataset | None
 
     Powers and shapes are sought afresh. One that is no longer identified is held, and so is not counted.
     """
+
+    if dataset is not None:
+        fit.require(
+            Capability.OTHER_MODELS, "A test that frees aliased columns", "Remove the redundant terms."
+        )
 
     def refit(values: Mapping[int, float], search: bool = False) -> Optimum:
         if dataset is None:

@@ -29,6 +29,12 @@ def estimated_outer(fit: FittedModel) -> list[int]:
     return [at for at in fit.parameters.outer if fit.estimated[at]]
 
 
+def has_signed_roots(fit: FittedModel) -> bool:
+    """Whether its table of parameters has tests and intervals from refits, in place of Wald's."""
+    is_asked = not fit.can(Capability.WALD_BY_DEFAULT) and fit.can(Capability.ONE_TABLE)
+    return is_asked or bool(estimated_outer(fit))
+
+
 def is_corrected(fit: FittedModel) -> bool:
     """Whether the fall in the objective needs scaling before it is a chi-square."""
     reference = fit.reference
@@ -39,6 +45,7 @@ def name_of_test(fit: FittedModel) -> str:
     if fit.covariance_type != ModelBased.name:
         return "Rao-Scott"
     name = "likelihood ratio" if fit.can(Capability.LIKELIHOOD) else "chi-square difference"
+    name = f"penalized {name}" if fit.penalization else name
     return f"scaled {name}" if is_corrected(fit) else name
 
 

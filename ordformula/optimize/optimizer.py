@@ -8,7 +8,7 @@ from typing import Self
 
 from ordformula.numerics.arrays import Bools, Floats
 from ordformula.optimize.bundle import bundle_method
-from ordformula.optimize.newton import Derivatives, Result, newton
+from ordformula.optimize.newton import Derivatives, Evaluate, Result, newton
 from ordformula.optimize.settings import SETTINGS
 
 
@@ -42,6 +42,10 @@ class Optimizer(ABC):
     def default_start(self, x: Floats) -> Floats:
         """A point at which the function is finite, with the outer coordinates of x."""
 
+    def function(self, free: Bools) -> Evaluate:
+        """What one run evaluates."""
+        return partial(self.derivatives, free)
+
     def has_kinks(self, x: Floats) -> bool:
         """Whether the gradient can jump, at the outer coordinates of x."""
         return False
@@ -62,9 +66,9 @@ class Optimizer(ABC):
         iterations: int = SETTINGS.iterations,
     ) -> Result | None:
         """Maximize from the first start at which the function is finite; None if there is none."""
-        evaluate, tolerance = partial(self.derivatives, free), tolerance or self.tolerance
+        tolerance = tolerance or self.tolerance
         for x in starts:
-            has_kinks = self.has_kinks(x)
+            evaluate, has_kinks = self.function(free), self.has_kinks(x)
             most = min(iterations, SETTINGS.iterations_before_bundle) if has_kinks else iterations
             if result := newton(evaluate, x, free, self.bounds, tolerance, most):
                 if has_kinks and not result.converged and not (free & ~self.is_inner).any():

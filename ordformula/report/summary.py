@@ -171,6 +171,8 @@ class Writer:
                 if table["conf_low"].notna().any():
                     name = describe_tests(table)
                     source = "Wald's" if name == "Wald" else f"from the signed root of the {name} statistic"
+                    if name != "Wald" and (table["test"] == "Wald").any():
+                        source += ", or Wald's where tidy() says so"
                     reading = f"{reading} Tests and intervals are {source}.".strip()
                 remarks += [reading] if reading else []
                 if self.has_free_shape and "scale effect" not in kinds:

@@ -30,7 +30,7 @@ USES = {
     'penalty="ridge"': {"penalty": "ridge"},
     'penalty="lasso"': {"penalty": "lasso"},
 }
-NOT_BUILT = ("firth", "ridge", "lasso")
+NOT_BUILT = ("ridge", "lasso")
 
 
 @pytest.fixture(scope="module")

@@ -83,6 +83,7 @@ KINDS = {
     "wls_probability": kind("three ~ g", repeated, method="wls", model="probability"),
     "wls_mean": kind("three ~ g", repeated, method="wls", model="mean", scores=[0, 1, 4]),
     "ranges": kind("interval(amount, ifelse(b, amount, np.inf)) ~ x + g"),
+    "firth": kind("three ~ x + g + top", penalty="firth"),
     "counts": kind("cbind(low, mid, high) ~ g", counted),
     "scale_nominal": kind("three ~ x + g", scale="~ z", nominal="~ b"),
     "equidistant": kind("y ~ x + g", thresholds="equidistant", levels=[1, 2, 3, 4, 5, 6]),

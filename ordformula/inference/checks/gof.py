@@ -141,6 +141,7 @@ def goodness_of_fit(fit: Estimate) -> GoodnessOfFit:
     feature = "G, which needs counts of independent observations,"
     for capability in (Capability.INDEPENDENT_ROWS, Capability.LIKELIHOOD_RATIO):
         fit.require(capability, feature, "Test added terms with wald() or anova(), or see residuals().")
+    fit.require(Capability.OTHER_MODELS, "gof()", "Use update(penalty=None).gof(), or see residuals().")
     fit.require(Capability.ROWS, "gof()")
     table = CountTable.of(fit)
     cells, observed = table.cells, frequencies(table.cells)

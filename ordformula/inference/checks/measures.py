@@ -29,7 +29,7 @@ def pseudo_r2(fit: Estimate) -> pd.Series:
     fit.require(Capability.LIKELIHOOD, "Pseudo R-squared", 'Fit with method="ml", or see gof().')
     total = fit.counts.sum()
     null = special.xlogy(fit.counts, fit.counts / total).sum()
-    gain = fit.value - null
+    gain = fit.loglik - null
     cox_snell = -np.expm1(-2 * gain / total)
     values = {
         "McFadden": -gain / null,

@@ -157,7 +157,8 @@ def _require_parallel_effects(fit: Estimate, method: str, n_cuts: int) -> None:
     fit.require(Capability.LIKELIHOOD, "test_parallel()", f"{refit} test its effects' equality with wald().")
     fit.require(Capability.INDEPENDENT_ROWS, "test_parallel()", f"{refit} compare the fits with anova().")
     if method == "lr":
-        fit.require(Capability.LIKELIHOOD_RATIO, "A likelihood ratio", 'Use method="score" or "brant".')
+        for capability in (Capability.LIKELIHOOD_RATIO, Capability.OTHER_MODELS):
+            fit.require(capability, "A likelihood ratio", 'Use method="score" or "brant".')
     if fit.can(Capability.ROWS):
         require_size(fit.source.n_rows, count, "test_parallel()", "Test a sample, or fewer terms.")
 

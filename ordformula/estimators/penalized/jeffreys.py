@@ -1,0 +1,140 @@
+"""Firth's penalty: half the log determinant of the expected information, the log of Jeffreys's prior.
+
+A row's expected information in its cuts is W = sum of p g g' over the levels, where a level has probability
+p, gradient g and observed information M. With H the covariance of the row's cuts, the penalty's gradient in
+those cuts is the sum of p (g g'Hg / 2 - M H g). So the model's own `level_terms` give all that is needed.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial, reduce
+from typing import Any
+
+import numpy as np
+from scipy.linalg import lapack
+
+from ordformula.design.chain import Terms, accumulate
+from ordformula.design.point import Cuts, Point
+from ordformula.design.rows import Chunk
+from ordformula.design.source import Source, add
+from ordformula.design.sums import Sums
+from ordformula.models.base import LikelihoodModel
+from ordformula.numerics.arrays import Floats
+from ordformula.numerics.bordered import Bordered
+from ordformula.optimize.newton import Derivatives
+
+_MANY_ROWS = 25  # for each parameter
+_MOST_AT_ONCE = 1_000_000  # numbers in one array
+
+
+@dataclass(frozen=True, eq=False)
+class Jeffreys:
+    """The information is that of `directions`: a column of inner parameters for each estimated one.
+
+    A refit that holds more parameters keeps them all, and so its fall is a penalized likelihood ratio
+    (Heinze and Schemper 2002). The penalty's own curvature is left at 0, for secant updates to find.
+    """
+
+    source: Source
+    model: LikelihoodModel
+    directions: Floats
+
+    def evaluate(self, points: Sequence[Point]) -> list[Derivatives]:
+        return [self._at(point) for point in points]
+
+    def is_concave(self, point: Point) -> bool:
+        """It is not. But its curvature does not grow with the rows, and so is lost in that of many."""
+        return self.source.n_rows >= _MANY_ROWS * self.directions.shape[1]
+
+    def information(self, point: Point) -> Bordered:
+        """The expected information in the inner parameters."""
+        information = self._total(_information, point).information
+        assert information is not None
+        return information
+
+    def _at(self, point: Point) -> Derivatives:
+        information = self.information(point).corner
+        cholesky, failed = lapack.dpotrf(self.directions.T @ information @ self.directions)
+        if failed or not np.isfinite(information).all():
+            return Derivatives(-np.inf, np.zeros(len(information)))
+        root = lapack.dtrtri(cholesky)[0] if cholesky.size else cholesky
+        gradient = self._total(partial(_gradient, self.directions @ root), point).gradient
+        flat = Bordered.from_dense(np.zeros(information.shape))
+        return Derivatives(float(np.log(cholesky.diagonal()).sum()), gradient, flat)
+
+    def _total(self, function: Callable[..., Sums], point: Point) -> Derivatives:
+        model, n_cuts = self.model, self.model.n_cuts
+        per_row = n_cuts * max(point.layout.n_inner, n_cuts * (1 if model.windowed else model.n_levels))
+        in_parts = partial(_in_parts, partial(function, model, point), max(_MOST_AT_ONCE // per_row, 16))
+        return self.source.total(in_parts).derivatives(point.layout)
+
+
+@np.errstate(all="ignore")
+def _in_parts(function: Callable[[Chunk], Sums], size: int, chunk: Chunk) -> Sums:
+    if len(chunk) <= size:
+        return function(chunk)
+    return reduce(add, (function(chunk.take(slice(at, at + size))) for at in range(0, len(chunk), size)))
+
+
+def _every_level(model: LikelihoodModel, point: Point, z: Floats, information: bool) -> tuple[Any, ...]:
+    """p, g and M, with axes for the slots, then the levels, then the rows."""
+    shape = (model.n_levels, z.shape[1])
+    if model.windowed:
+        slots = np.concatenate([z[:1], z, z, z[-1:]]).reshape(2, -1)
+    else:
+        slots = np.tile(z, model.n_levels)
+    levels = np.arange(model.n_levels, dtype=np.int8).repeat(shape[1])
+    terms = model.level_terms(slots, levels, point.distribution, information)
+    shares = np.exp(terms.value).reshape(shape)
+    gradient, matrix = (None if one is None else one.reshape(*one.shape[:-1], *shape) for one in terms[1:])
+    if not shares.min() > 0:  # a level that is out of reach adds nothing, whatever its derivatives
+        gradient, matrix = (
+            None if one is None else np.where(shares == 0, 0, one) for one in (gradient, matrix)
+        )
+    return shares, gradient, matrix
+
+
+def _information(model: LikelihoodModel, point: Point, chunk: Chunk) -> Sums:
+    cuts = point.cuts(chunk)
+    shares, gradient, _ = _every_level(model, point, cuts.z, False)
+    weighted = shares * gradient
+    if model.windowed:  # a cut is in the upper slot of its own level, and in the lower slot of the next
+        matrix, cut = np.zeros((model.n_cuts, *cuts.z.shape)), np.arange(model.n_cuts)
+        matrix[cut, cut] = weighted[1, :-1] * gradient[1, :-1] + weighted[0, 1:] * gradient[0, 1:]
+        matrix[cut[1:], cut[:-1]] = matrix[cut[:-1], cut[1:]] = weighted[0, 1:-1] * gradient[1, 1:-1]
+    else:
+        matrix = np.einsum("ckn,dkn->cdn", weighted, gradient)
+    return accumulate(point.layout, cuts, Terms(shares[0], np.zeros(cuts.z.shape), matrix), chunk.weight)
+
+
+def _gradient(root: Floats, model: LikelihoodModel, point: Point, chunk: Chunk) -> Sums:
+    cuts = point.cuts(chunk)
+    shares, gradient, matrix = _every_level(model, point, cuts.z, True)
+    loadings = _loadings(point, cuts, root)
+    if model.windowed:
+        variances = np.einsum("cpn,cpn->cn", loadings, loadings)
+        beside = np.einsum("cpn,cpn->cn", loadings[:-1], loadings[1:])
+        moved = np.zeros(gradient.shape)
+        np.multiply(variances, gradient[0, 1:], out=moved[0, 1:])
+        np.multiply(variances, gradient[1, :-1], out=moved[1, :-1])
+        moved[:, 1:-1] += beside * gradient[::-1, 1:-1]
+    else:
+        moved = np.einsum("cdn,dkn->ckn", np.einsum("cpn,dpn->cdn", loadings, loadings), gradient)
+    slopes = gradient * (np.einsum("ckn,ckn->kn", gradient, moved) / 2)
+    slopes -= np.einsum("cdkn,dkn->ckn", matrix, moved)
+    slopes *= shares
+    by_cut = slopes[1, :-1] + slopes[0, 1:] if model.windowed else slopes.sum(axis=1)
+    return accumulate(point.layout, cuts, Terms(shares[0], by_cut, None), chunk.weight)
+
+
+def _loadings(point: Point, cuts: Cuts, root: Floats) -> Floats:
+    """How each cut of each row moves along each column of the covariance's root: (cuts, columns, rows)."""
+    layout = point.layout
+    by_cut = root[: layout.nominal.stop].reshape(-1, layout.n_thresholds, root.shape[1]).transpose(1, 2, 0)
+    if layout.structure is not None:
+        by_cut = np.tensordot(layout.structure, by_cut, 1)
+    loadings = by_cut[:, :, :1] - cuts.location.times(root[layout.location].T)
+    if cuts.nominal is not None:
+        for own, effects in zip(loadings, by_cut[:, :, 1:], strict=True):
+            own -= cuts.nominal.times(effects)
+    return loadings

@@ -1,0 +1,140 @@
+"""Firth's penalty against its definition, and with every other option."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import optimize, special
+
+import ordformula
+from ordformula import OrdformulaError, OrdformulaWarning, Survey, ordfit
+
+PILOT = pd.read_csv(Path(__file__).parents[1] / "reference" / "tables" / "pilot.csv")
+
+
+@pytest.fixture(scope="module")
+def data():
+    rng = np.random.default_rng(3)
+    x, g = rng.normal(size=150), rng.integers(0, 3, 150)
+    y = np.searchsorted([-1, 0.3, 1.5], x + g / 2 + rng.logistic(size=150))
+    return pd.DataFrame({"y": y, "x": x, "g": np.array(list("abc"))[g], "w": rng.integers(1, 4, 150)})
+
+
+@pytest.fixture(scope="module")
+def fit(data):
+    return ordfit("y ~ x + g", data, penalty="firth")
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"family": "normal"},
+        {"family": "genlogistic", "shape": 2, "thresholds": "equidistant"},
+        {"model": "adjacent", "nominal": "~ g"},
+        {"model": "continuation", "family": "cauchy", "weights": "w"},
+        {"model": "multinomial"},
+    ],
+)
+def test_the_penalty_and_its_gradient_are_those_of_the_definition(data, options):
+    estimate = ordfit("y ~ x", data, penalty="firth", **options)._estimate
+    estimator, parameters, n_inner = estimate.estimator, estimate.parameters, estimate.layout.n_inner
+
+    def defined(x):
+        information = estimator.criterion.expected_information(parameters, x, parameters.is_inner)
+        return np.linalg.slogdet(information.corner[:n_inner, :n_inner])[1] / 2
+
+    x = estimate.x + 0.05 * parameters.is_inner
+    found = parameters.derivatives(estimator.penalty.evaluate, parameters.is_inner, x)
+    assert found.value == pytest.approx(defined(x))
+    assert found.gradient == pytest.approx(optimize.approx_fprime(x, defined, 1e-6), abs=1e-5)
+
+
+def test_a_saturated_table_gains_a_half_in_each_cell():
+    table = pd.DataFrame({"y": [0, 1, 0, 1], "x": [0, 0, 1, 1], "n": [7, 2, 0, 6]})
+    fit = ordfit("y ~ x", table, weights="n", penalty="firth")
+    assert fit.coef["x"] == pytest.approx(np.log(7.5 * 6.5 / (2.5 * 0.5)))
+    assert fit.loglik == pytest.approx(7 * np.log(0.75) + 2 * np.log(0.25) + 6 * np.log(6.5 / 7))
+
+
+def test_tests_and_intervals_are_the_penalized_likelihoods():
+    x, y = np.linspace(-1, 2, 12), np.arange(12) > 4
+    design = np.column_stack([np.ones(12), x])
+
+    def penalized(intercept, slope):
+        p = special.expit(design @ [intercept, slope])
+        return np.log(np.where(y, p, 1 - p)).sum() + np.linalg.slogdet(design.T * p * (1 - p) @ design)[1] / 2
+
+    def profile(slope):
+        return -optimize.minimize_scalar(lambda at: -penalized(at, slope), (-1, 0)).fun
+
+    fit = ordfit("y ~ x", pd.DataFrame({"x": x, "y": y}), penalty="firth")
+    row = fit.tidy().loc["x"]
+    falls = [2 * (profile(row.estimate) - profile(at)) for at in (0, row.conf_low, row.conf_high)]
+    assert falls == pytest.approx([row.statistic**2, 3.8415, 3.8415], abs=2e-3)
+    assert fit.anova().p_value["x"] == pytest.approx(row.p_value)
+    assert fit.confint().loc["x"].tolist() == [row.conf_low, row.conf_high]
+    assert "penalized likelihood ratio" in " ".join(str(fit.summary()).split())
+
+
+def test_the_separation_warning_offers_it():
+    with pytest.warns(OrdformulaWarning, match='penalty="firth"'):
+        ordfit("y ~ arm + age", PILOT)
+
+
+def test_units_references_and_row_forms_change_nothing(data, fit):
+    other = ordfit("y ~ I(1000 * x + 5e4) + C(g, contr.treatment('c'))", data, penalty="firth")
+    assert other.predict().to_numpy() == pytest.approx(fit.predict().to_numpy(), abs=1e-7)
+    repeated = fit.update(data=data.loc[data.index.repeat(data.w)])
+    assert fit.update(weights="w").params.tolist() == pytest.approx(repeated.params.tolist())
+    held, offset = fit.update(fix={"x": 0.5}), fit.update("y ~ g + offset(x / 2)")
+    assert held.params.drop("x").tolist() == pytest.approx(offset.params.tolist())
+    with pytest.warns(OrdformulaWarning, match="Aliased"):
+        aliased = fit.update(". ~ . + I(2 * x)")
+    assert aliased.se.dropna().tolist() == pytest.approx(fit.se.tolist())
+
+
+def test_dask_and_imputations(data, fit):
+    pooled = ordfit("y ~ x + g", [data, data.assign(x=data.x + 1e-7 * data.w)], penalty="firth")
+    assert pooled.tidy().std_error.tolist() == pytest.approx(fit.se.tolist(), rel=1e-5)
+    lazy = pytest.importorskip("dask.dataframe").from_pandas(data, 2)
+    assert ordfit("y ~ x + g", lazy, penalty="firth").se.tolist() == pytest.approx(fit.se.tolist())
+
+
+def test_other_members(data, fit):
+    plain = ordfit("y ~ x + g", data)
+    assert fit.groups("g").path.statistic.iloc[-1] == pytest.approx(fit.anova().statistic["g"], abs=1e-5)
+    scores = [one.test_parallel().statistic.tolist() for one in (fit, plain)]
+    assert scores[0] == pytest.approx(scores[1], rel=0.05)  # the estimates differ by order 1 / n
+    assert 0 < plain.pseudo_r2()["McFadden"] - fit.pseudo_r2()["McFadden"] < 1e-3
+    by_weights = fit.bootstrap(3, seed=1).replicates
+    by_rows = fit.bootstrap(3, seed=1, statistic=lambda one: one.params).replicates
+    assert by_weights.to_numpy() == pytest.approx(by_rows.to_numpy(), abs=1e-6)
+    for call in (fit.gof, lambda: fit.test_parallel("lr"), lambda: ordformula.anova(plain, fit)):
+        with pytest.raises(OrdformulaError, match='penalty="firth"'):
+            call()
+
+
+def test_a_large_fit_profiles_its_least_determined_parameters(fit, monkeypatch):
+    monkeypatch.setattr("ordformula.inference.invariant._MOST_PROFILED_WORK", 1)
+    assert sorted(fit.update().tidy().test) == ["Wald"] * 5 + ["penalized likelihood ratio"]
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"family": "genlogistic"}, "shape=1"),
+        ({"scale": "~ x"}, "scale="),
+        ({"nominal": "~ g"}, "nominal="),
+        ({"cluster": "w"}, "cluster="),
+        ({"sampling_weights": "w"}, "sampling_weights="),
+        ({"survey": Survey("w")}, "survey="),
+        ({"formula": "y ~ power(w)"}, "power"),
+        ({"formula": "y ~ x + (1 | g)"}, "random term"),
+        ({"formula": "interval(y, ifelse(w == 1, 3, y)) ~ x"}, "ranges"),
+        ({"formula": "x ~ g"}, "40 levels"),
+    ],
+)
+def test_refusals(data, options, message):
+    with pytest.raises(OrdformulaError, match=f'penalty="firth".*{message}'):
+        ordfit(**{"formula": "y ~ x", "data": data, "penalty": "firth", **options})
