@@ -83,7 +83,7 @@ def _limits(fit: PooledModel, level: float) -> Floats:
     root, (variances, df) = view.covariance.root, fit.reference.marginal(view.covariance.root, view.errors**2)
     critical = critical_value(level, df) * np.sqrt(variances) / view.errors
     rows = np.flatnonzero(fit.has_error & fit.parameters.in_linear_part & np.isfinite(critical))
-    shapes = [fit.parameters.outer[at] for at in outer]
+    shapes = [fit.parameters.outer[at] for at in outer.tolist()]
     bounds = np.transpose([list(map(shape.to_working, shape.bounds)) for shape in shapes])
     # Each shape or power gives a range, and with several the parameter takes the widest.
     ends = np.repeat(fit.values[rows, None], 2, axis=1)

@@ -59,7 +59,8 @@ def beside(each: Sequence[NewRows]) -> NewRows:
     Taking rows and merging equal ones then keeps the versions together. `_version` takes one out again.
     """
     complete = reduce(np.logical_and, (rows.complete for rows in each))
-    columns, stored = {}, {}
+    columns: dict[str, Any] = {}
+    stored = {}
     for number, rows in enumerate(each):
         table = rows.table.take(complete[rows.complete])
         columns |= {f"{number} {name}": column for name, column in table.items()}

@@ -43,7 +43,7 @@ class PooledModel(FittedModel):
         return self.fits
 
     @property
-    def point(self) -> NoReturn:  # type: ignore[override]
+    def point(self) -> NoReturn:
         raise OrdformulaError(f"This {_NOT_POOLED}")
 
     @property
@@ -73,12 +73,12 @@ class PooledModel(FittedModel):
         return replace(self, scale=plain) if self.scale.is_standardized else self
 
     @cached_property
-    def data_summary(self) -> DataSummary:  # type: ignore[override]
+    def data_summary(self) -> DataSummary:
         """A covariate's typical value is the mean of the tables', and a factor's the commonest of theirs."""
         summaries, predictors = [fit.data_summary for fit in self.fits], {}
         for name in summaries[0].predictors:
             each = [summary.predictors[name] for summary in summaries]
-            keys = [getattr(one.typical, "codes", one.typical)[0] for one in each]
+            keys: list[Any] = [getattr(one.typical, "codes", one.typical)[0] for one in each]
             if all(one.levels is not None for one in each):
                 predictors[name] = each[max(range(len(keys)), key=lambda at: keys.count(keys[at]))]
                 continue

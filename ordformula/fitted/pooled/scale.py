@@ -70,13 +70,13 @@ class PoolingScale:
         values = natural.copy()
         values[self.parameters.layout.thresholds] -= self._origin(natural)
         values /= self.units(natural)
-        for at in np.flatnonzero(self.transformed):
+        for at in np.flatnonzero(self.transformed).tolist():
             values[at] = self._transforms(at)[0](values[at])
         return values
 
     def to_natural(self, pooled: Floats) -> Floats:
         values = pooled.copy()
-        for at in np.flatnonzero(self.transformed):
+        for at in np.flatnonzero(self.transformed).tolist():
             values[at] = self._transforms(at)[1](values[at])
         values *= self.units(values)
         values[self.parameters.layout.thresholds] += self._origin(values)
