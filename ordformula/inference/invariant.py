@@ -137,7 +137,9 @@ class _Sliced(_Profiles):
 
 
 def _is_small(fit: Estimate) -> bool:
-    """Whether each quantity can have refits of its own."""
+    """Whether each quantity can have refits of its own. With a multistart or kinks they take minutes."""
+    if fit.point.distribution.has_edge or not fit.estimator.objective.is_concave(fit.point):
+        return False
     size = fit.n_estimated
     work = fit.source.n_rows * size * (100 if fit.layout.random_names else 1)
     return (
