@@ -25,17 +25,17 @@ def global_maximum(
     small = rows and optimizer.over(rows)
     if small and (own := small.maximize([best.x], inner, *SETTINGS.for_a_start)):
         trial = Multistart(small, inner, own)
-        _explore(trial, small, effort)
+        _explore(trial, small, effort, SETTINGS.deepest_valley_in_subsample)
         for x in trial.distinct:
             if np.abs(x - own.x).max() > SETTINGS.distinct_in_subsample:
                 search.run(x)
         if trial.n_maxima() == 1 or not optimizer.problem.in_memory:
             return search.best, search.summary()._replace(are_too_many=trial.summary().are_too_many)
-    _explore(search, optimizer, effort)
+    _explore(search, optimizer, effort, SETTINGS.deepest_valley)
     return search.best, search.summary()
 
 
-def _explore(search: Multistart, optimizer: ModelOptimizer, effort: float) -> None:
+def _explore(search: Multistart, optimizer: ModelOptimizer, effort: float, deepest: float) -> None:
     """The less the data determine the fit, the more starts it gets; the more each costs, the fewer."""
     n_rows, own = optimizer.problem.source.n_rows, search.run(search.best.x) or search.best
     # Weights and repeated rows sharpen the maxima but merge none, so the variance is that of a small sample.
@@ -47,4 +47,6 @@ def _explore(search: Multistart, optimizer: ModelOptimizer, effort: float) -> No
     most = np.clip(
         SETTINGS.most_work / (n_rows * search.free.sum()), SETTINGS.fewest_starts, SETTINGS.most_starts
     )
-    search.explore(random_starts(optimizer, search.free, lambda: search.best), fewest, int(most), effort)
+    search.explore(
+        random_starts(optimizer, search.free, lambda: search.best, deepest), fewest, int(most), effort
+    )

@@ -20,15 +20,23 @@ from ordformula.optimize.newton import Result
 from ordformula.optimize.settings import SETTINGS
 
 
-def random_starts(optimizer: ModelOptimizer, free: Bools, best: Callable[[], Result]) -> Iterator[Floats]:
-    """Seeded starts without end, each kind in turn. `best` gives the best maximum so far."""
+def random_starts(
+    optimizer: ModelOptimizer,
+    free: Bools,
+    best: Callable[[], Result],
+    deepest: float = SETTINGS.deepest_valley,
+) -> Iterator[Floats]:
+    """Seeded starts without end, each kind in turn. `best` gives the best maximum so far.
+
+    `deepest` is the deepest valley to cross along a scale effect, as a share of the objective.
+    """
     parameters, inner, rng = optimizer.parameters, free & optimizer.is_inner, np.random.default_rng(0)
     usual = _centred_shapes(parameters)
     for distance in cycle(SETTINGS.other_shapes):
         shapes = np.where(free, np.clip(usual + distance, *parameters.bounds), best().x)
         default, other = optimizer.default_start(best().x), optimizer.default_start(shapes)
         if distance == 0:
-            floor = min(best().value - SETTINGS.least_drop, (1 + SETTINGS.deepest_valley) * best().value)
+            floor = min(best().value - SETTINGS.least_drop, (1 + deepest) * best().value)
             yield from _along_scale_effects(optimizer, inner, other, floor, rng)
         yield from _reweighted(optimizer, inner, default, rng)
         yield _far(parameters, inner, other, rng)

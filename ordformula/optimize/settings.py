@@ -76,6 +76,7 @@ class Settings:
     # Large fits.
     subsample_stride: int = 17  # prime, so that it falls in step with no design
     largest_subsample: int = 60_000
+    deepest_valley_in_subsample: float = 0.1  # runs from further down double the benchmark's time for `scale`
     distinct_in_subsample: float = 0.5  # a maximum nearer than this to the known one is the same
     on_pilot: tuple[float, int] = (0.1, 12)  # the tolerance and iterations; sampling error is larger
 
