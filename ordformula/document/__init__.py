@@ -1,4 +1,4 @@
-"""Results that print as text, HTML, Markdown or LaTeX."""
+"""Results that print as text, HTML, Markdown, LaTeX or Word."""
 
 from ordformula.document.base import Report
 from ordformula.document.cells import format_number, format_p_value

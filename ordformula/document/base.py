@@ -1,11 +1,13 @@
 """The base of every printable result."""
 
+import os
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import replace
 
 from ordformula.document import formats
 from ordformula.document.section import Section
+from ordformula.errors import OrdformulaError
 
 _MOST_ROWS_ON_SCREEN = 200
 _ROWS_AT_EACH_END = 20
@@ -24,21 +26,45 @@ class Report(ABC):
     def _repr_html_(self) -> str:
         return formats.as_html(map(_for_screen, self.sections()))
 
-    def to_text(self) -> str:
-        """The report as plain text."""
-        return formats.as_text(self.sections())
+    def to_text(self, caption: str | None = None) -> str:
+        """The report as plain text. In every format, `caption` takes the place of a lone table's title."""
+        return formats.as_text(self._under(caption))
 
-    def to_html(self) -> str:
+    def to_html(self, caption: str | None = None) -> str:
         """The report as a fragment of HTML, which takes its colours from the page."""
-        return formats.as_html(self.sections())
+        return formats.as_html(self._under(caption))
 
-    def to_markdown(self) -> str:
+    def to_markdown(self, caption: str | None = None) -> str:
         """The report as Markdown, with pipe tables."""
-        return formats.as_markdown(self.sections())
+        return formats.as_markdown(self._under(caption))
 
-    def to_latex(self) -> str:
-        """The report as a fragment of LaTeX, which needs booktabs and, past 40 rows, longtable."""
-        return formats.as_latex(self.sections())
+    def to_latex(self, caption: str | None = None, label: str | None = None) -> str:
+        """The report as a fragment of LaTeX, which needs booktabs and, for long ones, longtable.
+
+        Args:
+            caption: Plain text, which makes it a numbered table.
+            label: The key by which to refer to that table.
+        """
+        _check(caption)
+        return formats.as_latex(self.sections(), caption, label)
+
+    def to_docx(self, path: str | os.PathLike[str], caption: str | None = None) -> None:
+        """Write the report as a Word file. It needs the extra `docx`."""
+        from ordformula.document.word import write_docx
+
+        write_docx(self._under(caption), path)
+
+    def _under(self, caption: str | None) -> Sequence[Section]:
+        _check(caption)
+        sections = self.sections()
+        if caption is None:
+            return sections
+        return [replace(sections[0], title=caption)] if len(sections) == 1 else [Section(caption), *sections]
+
+
+def _check(caption: object) -> None:
+    if not (caption is None or isinstance(caption, str)):
+        raise OrdformulaError(f"caption= takes text, not {caption!r}.")
 
 
 def _for_screen(section: Section) -> Section:
@@ -48,4 +74,5 @@ def _for_screen(section: Section) -> Section:
     kept = [*range(_ROWS_AT_EACH_END), *range(-_ROWS_AT_EACH_END - section.footer, 0)]
     n_hidden = len(table) - len(kept)
     remark = f"The middle {n_hidden:,} of {len(table):,} rows are not shown; to_text() has them all."
-    return replace(section, table=table.iloc[kept], remarks=(remark, *section.remarks))
+    indented = [section.indented[row] for row in kept] if section.indented else ()
+    return replace(section, table=table.iloc[kept], remarks=(remark, *section.remarks), indented=indented)

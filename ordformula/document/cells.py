@@ -2,13 +2,14 @@
 
 import math
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from numbers import Integral, Real
 from typing import Any, NamedTuple
 
 import pandas as pd
 
 from ordformula.document.section import Section
+from ordformula.errors import OrdformulaError
 
 _STATISTICS = ("statistic", "deviance", "pearson", "loglik", "aic", "bic")
 _CONTROL_CHARACTERS = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]+")
@@ -21,6 +22,18 @@ def format_number(value: float, decimals: int = 4) -> str:
     if value == 0 or 10.0 ** (1 - decimals) <= abs(value) < 1e9:
         return f"{value + 0.0:.{decimals}f}"
     return f"{value:.{max(decimals - 2, 1)}e}"
+
+
+def format_fixed(value: float, digits: int) -> str:
+    """For a journal: with these decimals, or more where a small number needs them to show two digits."""
+    if 0 < abs(value) < min(0.01, 10.0 ** (1 - digits)):
+        return f"{value:#.2g}"
+    return f"{value:.1e}" if abs(value) >= 1e9 else f"{value:z.{digits}f}".replace("nan", "NaN")
+
+
+def require_digits(digits: Any) -> None:
+    if isinstance(digits, bool) or not (isinstance(digits, Integral) and 0 <= int(digits) <= 12):
+        raise OrdformulaError(f"digits= takes a number of decimals from 0 to 12, not {digits!r}.")
 
 
 def format_p_value(value: float) -> str:
@@ -39,9 +52,13 @@ class Grid(NamedTuple):
     header: list[str]
     rows: list[list[str]]
     alignments: list[str]
+    indented: Sequence[bool]
 
-    def escaped(self, escape: Callable[[str], str]) -> "Grid":
+    def escaped(self, escape: Callable[[str], str], indent: str) -> "Grid":
+        """In one format's markup, of which `indent` is the start of an indented label."""
         rows = [list(map(escape, row)) for row in self.rows]
+        for row, is_indented in zip(rows, self.indented, strict=True):
+            row[0] = indent * is_indented + row[0]
         return self._replace(header=list(map(escape, self.header)), rows=rows)
 
 
@@ -59,7 +76,8 @@ def grid_of(section: Section) -> Grid | None:
         columns.append(_cells(name, column.tolist()))
         has_numbers = any(re.match(r"[-<]?(\d|inf$|NaN$)", cell) for cell in columns[-1])
         alignments.append("right" if has_numbers else "left")
-    return Grid(header, list(map(list, zip(*columns, strict=True))), alignments)
+    rows = list(map(list, zip(*columns, strict=True)))
+    return Grid(header, rows, alignments, section.indented or [False] * len(rows))
 
 
 def _label(label: Any) -> str:

@@ -4,13 +4,17 @@ import html
 import re
 import textwrap
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 from ordformula.document.cells import Grid, grid_of, one_line
 from ordformula.document.section import Section
+from ordformula.errors import OrdformulaError
 
 _WIDTH = 100
 _MOST_ROWS_ON_PAGE = 40
+_TEXT_INDENT = "\u2800" * 2  # blanks that tabulate does not strip, as it would spaces
 
 # No colour is named, so that the report suits a light page and a dark one.
 _STYLE = """<style>
@@ -26,6 +30,7 @@ div.ordformula th, div.ordformula td {padding: .2em .7em; text-align: left; whit
 div.ordformula th {border-bottom: 1px solid}
 </style>"""
 
+_LATEX_KEY = r"[A-Za-z0-9:._-]+"
 _LATEX = str.maketrans(
     {character: f"\\{character}" for character in "&%$#_{}"}
     | {character: f"{{{character}}}" for character in "[]*"}  # after \\ they would be its options
@@ -49,6 +54,7 @@ class _Markup(NamedTuple):
     """How one format writes each part of a section, given text that is already escaped."""
 
     escape: Callable[[str], str]
+    indent: str
     title: Callable[[str], str]
     facts: Callable[[list[tuple[str, str]]], str]
     table: Callable[[Grid, int], str]
@@ -63,7 +69,7 @@ class _Markup(NamedTuple):
         if section.facts:
             yield self.facts([(safe(label), safe(text)) for label, text in section.facts.items()])
         if grid := grid_of(section):
-            yield self.table(grid.escaped(self.escape), section.footer)
+            yield self.table(grid.escaped(self.escape, self.indent), section.footer)
         yield from (self.remark(safe(remark)) for remark in section.remarks)
 
     def write(self, sections: Iterable[Section], between_parts: str = "\n\n") -> str:
@@ -71,23 +77,47 @@ class _Markup(NamedTuple):
 
 
 def as_text(sections: Iterable[Section]) -> str:
-    return _Markup(str, str, _text_facts, _text_table, wrap).write(sections, "\n")
+    return _Markup(str, _TEXT_INDENT, str, _text_facts, _text_table, wrap).write(sections, "\n")
 
 
 def as_html(sections: Iterable[Section]) -> str:
-    markup = _Markup(_escape_html, "<h4>{}</h4>".format, _html_facts, _html_table, "<p>{}</p>".format)
+    title, remark = "<h4>{}</h4>".format, "<p>{}</p>".format
+    markup = _Markup(_escape_html, "&emsp;", title, _html_facts, _html_table, remark)
     body = markup.write(sections, "\n")
     return f'<div class="ordformula tex2jax_ignore mathjax_ignore">\n{_STYLE}\n{body}\n</div>'
 
 
 def as_markdown(sections: Iterable[Section]) -> str:
-    markup = _Markup(_escape_markdown, "### {}".format, _markdown_facts, _markdown_table, str)
+    markup = _Markup(
+        _escape_markdown, "&emsp;", "### {}".format, _markdown_facts, _markdown_table, _markdown_remark
+    )
     return markup.write(sections) + "\n"
 
 
-def as_latex(sections: Iterable[Section]) -> str:
+def as_latex(sections: Iterable[Section], caption: str | None = None, label: str | None = None) -> str:
+    """With a caption, one short section is a floating table. In a longer report the first table gets it."""
     title, remark = r"\subsubsection*{{{}}}".format, r"\smallskip\noindent{{\small {}\par}}".format
-    return _Markup(_escape_latex, title, _latex_facts, _latex_table, remark).write(sections) + "\n"
+    markup = _Markup(_escape_latex, r"\quad{}", title, _latex_facts, _latex_table, remark)
+    if label is not None and not (caption and isinstance(label, str) and re.fullmatch(_LATEX_KEY, label)):
+        raise OrdformulaError(
+            "label= needs a caption=, and takes a key of letters, digits and the signs : . _ and -, such as "
+            f'"tab:fits". It is {label!r}.'
+        )
+    if caption is None:
+        return markup.write(sections) + "\n"
+    heading = rf"\caption{{{_escape_latex(one_line(caption))}}}" + (rf"\label{{{label}}}" if label else "")
+    sections = list(sections)
+    lengths = [0 if one.table is None else len(one.table) for one in sections]
+    if not any(lengths) or (len(sections) == 1 and lengths[0] + 1 <= _MOST_ROWS_ON_PAGE):
+        body = markup.write([replace(sections[0], title=""), *sections[1:]])
+        return "\n".join(
+            [r"\begin{table}[htbp]", r"\centering", heading, r"\smallskip", body, r"\end{table}", ""]
+        )
+    first = next(at for at, length in enumerate(lengths) if length)
+    captioned = markup._replace(table=partial(_latex_table, caption=heading))
+    own = replace(sections[first], title="") if len(sections) == 1 else sections[first]
+    parts = markup.write(sections[:first]), captioned.write([own]), markup.write(sections[first + 1 :])
+    return "\n\n".join(filter(None, parts)) + "\n"
 
 
 def _tabulate(grid: Grid, style: str) -> str:
@@ -109,7 +139,7 @@ def _text_facts(facts: list[tuple[str, str]]) -> str:
 
 
 def _text_table(grid: Grid, footer: int) -> str:
-    lines = _tabulate(grid, "simple").splitlines()
+    lines = _tabulate(grid, "simple").replace(_TEXT_INDENT, "  ").splitlines()
     if footer:
         lines.insert(-footer, lines[1])
     return "\n".join(f"  {line}".rstrip() for line in lines)
@@ -133,9 +163,19 @@ def _html_table(grid: Grid, footer: int) -> str:
 
 
 def _escape_markdown(text: str) -> str:
-    # An underscore inside a word marks nothing.
-    marked = re.sub(r"[\\`*\[\]|#]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", html.escape(text, quote=False))
-    return marked.replace("~", "&#126;").replace("$", "&#36;")  # not every reader has an escape for these
+    # An underscore inside a word marks nothing. Pandoc joins hyphens into dashes.
+    marks = r"[\\`*\[\]{}|#]|(?<![^\W_])_|_(?![^\W_])|-(?=-)"
+    marked = re.sub(marks, r"\\\g<0>", html.escape(text, quote=False))
+    return re.sub("[~$^@]", _entity, marked)  # not every reader has an escape for these
+
+
+def _markdown_remark(text: str) -> str:
+    """It must not begin as an item of a list does."""
+    return re.sub(r"^(?:[-+:]|\(?\w+[.)](?= |$))", lambda found: re.sub(r"[-+:.)]", _entity, found[0]), text)
+
+
+def _entity(found: re.Match[str]) -> str:
+    return f"&#{ord(found[0])};"
 
 
 def _markdown_facts(facts: list[tuple[str, str]]) -> str:
@@ -157,13 +197,14 @@ def _latex_facts(facts: list[tuple[str, str]]) -> str:
     return "\n".join([begin, *rows, r"\end{tabular}"])
 
 
-def _latex_table(grid: Grid, footer: int) -> str:
+def _latex_table(grid: Grid, footer: int, caption: str = "") -> str:
     header, *rows = (" & ".join(row) + r" \\" for row in (grid.header, *grid.rows))
     if footer:
         rows.insert(-footer, r"\midrule")
     head, sides = [r"\toprule", header, r"\midrule"], "".join(side[0] for side in grid.alignments)
-    if len(rows) > _MOST_ROWS_ON_PAGE:  # a tabular would run off the page
-        begin, end = [rf"\begin{{longtable}}[l]{{{sides}}}", *head, r"\endhead"], r"\end{longtable}"
+    if caption or len(rows) > _MOST_ROWS_ON_PAGE:  # a tabular would run off the page, and takes no caption
+        first = [caption + r" \\", *head, r"\endfirsthead"] if caption else []
+        begin, end = [rf"\begin{{longtable}}[l]{{{sides}}}", *first, *head, r"\endhead"], r"\end{longtable}"
     else:
         begin, end = [rf"\smallskip\noindent\begin{{tabular}}{{{sides}}}", *head], r"\end{tabular}"
     # Set a little tighter, so that a table of effects fits the width of a plain article.

@@ -13,6 +13,7 @@ class Section:
     Attributes:
         headings: What to print above a column, if not its name.
         footer: How many of the table's last rows stand below a rule.
+        indented: For each row of the table, whether its label stands beneath another's.
     """
 
     title: str = ""
@@ -21,3 +22,4 @@ class Section:
     remarks: Sequence[str] = ()
     headings: Mapping[str, str] | None = None
     footer: int = 0
+    indented: Sequence[bool] = ()

@@ -19,7 +19,7 @@ class Reporting:
         """The full report: the model, the data, the estimates, the tests of fit, and every warning.
 
         It prints as text in a terminal and as HTML in a notebook, and has `to_latex()`, `to_markdown()`,
-        `to_html()` and `to_text()`.
+        `to_html()`, `to_docx()` and `to_text()`.
 
         Args:
             level: The confidence level of its intervals.
@@ -71,6 +71,45 @@ class Reporting:
         from ordformula.report import plots
 
         return plots.plot(self._estimate, kind, ax, options)
+
+    # maketables' plug-in interface, by which its ETable takes a fit.
+
+    @property
+    def __maketables_coef_table__(self) -> pd.DataFrame:
+        names = {"estimate": "b", "std_error": "se", "statistic": "t", "p_value": "p"}
+        names |= {"conf_low": "ci95l", "conf_high": "ci95u"}
+        table = self.tidy()
+        if self._estimate.layout.is_continuous:
+            table = table[table["kind"] != "threshold"]
+        return table[list(names)].rename(columns=names)
+
+    @property
+    def __maketables_depvar__(self) -> str:
+        return self._estimate.spec.response.name
+
+    @property
+    def __maketables_vcov_info__(self) -> dict[str, str]:
+        return {"vcov_type": self._estimate.covariance_type}
+
+    @property
+    def __maketables_stat_labels__(self) -> dict[str, str]:
+        return {key: label for key, (label, _) in self._table_statistics().items()}
+
+    @property
+    def __maketables_default_stat_keys__(self) -> list[str]:
+        return list(self._table_statistics())
+
+    def __maketables_stat__(self, key: str) -> float | None:
+        return self._table_statistics().get(key, ("", None))[1]
+
+    def _table_statistics(self) -> dict[str, tuple[str, float]]:
+        """Each with its label, under maketables' key if it has one."""
+        from ordformula.report.description import statistics
+
+        fit, keys = self._estimate, {"Observations": "N", "Log-likelihood": "ll", "AIC": "aic", "BIC": "bic"}
+        groups = {f"Groups: {name}": count for name, count in fit.n_groups.items()}
+        values = {"Observations": round(fit.nobs), **groups, **statistics(fit)}
+        return {keys.get(label, label): (label, value) for label, value in values.items()}
 
     def _brief(self) -> "Summary":
         from ordformula.report.brief import brief
