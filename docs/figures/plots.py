@@ -10,20 +10,27 @@ health = ordfit("health ~ ses", datasets.load("mental_health"), family="normal")
 housing = ordfit("Sat ~ Infl + Type + Cont", datasets.load("housing"))
 cancer = ordfit("y ~ C(occ)", datasets.load("cancer"), family="rev_genlogistic")
 wine = ordfit("rating ~ temp + contact", datasets.load("wine"))
+trial = ordfit("improved ~ arm * sex + ns(age, 2)", datasets.load("arthritis"))
 PANELS = [
     (health, "probabilities", {}),
+    (trial, "probabilities", {"variable": "age", "by": "arm", "type": "mean"}),
+    (trial, "bars", {"by": "sex"}),
+    (trial, "effects", {"variables": ["arm", "sex"]}),
+    (trial, "term", {}),
     (housing, "latent", {}),
+    (housing, "forest", {"exponentiate": True}),
+    (trial, "forest", {"by": "sex", "exponentiate": True}),
+    (wine.update(". ~ . + (1 | judge)"), "ranef", {}),
     (housing, "observed", {}),
     (cancer, "profile", {}),
-    (housing, "forest", {"exponentiate": True}),
     (wine, "residuals", {}),
     (wine, "qq", {}),
     (cancer, "families", {}),
 ]
 
-figure, axes = plt.subplots(4, 2, figsize=(12, 14), layout="constrained")
+figure, axes = plt.subplots(7, 2, figsize=(12, 22), layout="constrained")
 for panel, (fit, kind, options) in zip(axes.flat, PANELS, strict=True):
     fit.plot(kind, ax=panel, **options)
-    panel.annotate(kind, (0, 1.1), xycoords="axes fraction", fontweight="bold")
+    panel.annotate(kind + ", by=" * ("by" in options), (0, 1.1), xycoords="axes fraction", fontweight="bold")
     panel.spines[["top", "right"]].set_visible(False)
-figure.savefig(Path(__file__).with_suffix(".png"), dpi=90)
+figure.savefig(Path(__file__).with_suffix(".png"), dpi=80)

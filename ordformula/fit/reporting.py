@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from ordformula.estimation.estimate import Estimate
+from ordformula.prediction.sample import Sample
 
 if TYPE_CHECKING:
     from ordformula.report.summary import Summary
@@ -14,6 +15,10 @@ class Reporting:
     """The report layer is imported late: a program that only fits never needs it."""
 
     _estimate: Estimate
+
+    if TYPE_CHECKING:
+
+        def _sample(self) -> Sample: ...
 
     def summary(self, level: float = 0.95) -> "Summary":
         """The full report: the model, the data, the estimates, the tests of fit, and every warning.
@@ -55,22 +60,29 @@ class Reporting:
         Args:
             kind: One of these, each with its options:
 
-                - `"probabilities"` (`variable`, `at`, `given`, `level`): each level against a predictor;
-                  past 12 ordered levels, the chance of exceeding each quartile of the response.
+                - `"probabilities"` (`variable`, `at`, `given`, `by`, `type`, `level`): each level against a
+                  predictor; past 12 ordered levels, the chance of exceeding each quartile of the response.
+                - `"bars"` (`variable`, `at`, `given`, `by`, `shares`): stacked shares by a factor.
+                - `"effects"` (the arguments of `effects`): average effects with their intervals.
+                - `"term"` (`variable`, `at`, `given`, `by`, `reference`, `exponentiate`, `level`): a
+                  predictor's curve on the latent scale.
+                - `"ranef"` (`group`, `effect`, `level`): the groups' effects, in order.
                 - `"latent"` (`variable`, `at`, `given`): the latent densities, cut by the thresholds.
                 - `"observed"`: a table's observed shares against the fitted ones.
                 - `"profile"` (`name`): the profile likelihood, by default of the shape.
-                - `"forest"` (`names`, `exponentiate`, `level`): the effects with their intervals.
+                - `"forest"` (`names`, `exponentiate`, `level`): the effects with their intervals; or with
+                  `by` (and `variable`, `at`), one variable's effect in each subgroup.
                 - `"residuals"` (`variable`, `type`, `seed`): residuals against a predictor.
                 - `"qq"` (`seed`): surrogate residuals against the family's quantiles.
                 - `"families"` (`families`): the AIC of this model under each family.
             ax: The axes to draw on; by default those of a new figure.
             **options: `variable` is the first predictor unless named, `at` lists its values, and `given` is
-                a dict of values for the other predictors, which are otherwise typical ones.
+                a dict of values for the other predictors, which are otherwise typical ones. `by` is a second
+                predictor, or `{name: [values]}`.
         """
         from ordformula.report import plots
 
-        return plots.plot(self._estimate, kind, ax, options)
+        return plots.plot(self._sample(), kind, ax, options)
 
     # maketables' plug-in interface, by which its ETable takes a fit.
 

@@ -77,7 +77,7 @@ def describe_tests(table: pd.DataFrame) -> str:
 def _as_ratios(fit: FittedModel, table: pd.DataFrame) -> pd.DataFrame:
     kinds, is_basis = table["kind"].to_numpy(copy=True), _in_basis(fit)
     if (is_effect := np.isin(kinds, ("effect", "nominal effect"))).any() or "scale effect" not in kinds:
-        _exponentiate(table, is_effect & ~is_basis, _effect_ratio(fit))
+        _exponentiate(table, is_effect & ~is_basis, effect_ratio(fit))
     _exponentiate(table, (kinds == "scale effect") & ~is_basis, Ratio("spread ratio"))
     table.loc[is_basis, "kind"] = BASIS
     return table
@@ -92,7 +92,7 @@ def _in_basis(fit: FittedModel) -> np.ndarray:
     return found[~fit.hidden]
 
 
-def _effect_ratio(fit: FittedModel) -> Ratio:
+def effect_ratio(fit: FittedModel) -> Ratio:
     fitted = fit.distribution
     model, points = fit.model.name, np.array([-2.0, -0.5, 0.3, 1.5])
     for family, ratio in fit.model.ratios.items():

@@ -115,14 +115,7 @@ def _place(measure: str) -> int:
 
 
 _ONLY_IF_THEY_DIFFER = ("Response", "Model", "Method")
-_DESCRIPTIONS = (
-    *_ONLY_IF_THEY_DIFFER,
-    "Family",
-    "Reference level",
-    "Effects as",
-    "Standard errors",
-    "Imputations",
-)
+_DESCRIPTIONS = (*_ONLY_IF_THEY_DIFFER, "Family", "Reference level", "Effects as", "Standard errors")
 
 
 def _shown(fit: FittedModel, exponentiate: bool) -> pd.DataFrame:
@@ -173,10 +166,8 @@ def _measures(fit: FittedModel, table: pd.DataFrame, exponentiate: bool, words: 
         measures["Reference level"] = words.level(fit.spec.response.name, reference)
     if exponentiate:
         measures["Effects as"] = ", ".join(table.loc[table["is_ratio"], "kind"].unique())
-    if (errors := (fit.imputations or [fit])[0].covariance_type) != ModelBased.name:
-        measures["Standard errors"] = errors
-    if fit.imputations:
-        measures["Imputations"] = str(len(fit.imputations))
+    if fit.covariance_type != ModelBased.name:
+        measures["Standard errors"] = fit.covariance_type.removeprefix(f"{ModelBased.name}, ")
     measures["Observations"] = f"{fit.nobs:,.0f}"
     measures |= {f"Groups: {words.get(name)}": f"{count:,}" for name, count in fit.n_groups.items()}
     return measures | {label: f"{value:.2f}" for label, value in description.statistics(fit).items()}

@@ -13,10 +13,11 @@ import warnings
 from dataclasses import replace
 from functools import partial
 
+import numpy as np
 import pandas as pd
 import pyarrow
 
-from ordformula import OrdformulaWarning, compare_families, ordfit
+from ordformula import OrdformulaWarning, compare_families, ordfit, side_by_side
 from tests.benchmarks.peers import best_time, time_peer
 from tests.benchmarks.workloads import WORKLOADS
 
@@ -115,6 +116,24 @@ def large(arguments):
     }
 
 
+def observed_means(fit):
+    return fit.means("g", weights="observed")
+
+
+def write_word(report):
+    with tempfile.TemporaryDirectory() as folder:
+        report.to_docx(os.path.join(folder, "table.docx"))
+
+
+def plotting(kind, **options):
+    def call(fit, data):
+        from matplotlib import pyplot
+
+        pyplot.close(fit.plot(kind, **options).figure)
+
+    return call
+
+
 CALLS = {
     "ordfit": lambda fit, data: fit.update().se,
     "summary()": lambda fit, data: str(fit.summary()),
@@ -138,18 +157,52 @@ CALLS = {
     "means('g').pairs()": lambda fit, data: fit.means("g").pairs(),
     "groups('g')": lambda fit, data: fit.groups("g"),
     "compare_families()": lambda fit, data: compare_families(fit.formula, data),
-    "plot('probabilities')": lambda fit, data: fit.plot("probabilities").figure.clear(),
+    "effects(given=)": lambda fit, data: fit.effects("g", given={"x0": [-1, 1]}),
+    "effects({'x0': [a, b]})": lambda fit, data: fit.effects({"x0": [-1, 1]}),
+    "pairs(compare='ratio')": lambda fit, data: observed_means(fit).pairs(compare="ratio"),
+    "pairs(compare='win_probability')": lambda fit, data: observed_means(fit).pairs(
+        compare="win_probability"
+    ),
+    "pairs(compare='odds_ratio')": lambda fit, data: fit.means("g", "latent").pairs(compare="odds_ratio"),
+    "means('g').contrast()": lambda fit, data: fit.means("g").contrast([1, -2, 1]),
+    "wald().table": lambda fit, data: fit.wald("x0 = x1").table,
+    "confint('g', exponentiate=True)": lambda fit, data: fit.confint("g", exponentiate=True),
+    "vif()": lambda fit, data: fit.vif(),
+    "simulate(10, newdata=)": lambda fit, data: fit.simulate(10, seed=0, newdata=data),
+    "side_by_side().to_latex()": lambda fit, data: side_by_side(fit, fit, stars=True).to_latex(),
+    "side_by_side().to_docx()": lambda fit, data: write_word(side_by_side(fit, fit)),
+    "plot('probabilities')": plotting("probabilities"),
+    "plot('probabilities', by=)": plotting("probabilities", by="g"),
+    "plot('bars')": plotting("bars"),
+    "plot('effects')": plotting("effects"),
+    "plot('term')": plotting("term"),
+}
+# These need a random term, or an interaction.
+MIXED_CALLS = {
+    "ordfit, x0 * g + (1 | id)": lambda fit, data: fit.update().se,
+    "icc()": lambda fit, data: fit.icc(),
+    "ranef(), with ranks": lambda fit, data: fit.ranef(),
+    "plot('ranef')": plotting("ranef"),
+    "plot('forest', by=)": plotting("forest", variable="x0", at=[0, 1], by="g"),
 }
 
 
 def calls(arguments):
     """What users do with a fit, on three numbers and a three-level factor."""
-    fits = {}
+    plain, mixed = {}, {}
     for rows in (200, 100_000):
         workload = replace(WORKLOADS["small"], rows=rows, factors={"g": (3, 0.3)})
-        data = workload.data(arguments.seed, arguments.size)
-        fits[f"{rows:,} rows (ms)"] = ordfit(workload.formula, data), data
-    for name, call in CALLS.items():
+        data, label = workload.data(arguments.seed, arguments.size), f"{rows:,} rows (ms)"
+        plain[label] = ordfit(workload.formula, data), data
+        # Groups of 20 rows, by a noisy copy of the response, so that they differ.
+        rng = np.random.default_rng(arguments.seed)
+        noisy = data["y"].rank(pct=True) + rng.normal(0, 0.6, len(data))
+        data = data.assign(id=noisy.rank(method="first").sub(1) // 20)
+        mixed[label] = ordfit(f"{workload.formula} + x0:g + (1 | id)", data), data
+    for name, call in (CALLS | MIXED_CALLS).items():
+        if arguments.calls and not any(text in name for text in arguments.calls):
+            continue
+        fits = plain if name in CALLS else mixed
         with warnings.catch_warnings(action="ignore", category=OrdformulaWarning):
             call(*next(iter(fits.values())))  # late imports
             times = {label: 1000 * best_time(partial(call, *pair), 0.2)[0] for label, pair in fits.items()}
@@ -161,6 +214,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("section", nargs="?", choices=sections)
     parser.add_argument("--only", nargs="+", choices=WORKLOADS)
+    parser.add_argument("--calls", nargs="+", help="text in the names of the calls to time")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--size", type=float, default=1.0, help="multiplies the number of rows")
     parser.add_argument("--fastest-only", action="store_true", help="time only each workload's fastest peer")

@@ -15,7 +15,7 @@ from ordformula.inference.checks.refusals import require_probabilities
 from ordformula.inference.checks.residuals import choose_type, residuals
 from ordformula.numerics.arrays import Floats, Ints
 from ordformula.report.plots import style
-from ordformula.report.plots.response import choose_variable
+from ordformula.report.plots.predictors import choose_variable
 
 _MOST_POINTS = 3_000
 _BINS = 10

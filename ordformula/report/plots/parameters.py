@@ -5,16 +5,33 @@ from typing import Any
 import numpy as np
 
 from ordformula.errors import OrdformulaError, listing, unknown
-from ordformula.fitted.model import FittedModel
 from ordformula.prediction.outputs import as_list
+from ordformula.prediction.sample import Sample
 from ordformula.report.description import reference_level
 from ordformula.report.parameters import BASIS, EFFECTS, describe_tests, parameter_kinds, tidy
 from ordformula.report.plots import style
+from ordformula.report.plots.forest import draw_intervals, plot_subgroups
+from ordformula.report.plots.scales import LIMITS
 
 
 def plot_forest(
-    fit: FittedModel, ax: Any, names: Any = None, exponentiate: bool = False, level: float = 0.95
+    sample: Sample,
+    ax: Any,
+    names: Any = None,
+    exponentiate: bool = False,
+    level: float = 0.95,
+    by: Any = None,
+    variable: Any = None,
+    at: Any = None,
 ) -> Any:
+    if by is not None and names is None:
+        return plot_subgroups(sample, ax, variable, at, by, exponentiate, level)
+    if any(option is not None for option in (by, variable, at)):
+        raise OrdformulaError(
+            "A forest plot takes either names=, for parameters, or by= with variable= and at=, for one "
+            "variable's effect in subgroups."
+        )
+    fit = sample.fitted
     table = tidy(fit, exponentiate, level, EFFECTS)
     effects = table[np.isin(parameter_kinds(fit), EFFECTS)]
     if names is not None:
@@ -40,8 +57,7 @@ def plot_forest(
     is_drawn = np.isfinite(np.log(values) if exponentiate else values)
     rows, drawn = np.flatnonzero(is_drawn), effects[is_drawn]
     ax.axvline(float(exponentiate), color=style.GREY, linestyle="--", linewidth=1)
-    _draw_intervals(ax, rows, drawn[["conf_low", "estimate", "conf_high"]].to_numpy(), exponentiate)
-    ax.plot(drawn["estimate"], rows, "s", color=style.ACCENT)
+    draw_intervals(ax, rows, drawn[LIMITS].to_numpy(), exponentiate)
     labels = zip(effects.index, values, is_drawn, strict=True)
     style.label_rows(ax, [name if shown else f"{name} ({value:g})" for name, value, shown in labels])
     what = " or ".join(effects["kind"].unique()).capitalize() if exponentiate else "Estimate"
@@ -52,17 +68,3 @@ def plot_forest(
     if exponentiate:
         style.use_plain_log_axis(ax)
     return ax
-
-
-@np.errstate(all="ignore")
-def _draw_intervals(ax: Any, rows: Any, points: Any, is_log: bool) -> None:
-    """An open side runs a little past all that is finite, and ends in an arrow."""
-    places = np.log(points) if is_log else points
-    finite = np.append(places[np.isfinite(places)], 0)
-    margin = 0.15 * np.ptp(finite)
-    ends = np.clip(places, finite.min() - margin, finite.max() + margin)
-    ends = np.exp(ends) if is_log else ends
-    ax.hlines(rows, ends[:, 0], ends[:, 2], color=style.ACCENT)
-    for column, marker in ((0, "<"), (2, ">")):
-        if (is_open := np.isinf(places[:, column])).any():
-            ax.plot(ends[is_open, column], rows[is_open], marker, color=style.ACCENT)

@@ -1,0 +1,159 @@
+"""Rows of estimates with their intervals: effects, subgroups and groups."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ordformula.data.labels import as_text
+from ordformula.document.cells import format_fixed
+from ordformula.errors import OrdformulaError, choose
+from ordformula.fitted.capabilities import Capability
+from ordformula.fitted.model import FittedModel
+from ordformula.fitted.reference import critical_value
+from ordformula.prediction.effects import effects
+from ordformula.prediction.groups import effects_table
+from ordformula.prediction.means import means
+from ordformula.prediction.sample import Sample
+from ordformula.report.plots import style
+from ordformula.report.plots.predictors import choose_variable, require_location, values_of
+from ordformula.report.plots.scales import LIMITS, LatentScale, Outputs
+
+
+def plot_effects(
+    sample: Sample,
+    ax: Any,
+    variables: Any = None,
+    by: Any = None,
+    type: str | None = None,
+    at: Any = None,
+    given: Any = None,
+    level: float = 0.95,
+) -> Any:
+    fit = sample.fitted
+    outputs = Outputs.of(fit, type, "effects", at)
+    table = effects(sample, variables, by, outputs.kind, level, outputs.at, given)
+    keys = table.iloc[:, : table.columns.get_loc("estimate") - (outputs.kind != "mean")]
+    points = outputs.points(table)
+    keys = keys[:: len(table) // points.shape[1]]
+    _require_few_rows(len(keys), "effects", "Choose some with variables=.")
+    labels = []
+    for variable, contrast, *values in keys.itertuples(index=False):
+        settings = zip(keys.columns[2:], style.rounded(values), strict=True)
+        where = [f"{name} = {value}" for name, value in settings]
+        labels.append(", ".join([f"{variable}: {contrast}", *where]))
+
+    ax, handles = style.axes(ax, style.height_for(len(keys), 0.2 + 0.09 * len(points))), []
+    ax.axvline(0, color=style.GREY, linestyle="--", linewidth=1)
+    for number, own in enumerate(points):
+        rows, look = np.arange(len(keys)) + style.dodge(number, len(points), 0.7), style.series(number)
+        handles += draw_intervals(ax, rows, own, color=look["color"], marker=look["marker"])
+    style.label_rows(ax, labels)
+    ax.set_xlabel(f"Change in {outputs.quantity.lower()}")
+    if outputs.kind != "mean":
+        style.legend(ax, handles, outputs.labels, fit.spec.response.name)
+    style.caption(ax, "Averaged over the sample", f"{100 * level:g}% intervals")
+    return ax
+
+
+def plot_subgroups(
+    sample: Sample, ax: Any, variable: Any, at: Any, by: Any, exponentiate: bool, level: float
+) -> Any:
+    """A variable's effect on the latent scale: within each level of other variables, and overall."""
+    fit, (name, _) = sample.fitted, choose_variable(sample.fitted, variable)
+    scale = LatentScale.of(fit, "plot('forest', by=)", exponentiate)
+    if at is None and (levels := sample.levels(name)) is not None:
+        at = sample.labels(name, levels)  # the reference first
+    values = values_of(fit, name, at, style.MOST_ROWS)
+    if len(values) < 2:
+        raise OrdformulaError(f"An effect is a change, so at= takes two or more values of {name!r}.")
+    subgroups = sample.values(by)
+    for other in subgroups:
+        require_location(fit, name, other)
+    n_rows = (len(values) - 1) * (1 + sum(map(len, subgroups.values())))
+    _require_few_rows(n_rows, "forest", "Choose fewer values with at=[...] or by={name: [values]}.")
+    weights = "observed" if (fit.imputations or [fit])[0].can(Capability.ROWS) else "equal"
+    against_first = np.eye(len(values))[1:] - np.eye(len(values))[0]
+    contrasts = [f"{as_text(value)} vs {as_text(values[0])}" for value in style.rounded(values)[1:]]
+
+    labels, tables = [], []
+    for other in [*subgroups, None]:
+        own = {} if other is None else {other: list(sample.labels(other, subgroups[other]))}
+        groups = ["Overall"] if other is None else [f"{other} = {one}" for one in style.rounded(own[other])]
+        found = means(sample, own | {name: values}, "latent", weights, level, None)
+        tables.append(found.contrast(np.kron(np.eye(len(groups)), against_first)))
+        labels += [group + f": {one}" * (len(contrasts) > 1) for group in groups for one in contrasts]
+    points = scale.shown(pd.concat(tables)[LIMITS].to_numpy())
+
+    ax, rows = style.axes(ax, style.height_for(n_rows)), np.arange(n_rows)
+    ax.axvline(float(exponentiate), color=style.GREY, linestyle="--", linewidth=1)
+    is_overall = rows >= n_rows - len(contrasts)
+    draw_intervals(ax, rows, points, exponentiate, np.where(is_overall, "D", "s"))
+    ax.axhline(n_rows - len(contrasts) - 0.5, color=style.GREY, linewidth=0.5)
+    style.label_rows(ax, labels)
+    numbers = ax.secondary_yaxis("right")
+    texts = ([format_fixed(number, 2) for number in row] for row in points)
+    numbers.set_yticks(rows, [f"{middle} ({low}, {high})" for low, middle, high in texts])
+    numbers.tick_params(length=0, labelsize="small")
+    numbers.spines["right"].set_visible(False)
+    ax.set_xlabel(f"{scale.name}, with {100 * level:g}% interval")
+    averaged = "averaged over the sample" if weights == "observed" else "other factors weighted equally"
+    compared = f"{name}: {contrasts[0]}" if len(contrasts) == 1 else name
+    style.caption(ax, f"Effect of {style.text(compared)}", averaged)
+    if exponentiate:
+        style.use_plain_log_axis(ax)
+    return ax
+
+
+def plot_groups(fit: FittedModel, ax: Any, group: Any = None, effect: Any = None, level: float = 0.95) -> Any:
+    """The caterpillar plot."""
+    if not fit.spec.random:
+        raise OrdformulaError("plot('ranef') needs a random term. Add one to the formula, as (1 | group).")
+    table = effects_table(fit, level)
+    for column, chosen in (("group", group), ("effect", effect)):
+        names = list(table[column].unique())
+        table = table[table[column] == choose(column, names[0] if chosen is None else chosen, names)]
+    table = table.sort_values("estimate", ascending=False, kind="stable")
+    points = table[["estimate"]].to_numpy() + critical_value(level) * np.outer(table["std_error"], [-1, 0, 1])
+    group, effect = table[["group", "effect"]].iloc[0]
+
+    if len(table) <= style.MOST_ROWS:
+        ax = style.axes(ax, style.height_for(len(table), 0.22))
+        draw_intervals(ax, np.arange(len(table)), points, marker="o")
+        style.label_rows(ax, list(table.index))
+        ax.set_ylabel(style.text(group))
+    else:  # too many to name
+        ax, ranks = style.axes(ax), np.arange(1, len(table) + 1)
+        ax.hlines(ranks, points[:, 0], points[:, 2], color=style.ACCENT, linewidth=0.5, alpha=0.35)
+        ax.plot(points[:, 1], ranks, ".", color="black", markersize=2)
+        ax.set(ylabel=f"Rank of {style.text(group)}", ylim=(1.02 * len(table), -0.02 * len(table)))
+    ax.axvline(0, color=style.GREY, linestyle="--", linewidth=1)
+    ax.set_xlabel("Random intercept" if effect == "Intercept" else f"Random slope of {style.text(effect)}")
+    style.caption(ax, "Conditional modes", f"{100 * level:g}% intervals, with the parameters taken as known")
+    return ax
+
+
+def _require_few_rows(count: int, kind: str, remedy: str) -> None:
+    if count > style.MOST_ROWS:
+        raise OrdformulaError(f"plot({kind!r}) takes up to {style.MOST_ROWS} rows, not {count:,}. {remedy}")
+
+
+@np.errstate(all="ignore")
+def draw_intervals(
+    ax: Any, rows: Any, points: Any, is_log: bool = False, marker: Any = "s", color: str = style.ACCENT
+) -> list[Any]:
+    """Points as (low, estimate, high). An open side runs a little past all that is finite, to an arrow."""
+    places = np.log(points) if is_log else points
+    finite = np.append(places[np.isfinite(places)], 0)
+    margin = 0.15 * np.ptp(finite)
+    ends = np.clip(places, finite.min() - margin, finite.max() + margin)
+    ends = np.exp(ends) if is_log else ends
+    ax.hlines(rows, ends[:, 0], ends[:, 2], color=color)
+    for column, arrow in ((0, "<"), (2, ">")):
+        if (is_open := np.isinf(places[:, column])).any():
+            ax.plot(ends[is_open, column], rows[is_open], arrow, color=color)
+    markers, middles = np.broadcast_to(marker, len(rows)), np.where(np.isfinite(places), points, np.nan)[:, 1]
+    return [
+        ax.plot(middles[markers == one], rows[markers == one], one, color=color)[0]
+        for one in dict.fromkeys(markers.tolist())
+    ]
