@@ -74,8 +74,9 @@ def _renamed(row: Row, labels: Labels) -> Row:
     """A parameter's own name in `labels` has the last word, unless it is its variable's too."""
     if row.name is None or (not row.text and row.group[-1] == row.name):
         return row
-    field = "text" if row.text else "heading"
-    return row._replace(**{field: labels.get(row.name, default=getattr(row, field))})
+    if row.text:
+        return row._replace(text=labels.get(row.name, default=row.text))
+    return row._replace(heading=labels.get(row.name, default=row.heading))
 
 
 def _cuts(fit: FittedModel, labels: Labels) -> list[str]:

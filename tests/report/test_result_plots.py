@@ -108,8 +108,10 @@ def test_every_kind_of_fit(name):
 
 def test_a_term_under_an_estimated_shape_has_its_profile_interval(cancer):
     row = cancer.tidy().loc["C(occ)[T.J]"]
-    bars = draw(cancer, "term", at=["J"]).collections[0].get_segments()
-    assert_allclose(bars[0][:, 1], row[LIMITS].astype(float), rtol=1e-3)
+    ax = draw(cancer, "term", at=["J"])
+    low, high = ax.collections[0].get_segments()[0][:, 1]
+    assert low == pytest.approx(row["conf_low"], rel=1e-3)
+    assert row["conf_high"] == np.inf and high == ax.get_ylim()[1] and "unbounded" in ax.get_title("left")
 
 
 def test_a_new_figure_holds_long_labels():

@@ -68,7 +68,7 @@ def _fitted(sample: Sample, varied: Any, held: Any, n_cells: int) -> tuple[Float
     fit = sample.fitted
     if not fit.model.has_probabilities:
         raise OrdformulaError(
-            'plot(\'bars\') needs each level\'s probability, and model="mean" has none. Use shares="observed".'
+            'Fitted bars need probabilities, and model="mean" has none. Use shares="observed".'
         )
     has_rows = (fit.imputations or [fit])[0].can(Capability.ROWS)
     table = means(sample, varied, "prob", "observed" if has_rows else "equal", 0.95, None, held).table

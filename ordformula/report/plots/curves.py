@@ -101,8 +101,12 @@ def plot_term(
     points = np.zeros((n_curves, len(values), 3))
     points[:, is_other] = table[LIMITS].to_numpy().reshape(n_curves, -1, 3)
 
-    ax = style.axes(ax)
+    ax, is_open = style.axes(ax), bool(np.isinf(points).any())
+    edges = style.edges(points)
+    points[..., ::2] = points[..., ::2].clip(*edges)
     handles = _draw_curves(ax, values, scale.shown(points), is_factor)
+    if is_open:
+        ax.set_ylim(scale.shown(edges))
     ax.axhline(float(exponentiate), color=style.GREY, linestyle="--", linewidth=1, zorder=0)
     if not is_factor:
         rug = np.quantile(
@@ -116,7 +120,8 @@ def plot_term(
     if exponentiate:
         style.use_plain_log_axis(ax, "y")
     against = f"Against {style.text(name)} = {style.text(reference)}"
-    style.caption(ax, against, f"pointwise {100 * level:g}% intervals", *predictors.describe_values(held))
+    intervals = f"pointwise {100 * level:g}% intervals" + ", unbounded where they reach the edge" * is_open
+    style.caption(ax, against, intervals, *predictors.describe_values(held))
     return ax
 
 
@@ -140,7 +145,7 @@ def _draw_curves(ax: Any, values: list[Any], curves: Floats, is_factor: bool) ->
         else:
             x = np.array(values, float)
             ax.fill_between(x, low, high, color=look["color"], alpha=0.15, linewidth=0)
-            every = max(len(x) // 10, 1) if len(curves) > 1 or len(x) == 1 else []
+            every: Any = max(len(x) // 10, 1) if len(curves) > 1 or len(x) == 1 else []
             handles += ax.plot(x, middle, markevery=every, markersize=4, **look)
     if is_factor:
         style.label_columns(ax, values)

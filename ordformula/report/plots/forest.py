@@ -68,8 +68,8 @@ def plot_subgroups(
     if len(values) < 2:
         raise OrdformulaError(f"An effect is a change, so at= takes two or more values of {name!r}.")
     subgroups = sample.values(by)
-    for other in subgroups:
-        require_location(fit, name, other)
+    for subgroup in subgroups:
+        require_location(fit, name, subgroup)
     n_rows = (len(values) - 1) * (1 + sum(map(len, subgroups.values())))
     _require_few_rows(n_rows, "forest", "Choose fewer values with at=[...] or by={name: [values]}.")
     weights = "observed" if (fit.imputations or [fit])[0].can(Capability.ROWS) else "equal"
@@ -144,9 +144,7 @@ def draw_intervals(
 ) -> list[Any]:
     """Points as (low, estimate, high). An open side runs a little past all that is finite, to an arrow."""
     places = np.log(points) if is_log else points
-    finite = np.append(places[np.isfinite(places)], 0)
-    margin = 0.15 * np.ptp(finite)
-    ends = np.clip(places, finite.min() - margin, finite.max() + margin)
+    ends = np.clip(places, *style.edges(places))
     ends = np.exp(ends) if is_log else ends
     ax.hlines(rows, ends[:, 0], ends[:, 2], color=color)
     for column, arrow in ((0, "<"), (2, ">")):

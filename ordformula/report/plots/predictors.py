@@ -96,6 +96,11 @@ def require_location(fit: FittedModel, name: str, other: str | None = None) -> N
     if other == name:
         raise OrdformulaError(f"by= takes predictors other than {name!r}, whose effect is drawn.")
     part, needed = fit.spec.location, {name, other or name}
+    if fit.spec.nominal and (both := needed & set(fit.spec.nominal.variables)):
+        raise OrdformulaError(
+            f"{listing(sorted(both))} has nominal effects, which no one latent scale shows. Use "
+            "plot('effects') or plot('probabilities')."
+        )
     terms = ({one for at in term for one in part.learned[at].variables} for _, term in part.products)
     if any(needed <= variables for variables in terms):
         return

@@ -5,9 +5,12 @@ import textwrap
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from ordformula.document.cells import one_line
 from ordformula.errors import OrdformulaError, import_extra
 from ordformula.fitted.model import FittedModel
+from ordformula.numerics.arrays import Floats
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -80,6 +83,12 @@ def name_panels(panels: Sequence["Axes"], names: Sequence[str]) -> None:
         return
     for panel, name in zip(panels, names, strict=True):
         panel.set_title(wrapped(name, _LABEL_WIDTH + 6), fontsize="small", pad=3)
+
+
+def edges(values: Floats) -> Floats:
+    """Where to end an unbounded interval: a little past 0 and all that is finite, on each side."""
+    finite = np.append(values[np.isfinite(values)], 0)
+    return np.array([finite.min(), finite.max()]) + 0.15 * np.ptp(finite) * np.array([-1, 1])
 
 
 def dodge(number: int, count: int, width: float) -> float:
