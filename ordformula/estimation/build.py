@@ -22,6 +22,7 @@ from ordformula.estimators.likelihood import MaximumLikelihood
 from ordformula.estimators.problem import Problem
 from ordformula.fitted.encoding import encode
 from ordformula.formula import Dataset, Spec
+from ordformula.formula.smooths import has_smooths
 from ordformula.numerics.arrays import Bools, Floats
 
 _MOST_EXPECTED_CELLS = 200_000_000
@@ -48,11 +49,23 @@ def build(dataset: Dataset, options: Options) -> Method:
 
     design = dataset.design_matrix(partial(encode, spec, model))
     basis = _learn_basis(design.encoded, spec, random_covariance)
+    is_ridge, settled = options.penalty == "ridge" and options.strength != 0, held
+    if is_ridge or has_smooths(spec):
+        from ordformula.estimators.penalized import forms
+
+        basis = forms.basis_for_penalty(design, basis, spec, layout)
+        settled = dict.fromkeys(forms.rough_positions(spec, layout), 0.0) | held
     source, pilot = design.sources(layout, basis)
     aliased, hidden, notes = np.zeros(layout.size, bool), np.zeros(layout.size, bool), tuple[Note, ...]()
-    if not any(aliasing.is_well_conditioned(rows, basis, layout, held) for rows in (pilot, source) if rows):
+    if is_ridge:
         _check_magnitudes(design.encoded, layout)
-        basis, aliased = aliasing.resolve(source, basis, layout, held)
+        aliased = forms.Forms.of(spec, layout, basis, source).aliased_under_ridge()
+        aliased[list(held)] = False
+        basis = replace(basis, aliased=tuple(np.flatnonzero(aliased[layout.location]).tolist()))
+        hidden, notes = _explain_aliased(layout, aliased)
+    elif not any(aliasing.is_well_conditioned(rows, basis, layout, held) for rows in (pilot, source) if rows):
+        _check_magnitudes(design.encoded, layout)
+        basis, aliased = aliasing.resolve(source, basis, layout, settled)
         if basis.is_orthogonalized:
             del source, pilot
             source, pilot = design.sources(layout, basis)
@@ -97,12 +110,16 @@ def _estimator(problem: Problem, dataset: Dataset, options: Options, scores: Flo
             f'information="expected" sums over every level of {dataset.spec.response.name!r} for every '
             f"row, and the limit is {_MOST_EXPECTED_CELLS:,} such cells. Use the observed information."
         )
-    if options.penalty:
+    if options.penalty or has_smooths(dataset.spec):
         return _penalized(problem, dataset, options)
     return MaximumLikelihood(problem, uses_expected)
 
 
 def _penalized(problem: Problem, dataset: Dataset, options: Options) -> Estimator:
+    if options.penalty in ("ridge", None):
+        from ordformula.estimators.penalized.shrinkage import Shrinkage
+
+        return Shrinkage.of(problem, dataset.spec, options.penalty == "ridge", options.strength)
     if options.penalty == "firth":
         from ordformula.estimators.penalized.firth import Firth
 

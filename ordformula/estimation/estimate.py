@@ -22,6 +22,7 @@ from ordformula.fitted.data_summary import DataSummary
 from ordformula.fitted.estimability import Estimability
 from ordformula.fitted.model import FittedModel
 from ordformula.fitted.random.effects import GroupEffects
+from ordformula.fitted.reference import Untested
 from ordformula.formula import Dataset
 from ordformula.numerics.arrays import Floats
 
@@ -137,11 +138,12 @@ def conclude(dataset: Dataset, options: Options, method: Method, optimum: Optimu
         )
     if not problem.in_memory:
         lacks[Capability.ROWS] = "needs the rows in memory. Fit on data.compute(), or on a sample."
+    reference = Untested() if Capability.TESTS in lacks else variance.reference
     return Estimate(
         spec=dataset.spec, model=problem.model, scores=method.scores, parameters=optimum.parameters,
         x=optimum.x, value=optimum.value, nobs=problem.nobs, counts=problem.counts,
         estimated=optimum.estimated, hidden=method.hidden, diagnosis=diagnosis,
-        working_covariance=variance.covariance, reference=variance.reference, notes=notes, lacks=lacks,
+        working_covariance=variance.covariance, reference=reference, notes=notes, lacks=lacks,
         method=optimum.estimator.name, covariance_type=method.covariance.name,
         n_input=dataset.n_input, n_dropped=dataset.n_dropped,
         penalization=optimum.estimator.penalization(optimum),

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from ordformula.errors import OrdformulaError, choose
 from ordformula.families.base import LatentFamily
 from ordformula.formula import Request, Spec
+from ordformula.formula.smooths import has_smooths
 from ordformula.numerics.arrays import as_float
 
 LATENT = ("cumulative", "adjacent", "continuation")
@@ -72,7 +73,11 @@ class Feature(NamedTuple):
     with_random: bool = True
     with_ranges: bool = True
     excludes: tuple[str, ...] = ()  # the names of other features that it cannot be combined with
+    instead: str = ""  # another remedy
 
+
+# The marginal likelihood, and the errors that go with it, take the rows for an independent sample.
+_NOT_SHRUNK = ("power()", 'information="expected"', "cluster=", "sampling_weights=", "survey=")
 
 FEATURES = (
     Feature("The model", lambda o, r, s: True, MODELS[:4], MODELS),
@@ -103,8 +108,19 @@ FEATURES = (
         False,
         ("scale=", "power()", "cluster=", "sampling_weights=", "survey="),
     ),
-    Feature('penalty="ridge"', lambda o, r, s: o.penalty == "ridge", MODELS[:4], (), False),
+    Feature(
+        'penalty="ridge"', lambda o, r, s: o.penalty == "ridge", MODELS[:4], (), False, True, _NOT_SHRUNK
+    ),
     Feature('penalty="lasso"', lambda o, r, s: o.penalty == "lasso", MODELS[:4], (), False),
+    Feature(
+        "s()",
+        lambda o, r, s: has_smooths(s),
+        MODELS[:4],
+        (),
+        False,
+        excludes=(*_NOT_SHRUNK, 'penalty="firth"', 'penalty="lasso"'),
+        instead=", or use rcs()",
+    ),
 )
 
 
@@ -125,7 +141,9 @@ def check_combination(options: Options, request: Request, spec: Spec) -> None:
                 f"Leave it out, or use {remedy}."
             )
         if spec.random and not feature.with_random:
-            raise OrdformulaError(f"{feature.name} cannot be combined with a random term. Leave one out.")
+            raise OrdformulaError(
+                f"{feature.name} cannot be combined with a random term. Leave one out{feature.instead}."
+            )
         if spec.response.ranges is not None and not feature.with_ranges:
             raise OrdformulaError(
                 f"{feature.name} cannot be combined with ranges in interval(). Leave it out."
@@ -133,7 +151,8 @@ def check_combination(options: Options, request: Request, spec: Spec) -> None:
         for other_feature in FEATURES if feature.excludes else ():
             if other_feature.name in feature.excludes and other_feature.used(options, request, spec):
                 raise OrdformulaError(
-                    f"{feature.name} cannot be combined with {other_feature.name}. Leave one out."
+                    f"{feature.name} cannot be combined with {other_feature.name}. "
+                    f"Leave one out{feature.instead}."
                 )
     if options.quadrature is not None and not spec.random:
         raise OrdformulaError("quadrature= needs a random term, such as (1 | g). Add one, or leave it out.")

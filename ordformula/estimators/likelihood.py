@@ -175,12 +175,16 @@ class MaximumLikelihood(Estimator):
                 optimizer.maximize([default], linear, iterations=SETTINGS.iterations_before_examining)
                 or plain
             )
-        # A penalty need not be flat along a direction of separation.
-        separation = None if self.penalty else find_separation(optimizer, self.criterion.model, plain.x, free)
+        flat = self.unpenalized(free)
+        separation = find_separation(optimizer, self.criterion.model, plain.x, flat) if flat.any() else None
         if separation is None:
             return optimum
         optimum = optimum.at(optimizer.maximize([separation.x, plain.x], free & ~separation.pinned))
         return replace(optimum, optimizer=replace(optimizer, separated=optimum.x), separation=separation)
+
+    def unpenalized(self, free: Bools) -> Bools:
+        """The free parameters in which any penalty is flat. Only those can run away."""
+        return free & (self.penalty is None)
 
     def describe_information(self, design: str) -> str:
         return f"the {'expected' if self.uses_expected else 'observed'} information"

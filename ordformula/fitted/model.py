@@ -22,7 +22,7 @@ from ordformula.fitted.data_summary import DataSummary
 from ordformula.fitted.diagnosis import Diagnosis
 from ordformula.fitted.encoding import design_rows
 from ordformula.fitted.estimability import Estimability
-from ordformula.fitted.penalization import Penalization
+from ordformula.fitted.penalization import Penalization, Smooth
 from ordformula.fitted.random.effects import ConditionalModes, GroupEffects
 from ordformula.fitted.reference import Reference
 from ordformula.fitted.signed_roots import SignedRoots
@@ -147,6 +147,17 @@ class FittedModel:
     def edf(self) -> float:
         """The effective degrees of freedom: the estimated parameters, less what a penalty takes."""
         return self.penalization.edf if self.penalization else self.n_estimated
+
+    @property
+    def smooths(self) -> tuple[Smooth, ...]:
+        return self.penalization.smooths if self.penalization else ()
+
+    @cached_property
+    def in_smooth(self) -> Bools:
+        """The basis coefficients of s() terms, which are neither shown as effects nor tested singly."""
+        found = np.zeros(self.layout.size, bool)
+        found[[at for smooth in self.smooths for at in smooth.positions]] = True
+        return found
 
     @property
     def loglik(self) -> float:

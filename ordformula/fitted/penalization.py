@@ -1,6 +1,22 @@
 """What a penalized fit adds to a fitted model."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
+
+
+class ChiSquare(NamedTuple):
+    statistic: float
+    df: float
+
+
+class Smooth(NamedTuple):
+    """One curve of an s() term: its parameters, and the tests that it is flat and that it is a line."""
+
+    name: str
+    positions: tuple[int, ...]
+    edf: float
+    whole: ChiSquare
+    nonlinear: ChiSquare
 
 
 @dataclass(frozen=True, eq=False)
@@ -8,7 +24,7 @@ class Penalization:
     """The fitted model's own `value` is the penalized objective.
 
     Attributes:
-        name: The value of `penalty=`.
+        name: The value of `penalty=`, or without one "smooth terms".
         loglik: The plain log-likelihood at the estimate.
         edf: The effective degrees of freedom of the whole model, thresholds included.
         strength: None for a penalty that has none.
@@ -20,6 +36,7 @@ class Penalization:
     edf: float
     strength: float | None = None
     chosen_by: str = ""
+    smooths: tuple[Smooth, ...] = ()
 
     def describe(self) -> str:
         if self.strength is None:

@@ -7,7 +7,7 @@ are the same in working, inner and natural coordinates. Any further columns stan
 import math
 from dataclasses import dataclass
 from numbers import Real
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from scipy import linalg, special
@@ -39,6 +39,7 @@ class Reference:
     """Normal theory, or t and F on fixed degrees of freedom. A subclass may correct each test for itself."""
 
     df: float = math.inf
+    has_tests: ClassVar[bool] = True
 
     @property
     def is_uniform(self) -> bool:
@@ -71,6 +72,12 @@ class Reference:
     def describe(self) -> str:
         """For a summary; empty under normal theory."""
         return f"t tests on {self.df:,.0f} df" if math.isfinite(self.df) else ""
+
+
+class Untested(Reference):
+    """For a fit that lacks `Capability.TESTS`: it has intervals, and no statistics or p-values."""
+
+    has_tests = False
 
 
 def whitening(covariance: Floats) -> Floats:

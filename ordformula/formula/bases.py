@@ -11,6 +11,9 @@ from ordformula.data.limits import MAX_COLUMNS, check_memory
 from ordformula.numerics.arrays import Floats
 
 MAX_DEGREE = 25
+MAX_KNOTS = 100
+SMOOTH_KNOTS = "smooth_knots"  # the key of s() in a learned state
+_HEAP = 0.05  # the share of the rows at one value from which rcs() treats it apart
 
 
 @dataclass(frozen=True)
@@ -34,6 +37,11 @@ class Memory:
         frequency = None if self.frequency is None else self.frequency[inside]
         below, above, fraction = order_statistics(values[inside], frequency, shares)
         return below + (above - below) * fraction
+
+    def tally(self, values: Floats) -> tuple[Floats, Floats]:
+        """The distinct values, rising, and the weight of each."""
+        distinct, codes = np.unique(values, return_inverse=True)
+        return distinct, np.bincount(codes, self.frequency)
 
 
 def order_statistics(values: Floats, frequency: Floats | None, shares: Floats) -> tuple[Floats, ...]:
@@ -193,4 +201,88 @@ def ns(x: Any, df: Any = None, knots: Any = None, *, memory: Memory, **options: 
     return _numbered(basis @ no_curvature)
 
 
-LEARNERS = {function.__name__: function for function in (scale, center, standardize, poly, bs, ns)}
+_EVERYWHERE = (-np.inf, np.inf)
+
+
+def _knot_count(k: Any, options: dict[str, Any]) -> int:
+    if options:
+        raise ValueError(f"it takes no argument {next(iter(options))!r}")
+    if np.ndim(k):
+        raise ValueError("it takes one variable, and then k, the number of knots")
+    if k not in range(3, MAX_KNOTS + 1):
+        raise ValueError(f"k must be a whole number from 3 to {MAX_KNOTS}")
+    return int(k)
+
+
+def rcs(x: Any, k: Any = 5, *, memory: Memory, **options: Any) -> pd.DataFrame:
+    """Restricted cubic splines (Harrell 2015, section 2.4). `k` is a number of knots, or the knots."""
+    x, state = basis_numbers(x), memory.state
+    if not state:
+        k = options.pop("parms", options.pop("knots", k))
+        count = _knot_count(np.size(k) if np.ndim(k) else k, options)
+        _training_numbers(x, 2, "rcs")
+        knots = np.unique(np.asarray(k, float) if np.ndim(k) else _harrell_knots(x, count, memory))
+        if len(knots) < 3 or not np.isfinite(knots).all():
+            raise ValueError("it needs 3 distinct knots. Give them, as in rcs(x, c(1, 5, 10))")
+        check_memory("rcs", len(x) * len(knots))
+        state["knots"] = knots
+    knots = state["knots"]
+    span = knots[-1] - knots[0]
+    cubes = np.maximum((x - knots[:, None]) / span, 0) ** 3 * span
+    # The last two cubes cancel each other cube's curvature beyond the last knot.
+    share = ((knots[-1] - knots[:-2]) / (knots[-1] - knots[-2]))[:, None]
+    return _numbered(np.vstack([x, cubes[:-2] - share * cubes[-2] + (share - 1) * cubes[-1]]).T)
+
+
+def _harrell_knots(x: Floats, k: int, memory: Memory) -> Floats:
+    """Equally spaced quantiles (Harrell's table 2.3). A heap at an end gets a knot at the value beside it."""
+    values, counts = memory.tally(x)
+    if len(values) <= k + 2:
+        return values[1:-1]
+    n, is_heap = counts.sum(), counts >= _HEAP * counts.sum()
+    heaps = is_heap[[0, -1]] & ~is_heap[1:-1].any()
+    below, above = heaps * [counts[:2].sum(), counts[-2:].sum()]
+    n_between, n_knots, tail = n - below - above, k - heaps.sum(), 0.1 if k == 3 else 0.05 if k < 7 else 0.025
+    ranks = (n_between - 1) * np.linspace(tail if n_knots > 2 else 0.5, 1 - tail, n_knots)
+    if n_between < 100 and n_knots > 1:  # the fifth value from each end
+        ranks[[0, -1]] = np.where(heaps, ranks[[0, -1]], np.clip([4, n_between - 5], 0, n_between - 1))
+    return np.append(values[[1, -2]][heaps], memory.quantiles(x, (below + ranks) / (n - 1), _EVERYWHERE))
+
+
+def s(x: Any, k: Any = 10, *, memory: Memory, **options: Any) -> pd.DataFrame:
+    """The basis of a smooth: a line, then `cardinal_splines`. Every column is 0 at the median."""
+    x, state = basis_numbers(x), memory.state
+    if not state:
+        k = _knot_count(k, options)
+        _training_numbers(x, 2, "s")
+        check_memory("s", len(x) * k)
+        knots, median = _spread_knots(x, k, memory)
+        state.update({SMOOTH_KNOTS: knots, "center": median})
+    knots = state[SMOOTH_KNOTS]
+    splines, z = cardinal_splines(knots), (np.append(x, state["center"]) - knots[0]) / np.ptp(knots)
+    inside = np.clip(z, 0, 1)
+    basis, beyond = splines(inside), np.flatnonzero(z != inside)
+    basis[beyond] += (z - inside)[beyond, None] * splines(inside[beyond], nu=1)
+    return _numbered(np.vstack([x - state["center"], (basis[:-1] - basis[-1]).T]).T)
+
+
+def _spread_knots(x: Floats, k: int, memory: Memory) -> tuple[Floats, float]:
+    """Equally spaced quantiles, and the median. Where ties join some, a finer grid gives enough others."""
+    values, steps = np.unique(x), 2 * (k - 1)
+    grid = memory.quantiles(x, np.arange(steps + 1) / steps, _EVERYWHERE)
+    median, knots = float(grid[k - 1]), values if len(values) <= k else np.unique(grid[::2])
+    while len(knots) < min(k, len(values)):
+        knots = np.unique(memory.quantiles(x, np.arange(steps + 1) / steps, _EVERYWHERE))
+        knots, steps = values if steps > 1000 * k else knots, 2 * steps
+    return knots[np.linspace(0, len(knots) - 1, min(k, len(knots))).round().astype(int)], median
+
+
+def cardinal_splines(knots: Floats) -> Any:
+    """For each inner knot, the natural cubic spline that is 1 there and 0 at the others, on a unit range."""
+    from scipy.interpolate import make_interp_spline
+
+    unit = (knots - knots[0]) / np.ptp(knots)
+    return make_interp_spline(unit, np.eye(len(knots))[:, 1:-1], bc_type="natural")
+
+
+LEARNERS = {function.__name__: function for function in (scale, center, standardize, poly, bs, ns, rcs, s)}

@@ -15,6 +15,8 @@ from formulaic.parser.types import ASTNode, Factor, Operator, OrderedSet, Term, 
 
 from ordformula.data.limits import MAX_COLUMNS, too_many_columns
 from ordformula.errors import OrdformulaError, suggestion
+from ordformula.formula.compiler import arguments
+from ordformula.formula.functions import FACTOR_MAKERS
 from ordformula.formula.spelling import scan, syntax_error, to_python
 from ordformula.formula.terms import Atom, Bar, Parsed, Product, column_atom, expression_atom, spell
 
@@ -39,6 +41,7 @@ class _TermExpander:
         self.items: dict[str, Any] = {}
         self.removed: list[Term] = []
         self.n_dots = 0
+        self.by: dict[Term, Atom] = {}  # the variable of each s(x, by=g)
 
     def read(self) -> Parsed:
         left, right = _sides(self.text)
@@ -46,7 +49,7 @@ class _TermExpander:
             problem = "the response must be one column or call, such as y, `my y` or cbind(low, mid, high)."
             raise syntax_error(self.text, left[min(1, len(left) - 1)].source_start or 0, problem)
         terms, offsets, bars = [], [], []
-        for term in self.products(self.expand(self.tree(right))):
+        for term in self.products(self.with_by_effects(self.expand(self.tree(right)))):
             special = [item for item in term if isinstance(item, Bar) or item.calls("offset")]
             if special and len(term) > 1:
                 raise OrdformulaError(f"{special[0].source} cannot be part of an interaction. Add it with +.")
@@ -92,6 +95,32 @@ class _TermExpander:
             raise syntax_error(self.text, token.source_start or 0, problem) from None
         return expression_atom(token.token)
 
+    def term_of(self, atom: Atom) -> Term:
+        """s(x, by=g) is s(x):g."""
+        given = arguments(atom.source) if atom.calls("s") else ()
+        if (source := dict(given).get("by")) is None:
+            return self.term([atom])
+        others = ", ".join(f"{name}={text}" if name else text for name, text in given if name != "by")
+        smooth = expression_atom(f"s({others})")
+        if source in ("None", "NULL", "NA"):
+            return self.term([smooth])
+        if source[0] in "'\"":
+            raise OrdformulaError(f"In {atom.name}, write the column's name without quotes.")
+        first, *rest = scan(source)
+        by = expression_atom(f"I({source})") if rest else self.atom(first)
+        self.by[term := self.term([smooth, by])] = by
+        return term
+
+    def with_by_effects(self, terms: Terms) -> Terms:
+        """Each curve is 0 at the median, so s(x, by=g) brings g, unless that is there in another coding."""
+        for by in [by for term, by in self.by.items() if term in terms]:
+            alone = (term[0] for term in self.products(terms) if len(term) == 1)
+            recoded = (one for one in alone if isinstance(one, Atom) and any(map(one.calls, FACTOR_MAKERS)))
+            is_present = any((None, by.source) in arguments(one.source)[:1] for one in recoded)
+            if not is_present and self.term([by]) not in self.removed:
+                terms = terms | {self.term([by]): None}
+        return terms
+
     def leaf(self, token: Token) -> Terms:
         if token.kind is Token.Kind.VALUE:
             if token.token not in ("0", "1"):
@@ -99,7 +128,7 @@ class _TermExpander:
                 raise syntax_error(self.text, token.source_start or 0, problem)
             return {_ONE: None}
         if token.token != ".":
-            return {self.term([self.atom(token)]): None}
+            return {self.term_of(self.atom(token)): None}
         self.n_dots += 1
         dot = [(column_atom("."),)] if self.dot is None else self.dot
         return {self.term([item] if isinstance(item, Bar) else item): None for item in dot}

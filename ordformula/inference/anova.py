@@ -29,6 +29,7 @@ from ordformula.inference.restrictions import (
     model_based,
     name_of_test,
 )
+from ordformula.inference.smooths import smooth_rows
 from ordformula.inference.spans import column_spreads, idle_moves
 from ordformula.inference.sum_coding import sum_coded
 from ordformula.inference.wald import contrast_root
@@ -62,6 +63,7 @@ def default_test(fit: FittedModel) -> str:
 @np.errstate(all="ignore")
 def term_tests(fit: Estimate, type: Any, test: str | None) -> pd.DataFrame:
     """Type 2 tests a term without those that contain it; type 3, with them, under sum-to-zero coding."""
+    fit.require(Capability.TESTS, "anova()")
     type = {"II": 2, "III": 3}.get(type) if isinstance(type, str) else type
     if not isinstance(type, Integral) or type not in (2, 3):
         raise OrdformulaError("type= takes 2 or 3. To compare fits, call ordformula.anova(fit1, fit2).")
@@ -81,6 +83,9 @@ def term_tests(fit: Estimate, type: Any, test: str | None) -> pd.DataFrame:
     submodels, rows = _Submodels(fit, test, is_scaled), {}
     shown = [term for term, at in submodels.terms.items() if not (at and fit.hidden[at].all())]
     for term in progress(shown, "Testing terms"):
+        if smooths := smooth_rows(fit, submodels.terms[term]):
+            rows |= smooths
+            continue
         others = _containing(fit, term) if type == 2 else []
         label, before = term[1] if term[0] == "location" else ": ".join(term), submodels.without(others)
         rows[label] = submodels.compare(submodels.without([term, *others]), before)
@@ -107,7 +112,9 @@ def _containing(fit: FittedModel, term: Term) -> list[Term]:
     factors = getattr(fit.spec, term[0]).factors[term[1]]
     parts = ("scale",) if term[0] == "scale" else ("location", "nominal")
     present = {part: found.factors for part in parts if (found := getattr(fit.spec, part)) is not None}
-    return [(part, name) for part in present for name, others in present[part].items() if factors < others]
+    found = [(part, name) for part in present for name, others in present[part].items() if factors < others]
+    # The curves of s(x, by=g) are 0 at the median of x, so g is tested there, with them.
+    return [one for one in found if not (fit.smooths and fit.in_smooth[fit.terms()[one]].any())]
 
 
 def _pooled(fit: Any, type: Any) -> Any:

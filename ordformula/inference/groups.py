@@ -62,6 +62,7 @@ def merge_levels(fit: Estimate, variable: str, alpha: float) -> Groups:
     """Agglomerative clustering: join the two closest groups, by their Wald distance, until one is left."""
     if not (isinstance(alpha, Real) and 0 < alpha < 1):
         raise OrdformulaError(f"alpha= takes a significance level between 0 and 1, not {alpha!r}.")
+    fit.require(Capability.TESTS, "groups()")
     factor, terms = _find_factor(fit, variable)
     variable, levels, table = factor.variables[0], factor.levels or (), fit.rows.table
     by_refits = default_test(fit) == "lr" and (fit.can(Capability.ROWS) or bool(estimated_outer(fit)))

@@ -5,6 +5,7 @@ import pandas as pd
 
 from ordformula.document.frame import noted
 from ordformula.errors import OrdformulaError
+from ordformula.fitted.capabilities import Capability
 from ordformula.fitted.model import FittedModel
 from ordformula.fitted.reference import chi_square
 from ordformula.numerics.arrays import Floats
@@ -13,6 +14,7 @@ from ordformula.numerics.arrays import Floats
 @np.errstate(all="ignore")
 def variance_inflation(fit: FittedModel) -> pd.DataFrame:
     """The location and nominal terms are one set, and the scale terms another."""
+    fit.require(Capability.TESTS, "vif()")
     layout, terms, rows = fit.layout, fit.terms(), {}
     for parts, stop in ((("location", "nominal"), layout.location.stop), (("scale",), layout.scale.stop)):
         own = {term: at for term, at in terms.items() if term[0] in parts and not fit.hidden[at].all()}

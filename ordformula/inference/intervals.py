@@ -40,6 +40,7 @@ def parameter_table(fit: FittedModel, level: float = 0.95, positions: Ints | Non
         errors, tests.df[:] = _for_tests(fit)
         statistic = fit.values / errors
         statistic[fit.layout.shapes] = statistic[sd_positions(fit)] = np.nan
+        statistic[fit.in_smooth | (not fit.can(Capability.TESTS))] = np.nan
         low, high = wald_limits(fit, level).T
         tests = SignedRoots(
             statistic, tests.df, p_value(statistic**2, 1, tests.df), low, high, tests.test + "Wald"

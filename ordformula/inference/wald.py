@@ -9,6 +9,7 @@ import pandas as pd
 
 from ordformula.document import Report, Section
 from ordformula.errors import OrdformulaError, listing
+from ordformula.fitted.capabilities import Capability
 from ordformula.fitted.model import FittedModel
 from ordformula.inference.hypotheses import CONSTANT, parse_hypothesis, shown_names, shown_position
 from ordformula.numerics.arrays import Floats, Ints
@@ -51,6 +52,7 @@ class WaldTest(Report):
 @np.errstate(all="ignore")
 def wald(fit: FittedModel, hypothesis: Any, value: Any, level: float = 0.95) -> WaldTest:
     """Test text, a list of texts, or that a matrix times the parameters equals `value`."""
+    fit.require(Capability.TESTS, "wald()")
     texts = [hypothesis] if isinstance(hypothesis, str) else hypothesis
     if isinstance(texts, list | tuple | pd.Index) and len(texts) and all(isinstance(t, str) for t in texts):
         if value is not None:

@@ -160,6 +160,8 @@ class Estimates:
         statistic = self._scale.statistic(self.value, error, null)
         if self.invariant is not None and len(rows := np.flatnonzero(error > 0)):
             statistic[rows] = self.invariant.statistics(self._jacobian(rows), self.value[rows] - null)
+        if not self.reference.has_tests:
+            statistic = np.full(len(error), np.nan)
         tails, critical = adjusted(statistic, p_value(statistic**2, 1, df), adjust, level, df)
         return self._columns({"statistic": statistic, "p_value": tails}, critical)
 

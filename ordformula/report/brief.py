@@ -7,7 +7,7 @@ from ordformula.document import Section
 from ordformula.fitted.model import FittedModel
 from ordformula.report import description
 from ordformula.report.description import counted
-from ordformula.report.parameters import parameter_kinds
+from ordformula.report.parameters import BASIS, parameter_kinds
 from ordformula.report.summary import Summary
 
 _MOST_EFFECTS = 10
@@ -23,10 +23,12 @@ def brief(fit: FittedModel) -> Summary:
     facts["Observations"] = description.rows_used(fit)
     facts |= {label: f"{value:.3f}" for label, value in list(description.statistics(fit).items())[:1]}
     facts["Converged"] = description.convergence(fit)
-    effects = np.flatnonzero(~fit.hidden)[~np.isin(parameter_kinds(fit), ("threshold", "shape"))]
+    effects = np.flatnonzero(~fit.hidden)[~np.isin(parameter_kinds(fit), ("threshold", "shape", BASIS))]
     shown = effects[:_MOST_EFFECTS]
     table = pd.DataFrame({"estimate": fit.values[shown]}, fit.index[shown])
     n_more = int((~fit.hidden).sum()) - len(shown)
+    if fit.smooths:
+        facts["Smooth terms"] = ", ".join(f"{one.name} (edf {one.edf:.1f})" for one in fit.smooths)
     n_warnings = sum(note.is_warning for note in fit.notes)
     if n_warnings:
         facts["Warnings"] = f"{n_warnings}; summary() has them"

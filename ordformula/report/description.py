@@ -105,6 +105,6 @@ def statistics(fit: FittedModel) -> dict[str, float]:
         return {}
     if not fit.can(Capability.LIKELIHOOD):
         return {"Residual chi-square": float(np.maximum(-2 * value, 0))}
-    if not fit.can(Capability.LIKELIHOOD_RATIO):
+    if not (fit.can(Capability.LIKELIHOOD_RATIO) or fit.penalization):
         return {"Pseudo log-likelihood": value}
     return {"Log-likelihood": value, "AIC": aic(fit), "BIC": bic(fit)}

@@ -28,6 +28,7 @@ def parameter_kinds(fit: FittedModel) -> np.ndarray:
     kinds[layout.nominal] = "effect" if layout.regression else "nominal effect"
     kinds[layout.location] = "effect"
     kinds[layout.scale] = "scale effect"
+    kinds[fit.in_smooth] = BASIS
     kinds[layout.random] = "random effect"
     kinds[layout.powers] = "power"
     kinds[layout.shapes] = "shape"

@@ -16,6 +16,7 @@ from ordformula.inference.intervals import confint, implied_thresholds
 from ordformula.inference.profile_path import why_not_held
 from ordformula.inference.random_terms import variance_test
 from ordformula.inference.restrictions import estimated_outer, name_of_test
+from ordformula.inference.smooths import smooth_table
 from ordformula.inference.special_cases import special_cases
 from ordformula.report import description
 from ordformula.report.description import MOST_LEVELS_SHOWN
@@ -37,6 +38,7 @@ _HEADINGS = {
     "p_value": "p-value",
     "denominator_df": "Den. df",
     "missing_information": "Missing info.",
+    "nonlinear_p_value": "p, nonlinear",
     "hypothesis": "Hypothesis",
     "observed": "Observed",
     "observed_std_error": "Std. error",
@@ -63,6 +65,7 @@ def summarise(fit: Estimate, level: float = 0.95) -> Summary:
     can_test = bool(estimated_outer(fit) and fit.terms()) and (has_functions or _can_profile_quickly(fit))
     optional = {
         f"{_test_title(fit)} tests by term": (writer.ratio_tests, can_test),
+        "Smooth terms": (writer.smooths, bool(fit.smooths)),
         "Shape": (writer.shape, len(writer.rows("shape")) > 0),
         "Random effects": (writer.random_effects, len(writer.rows("random effect")) > 0),
         "Thresholds": (writer.thresholds, not fit.layout.regression),
@@ -168,7 +171,7 @@ class Writer:
         ):
             if len(table := self.rows(*kinds)):
                 table, remarks = self._shortened(table)
-                if table["conf_low"].notna().any():
+                if table["conf_low"].notna().any() and self.fit.can(Capability.TESTS):
                     name = describe_tests(table)
                     source = "Wald's" if name == "Wald" else f"from the signed root of the {name} statistic"
                     if name != "Wald" and (table["test"] == "Wald").any():
@@ -221,6 +224,12 @@ class Writer:
             at_end = cases.index[cases.pop("boundary")]
             remarks = [f"The test of {name} allows for its being a limit of the family." for name in at_end]
             yield replace(tests_section(cases, *remarks), title="Special cases, by likelihood ratio")
+
+    def smooths(self) -> Iterator[Section]:
+        remark = "An edf of 1 is a straight line. Each curve is 0 at its variable's median."
+        if self.fit.can(Capability.TESTS):
+            remark += " The tests, that it is flat and that it is straight, are approximate."
+        yield tests_section(smooth_table(self.fit), remark)
 
     def random_effects(self) -> Iterator[Section]:
         yield replace(self._profiled("random effect"), facts=self.fit.estimator.describe())

@@ -25,12 +25,13 @@ USES = {
     "sampling_weights=": {"sampling_weights": "share"},
     "survey=": {"survey": Survey("share")},
     "interval()": {"formula": "interval(y, ifelse(subject % 5 == 0, np.nan, y)) ~ x"},
+    "s()": {"formula": "y ~ s(x)"},
     "A random term": {"formula": "y ~ x + (1 | subject)"},
     'penalty="firth"': {"penalty": "firth"},
     'penalty="ridge"': {"penalty": "ridge"},
     'penalty="lasso"': {"penalty": "lasso"},
 }
-NOT_BUILT = ("ridge", "lasso")
+NOT_BUILT = ("lasso",)
 
 
 @pytest.fixture(scope="module")

@@ -46,7 +46,7 @@ _KINDS = {id(getattr(np, name)): name for name in _SUMMARIES}
 _KINDS |= {id(NAMES[name]): name for name in (*LEARNERS, "min", "max", "var", "quantile")}
 _KINDS[id(NAMES["sd"])] = "std"
 _PROBE_ROWS = 200
-_EXTREMES, _RANKED = ("min", "max"), ("bs", "ns", "median", "quantile")
+_EXTREMES, _RANKED = ("min", "max"), ("bs", "ns", "rcs", "s", "median", "quantile")
 
 
 @dataclass
@@ -133,7 +133,7 @@ class PartitionExpression(Expression):
         return OrdformulaError(
             f"The term {self.name!r} needs all the rows at once, so it cannot be computed exactly on a Dask "
             "frame. Add it to the frame as a column, or write it with center(), scale(), poly(), bs(), ns(), "
-            "or a column's mean, sum, std, var, min, max, median or quantile."
+            "rcs(), s(), or a column's mean, sum, std, var, min, max, median or quantile."
         )
 
 

@@ -11,6 +11,7 @@ from ordformula.errors import Note, OrdformulaError, listing
 from ordformula.families.base import LatentFamily
 from ordformula.fitted.capabilities import Capability
 from ordformula.fitted.model import FittedModel, StandaloneModel
+from ordformula.fitted.reference import Untested
 from ordformula.fitted.signed_roots import SignedRoots
 from ordformula.fitted.storage.penalization import read_penalization, write_penalization
 from ordformula.fitted.storage.random import (
@@ -78,6 +79,8 @@ def read_model(
         solution["reference"] = read_reml_step(
             data["reml_step"], basis, solution["working_covariance"].root.shape[1]
         )
+    if Capability.TESTS in estimation["lacks"]:
+        solution["reference"] = Untested()
     model = StandaloneModel(
         spec=spec,
         **solution,
@@ -89,7 +92,7 @@ def read_model(
         n_dropped=int(estimation["rows_dropped"]),
         lacks={one: str(estimation["lacks"][one]) for one in Capability if one in estimation["lacks"]},
         notes=tuple(Note(str(note["text"]), bool(note["warning"])) for note in data["notes"]),
-        penalization=read_penalization(data),
+        penalization=read_penalization(data, layout.size),
         estimability=read_estimability(data["estimability"], layout),
         data_summary=read_predictors(data["predictors"], spec),
         signed_roots=_read_signed_roots(data["signed_roots"], layout.size)

@@ -184,6 +184,7 @@ def _like(centre: pd.Series, value: Any) -> Floats:
 def _has_one_maximum(fit: Estimate) -> bool:
     """Whether new weights leave a concave objective, so that a warm start finds what a new fit would."""
     is_plain = fit.diagnosis.converged and not fit.estimated[fit.layout.n_inner :].any()
+    is_plain &= fit.penalization is None  # a new fit chooses and scales its own
     return is_plain and fit.can(Capability.INDEPENDENT_ROWS) and fit.estimator.objective.is_concave(fit.point)
 
 

@@ -93,6 +93,8 @@ class _SharedEffects:
 @np.errstate(all="ignore")
 def parallel_tests(fit: Estimate, method: str | None) -> pd.DataFrame:
     fit.require(Capability.SINGLE_LEVELS, "test_parallel()")
+    if not fit.can(Capability.OTHER_MODELS):  # the scores of shrunken effects do not have a mean of 0
+        fit.require(Capability.LIKELIHOOD_RATIO, "test_parallel()")
     if method is not None:
         return _table(fit, choose("method", method, _METHODS))
     if fit.model.n_levels > _FEW_LEVELS or fit.counts.min() < _FILLED:

@@ -1,0 +1,143 @@
+"""Maximum likelihood under quadratic penalties: a ridge, smooth terms, or both."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from ordformula.errors import Note, OrdformulaError, listing
+from ordformula.estimators.base import Optimum
+from ordformula.estimators.likelihood import MaximumLikelihood
+from ordformula.estimators.penalized.forms import Forms, block_of
+from ordformula.estimators.penalized.marginal import Posterior, choose_weights
+from ordformula.estimators.penalized.quadratic import Form, Quadratic
+from ordformula.estimators.penalized.smooth_tests import smooth_tests
+from ordformula.estimators.problem import Problem
+from ordformula.fitted.capabilities import Capability
+from ordformula.fitted.diagnosis import Diagnosis
+from ordformula.fitted.penalization import Penalization, Smooth
+from ordformula.formula import Spec
+from ordformula.formula.smooths import Curve, curves
+from ordformula.numerics.arrays import Bools, Floats
+from ordformula.numerics.bordered import Factored
+from ordformula.numerics.covariance import Covariance
+
+_FIRST_WEIGHT = 10.0  # a prior standard deviation of about 0.3
+_SMOOTHED = "is not valid with s(), whose fit maximizes a penalized likelihood. With rcs() it is."
+_SHRUNK = "is not valid under a ridge penalty, which biases every effect. Fit without penalty= for that."
+_BY = "the marginal likelihood"
+
+
+@dataclass(frozen=True, eq=False)
+class Shrinkage(MaximumLikelihood):
+    """The penalty has a form for each of `curves`, and then the ridge's. Refits keep their weights."""
+
+    curves: tuple[Curve, ...] = ()
+    is_ridge: bool = False
+
+    @classmethod
+    def of(cls, problem: Problem, spec: Spec, is_ridge: bool, strength: float | None) -> Self:
+        layout, parameters, own = problem.layout, problem.parameters, tuple(curves(spec))
+        if not own and strength == 0:
+            return cls(problem, is_ridge=True)
+        if parameters.free[layout.shapes].any():
+            raise OrdformulaError(
+                f"{'s()' if own else 'A ridge penalty'} cannot be combined with an estimated shape, which "
+                "changes the units of what is penalized. Hold it with shape=, and compare values by AIC."
+            )
+        source = Forms.of(spec, layout, problem.basis, problem.source)
+        forms = [source.smooth(curve) for curve in own]
+        if is_ridge and strength != 0:
+            weight = None if strength is None else float(strength) * problem.counts.sum()
+            forms.append(source.ridge(parameters.aliased, weight))
+            if not len(forms[-1].root):
+                raise OrdformulaError("The model has no effect for a ridge to shrink. Leave out penalty=.")
+        if held := [layout.names[at] for form in forms for at in form.positions if at in parameters.held]:
+            raise OrdformulaError(
+                f"fix= cannot hold {listing(held)}, which the penalty shrinks. Use offset() instead."
+            )
+        first = _FIRST_WEIGHT / parameters.distribution(parameters.origin).spread ** 2
+        weights = np.array([form.weight or first for form in forms])
+        return cls(problem, curves=own, is_ridge=is_ridge, penalty=Quadratic(layout, tuple(forms), weights))
+
+    @property
+    def name(self) -> str:  # type: ignore[override]
+        return "penalized likelihood" if self.penalty else MaximumLikelihood.name
+
+    @property
+    def lacks(self) -> Mapping[Capability, str]:  # type: ignore[override]
+        if len(self._forms) > len(self.curves):
+            return dict.fromkeys(
+                (Capability.LIKELIHOOD_RATIO, Capability.OTHER_MODELS, Capability.TESTS), _SHRUNK
+            )
+        return dict.fromkeys(
+            (Capability.LIKELIHOOD_RATIO, Capability.OTHER_MODELS) if self.curves else (), _SMOOTHED
+        )
+
+    @property
+    def _forms(self) -> tuple[Form, ...]:
+        return self.penalty.forms if isinstance(self.penalty, Quadratic) else ()
+
+    @property
+    def _chosen(self) -> Bools:
+        return np.array([form.weight is None for form in self._forms], bool)
+
+    def unpenalized(self, free: Bools) -> Bools:
+        free = free.copy()
+        for form in self._forms:
+            free[form.positions] = False
+        return free
+
+    def refine(self, optimum: Optimum[Self]) -> Optimum[Self]:
+        def with_weights(weights: Floats) -> Self:
+            assert isinstance(self.penalty, Quadratic)
+            return replace(self, penalty=replace(self.penalty, weights=weights))
+
+        return choose_weights(optimum, with_weights, self._chosen) if self._chosen.any() else optimum
+
+    def review(self, optimum: Optimum[Self], diagnosis: Diagnosis) -> Diagnosis:
+        if Capability.TESTS not in self.lacks:
+            return diagnosis
+        note = Note(
+            "A ridge biases every effect towards 0, so there are no tests. Errors and intervals are "
+            "Bayesian, with the penalty as the prior: they hold on average over the effects."
+        )
+        return replace(diagnosis, notes=(*diagnosis.notes, note))
+
+    def describe_information(self, design: str) -> str:
+        if not self.penalty:
+            return super().describe_information(design)
+        allowing = ", allowing for the choice of the penalty" * bool(self._chosen.any())
+        return f"the penalized information (Bayesian){allowing}"
+
+    def inverse(self, optimum: Optimum[Self], information: Factored, regular: Bools) -> Covariance:
+        covariance = super().inverse(optimum, information, regular)
+        if not (information.definite and self._chosen.any()):
+            return covariance
+        return replace(covariance, given=Posterior.at(optimum, covariance.root).averaged_root(self._chosen))
+
+    def penalization(self, optimum: Optimum[Self]) -> Penalization:
+        if not isinstance(penalty := self.penalty, Quadratic):
+            return Penalization("ridge", optimum.value, int(optimum.estimated.sum()), 0.0)
+        posterior, smooths = Posterior.at(optimum), []
+        for curve, form, weight, lost in zip(
+            self.curves, penalty.forms, penalty.weights, posterior.lost, strict=False
+        ):
+            line = np.array(penalty.layout.positions(block_of(penalty.layout, curve), curve.columns[:1]))
+            positions = np.append(line, form.positions)
+            edf, tests = optimum.estimated[positions].sum() - lost, smooth_tests(optimum, line, form, weight)
+            smooths.append(Smooth(curve.name, tuple(positions.tolist()), float(edf), *tests))
+        record = Penalization(
+            "ridge" if self.is_ridge else "smooth terms",
+            optimum.value + float(sum(shrunk @ shrunk for shrunk in posterior.shrunk)) / 2,
+            float(optimum.estimated.sum() - posterior.lost.sum()),
+            0.0 if self.is_ridge else None,
+            smooths=tuple(smooths),
+        )
+        if len(penalty.forms) == len(self.curves):
+            return record
+        strength = float(
+            f"{penalty.weights[-1] / self.problem.counts.sum():.14g}"
+        )  # a given one comes back as it was
+        return replace(record, strength=strength, chosen_by=_BY if self._chosen[-1] else "")
