@@ -25,7 +25,7 @@ from ordformula.numerics.covariance import Covariance
 
 _FIRST_WEIGHT = 10.0  # a prior standard deviation of about 0.3
 _SMOOTHED = "is not valid with s(), whose fit maximizes a penalized likelihood. With rcs() it is."
-_SHRUNK = "is not valid under a ridge penalty, which biases every effect. Fit without penalty= for that."
+_SHRUNK = "is not valid under a ridge penalty, which biases every effect towards 0."
 _BY = "the marginal likelihood"
 
 

@@ -138,10 +138,10 @@ def goodness_of_fit(fit: Estimate) -> GoodnessOfFit:
             own.statistic, own.df, chance, math.nan, math.nan, False, remarks, fit, None, own.components, own
         )
 
+    fit.require(Capability.OTHER_MODELS, "gof()", "Test the model without its penalty, or see residuals().")
     feature = "G, which needs counts of independent observations,"
     for capability in (Capability.INDEPENDENT_ROWS, Capability.LIKELIHOOD_RATIO):
         fit.require(capability, feature, "Test added terms with wald() or anova(), or see residuals().")
-    fit.require(Capability.OTHER_MODELS, "gof()", "Use update(penalty=None).gof(), or see residuals().")
     fit.require(Capability.ROWS, "gof()")
     table = CountTable.of(fit)
     cells, observed = table.cells, frequencies(table.cells)
