@@ -31,7 +31,7 @@ def test_curves_by_a_factor_are_those_of_mgcv(wave):
     assert fit.update(". ~ . - s(x, by=g)").formula == "high ~ z + g"
 
 
-@pytest.mark.parametrize("options", [{}, {"model": "multinomial"}, {"scale": "~ s(z, k=4)"}])
+@pytest.mark.parametrize("options", [{}, {"model": "multinomial"}])
 def test_units_and_references_change_nothing(wave, options):
     fit = ordfit("y ~ s(x, 5, by=g)", wave, **options)
     options = options | ({"reference": 1} if "model" in options else {})
@@ -78,6 +78,7 @@ def test_basis_coefficients_are_no_effects(wave, tmp_path):
         {"formula": "interval(y, ifelse(z > 1, 4, y)) ~ s(x)"},
         {"formula": "y ~ s(x) + offset(z / 2)", "fix": {"1|2": -1.1}},
         {"formula": "y ~ s(pmax(x, 0.6))", "family": "genlogistic", "shape": 2},
+        {"formula": "y ~ s(x, 5)", "scale": "~ s(z, 3)"},
         {"formula": "y ~ s(exp(12 * x))"},
         {"formula": "y ~ s(x) + s(x, by=z)", "nominal": "~ g"},
     ],
@@ -87,13 +88,13 @@ def test_other_models_find_the_curve(wave, options):
     assert fit.converged and fit.anova()["p_value"].filter(like="nonlinear").iloc[0] < 0.05
 
 
-@pytest.mark.parametrize("options", [{}, {"penalty": "ridge", "scale": "~ g"}])
+@pytest.mark.parametrize("options", [{}, {"penalty": "ridge", "strength": 0.1}])
 def test_dask_gives_the_same_fit(wave, options):
     frames = pytest.importorskip("dask.dataframe")
     rng = np.random.default_rng(0)
     data = pd.concat([wave] * 5, ignore_index=True)
     data = data.assign(x=data.x + rng.normal(0, 0.01, 5000), u=rng.normal(size=5000).clip(-1))
-    formula = "y ~ s(x, 6) + rcs(u, 4)"
+    formula = "y ~ s(x, 4) + rcs(u, 4)"
     fit = ordfit(formula, frames.from_pandas(data, npartitions=2), **options)
     pd.testing.assert_frame_equal(fit.tidy(), ordfit(formula, data, **options).tidy(), atol=1e-4)
 

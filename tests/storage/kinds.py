@@ -83,6 +83,8 @@ KINDS = {
     "wls_probability": kind("three ~ g", repeated, method="wls", model="probability"),
     "wls_mean": kind("three ~ g", repeated, method="wls", model="mean", scores=[0, 1, 4]),
     "ranges": kind("interval(amount, ifelse(b, amount, np.inf)) ~ x + g"),
+    "ridge": kind("three ~ x + g * b + top", nominal="~ z", penalty="ridge"),
+    "smooths": kind("y ~ g + s(x, 5, by=C(b)) + rcs(z, 3)"),
     "firth": kind("three ~ x + g + top", penalty="firth"),
     "counts": kind("cbind(low, mid, high) ~ g", counted),
     "scale_nominal": kind("three ~ x + g", scale="~ z", nominal="~ b"),
