@@ -44,9 +44,10 @@ def _explore(search: Multistart, optimizer: ModelOptimizer, effort: float, deepe
     if not optimizer.objective.is_likelihood:  # a chi-square's curvature says nothing of its other minima
         vagueness = 1
     fewest = max(effort * vagueness * SETTINGS.starts_if_vague, SETTINGS.fewest_starts)
-    most = np.clip(
-        SETTINGS.most_work / (n_rows * search.free.sum()), SETTINGS.fewest_starts, SETTINGS.most_starts
-    )
+    # Unless the model is windowed, a row's information has an entry for each pair of cuts.
+    model = optimizer.problem.model
+    work = n_rows * max(int(search.free.sum()), 1 if model.windowed else model.n_cuts**2)
+    most = np.clip(SETTINGS.most_work / work, SETTINGS.fewest_starts, SETTINGS.most_starts)
     search.explore(
         random_starts(optimizer, search.free, lambda: search.best, deepest), fewest, int(most), effort
     )

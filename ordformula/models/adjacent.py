@@ -45,7 +45,9 @@ class Adjacent(LikelihoodModel):
             return Terms(-log_total, gradient, None)
         below *= rate
         above *= rate
-        matrix = below[np.minimum.outer(cut, cut)] * above[np.maximum.outer(cut, cut)]
+        matrix = np.empty((len(z), *z.shape))
+        for at in range(len(z)):
+            matrix[at:, at] = np.multiply(below[at], above[at:], out=matrix[at, at:])
         matrix[cut, cut] -= gradient * (tails.slope - tails.lower + tails.upper)
         return Terms(-log_total, gradient, matrix)
 

@@ -53,7 +53,7 @@ class Settings:
     small_objective: float = 200.0  # that of about 150 rows, to which the variance is scaled back
     starts_per_maximum: int = 30  # a basin a tenth the size of the others is then seldom missed
     most_starts: int = 210  # enough for seven maxima; a fit with more says so
-    most_work: int = 20_000_000  # rows times parameters times starts
+    most_work: int = 20_000_000  # starts times rows times parameters, or pairs of cuts if those are more
     refit_effort: float = 0.3  # the share of those starts in a refit, since tests make dozens of refits
 
     # Starting values.
