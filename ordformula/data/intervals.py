@@ -25,6 +25,11 @@ def read_intervals(
     if not len(rows.y):
         raise OrdformulaError("There are no rows to fit: every weight or count is 0.")
     ends = [end[rows.y] for end in ends]
+    if count := int((_is_missing(ends[0]) & _is_missing(ends[1])).sum()):  # an incomplete row is gone by now
+        raise OrdformulaError(
+            f"Neither end of {name!r} can be computed in {count:,} of its rows, as with the logarithm of a "
+            "negative number. Change the term, or drop those rows."
+        )
     known = np.array([_is_known(end, side) for end, side in zip(ends, (-np.inf, np.inf), strict=True)])
     if not known.any():
         raise OrdformulaError(f"The response {name!r} has no known end in any row.")
@@ -49,8 +54,12 @@ def read_intervals(
     return response, replace(rows, y=y), notes
 
 
+def _is_missing(end: Column) -> Bools:
+    return end.codes < 0 if isinstance(end, Coded) else np.isnan(end)
+
+
 def _is_known(end: Column, beyond: float) -> Bools:
-    return end.codes >= 0 if isinstance(end, Coded) else ~np.isnan(end) & (end != beyond)
+    return ~_is_missing(end) & (isinstance(end, Coded) or end != beyond)
 
 
 def _pooled(name: str, ends: list[Column], given: Levels | None) -> Column:

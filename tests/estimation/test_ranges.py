@@ -12,6 +12,7 @@ from scipy import optimize, special
 
 import ordformula
 from ordformula import OrdformulaError, OrdformulaWarning, ordfit
+from ordformula.optimize.multistart import Multistart
 
 DATA = Path(__file__).parent / "range_data"
 MODELS = ["cumulative", "adjacent", "continuation", "multinomial"]
@@ -308,3 +309,20 @@ def test_resampling_and_simulation(ratings):
         fit = ordfit(FORMULA, data)
         assert_allclose(fit.bootstrap(100, seed=1).se["x"], fit.se["x"], rtol=0.25)
         assert set(fit.simulate(seed=1).sim_1) <= set(fit.levels)
+
+
+def test_many_levels_get_few_starts(monkeypatch):
+    """A start costs the rows times the square of the levels."""
+    counts = []
+    monkeypatch.setattr(Multistart, "explore", lambda search, starts, fewest, most, _: counts.append(most))
+    rng = np.random.default_rng(0)
+    y = np.arange(1000) % 60
+    data = {"x": rng.normal(size=1000), "low": y, "high": np.minimum(y + (rng.random(1000) < 0.3), 59)}
+    ordfit("interval(low, high) ~ x", data, model="continuation")
+    assert max(counts) <= 6
+
+
+def test_rows_in_which_neither_end_can_be_computed_are_refused():
+    data = {"low": [-1.0, 1, 2, 3, 4, 2], "high": [-0.5, 1, 2, 3, np.nan, 3]}
+    with pytest.raises(OrdformulaError, match=r"Neither end .* in 1 of its rows"):
+        ordfit("interval(np.log(low), np.log(high)) ~ 1", data)
