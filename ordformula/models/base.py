@@ -7,6 +7,7 @@ from typing import ClassVar, NamedTuple
 
 import numpy as np
 
+from ordformula import families
 from ordformula.design.chain import Terms
 from ordformula.design.point import Cuts, Point
 from ordformula.design.ranges import Ranges
@@ -74,6 +75,18 @@ class Model(ABC):
 
     def reference_label(self, levels: Sequence[str]) -> str | None:
         """The level that the others are compared with, if there is one."""
+        return None
+
+    def ratio(self, distribution: Distribution) -> Ratio | None:
+        """What the exponential of an effect is, if anything.
+
+        Families are compared by value: a held shape, a limit or a reversal can be one under another name.
+        """
+        points = np.array([-2.0, -0.5, 0.3, 1.5])
+        own = distribution.tails(points).lower
+        for family, ratio in self.ratios.items():
+            if np.allclose(own, families.get(family).cdf(points), rtol=1e-12, atol=0):
+                return ratio
         return None
 
     def ranking(self, shares: Floats) -> Floats:

@@ -8,7 +8,6 @@ import numpy as np
 from scipy import sparse, special
 
 from ordformula.errors import OrdformulaError
-from ordformula.families import get
 from ordformula.fitted.model import FittedModel
 from ordformula.models.base import ODDS
 from ordformula.numerics.arrays import Floats, Ints
@@ -41,10 +40,7 @@ def refusals(fitted: FittedModel, kind: str, has_all_levels: bool) -> dict[str, 
 
 
 def _differences_are_log_odds(fitted: FittedModel) -> bool:
-    points = np.array([-2.0, -0.5, 0.3, 1.5])
-    own = fitted.point.distribution.tails(points).lower
-    is_logistic = np.allclose(own, get("logistic").cdf(points), rtol=1e-12, atol=0)
-    return is_logistic and fitted.model.ratios.get("logistic") == ODDS and not fitted.layout.scale_columns
+    return fitted.model.ratio(fitted.distribution) == ODDS and not fitted.layout.scale_columns
 
 
 def differences(estimates: Estimates, earlier: Ints, later: Ints) -> Estimates:
