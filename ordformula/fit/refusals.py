@@ -11,7 +11,7 @@ from ordformula.fitted.capabilities import Capability
 POOLED = frozenset({
     *("params", "se", "vcov", "coef", "thresholds", "shape", "nobs", "levels", "converged", "family"),
     *("formula", "n_groups", "tidy", "summary", "confint", "wald", "anova", "predict", "effects", "means"),
-    *("plot", "update", "save"),
+    *("plot", "update", "save", "ranef", "icc", "vif"),
 })  # fmt: skip
 
 

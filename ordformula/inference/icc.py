@@ -1,5 +1,7 @@
 """Each random term's share of the latent variance."""
 
+from typing import NamedTuple
+
 import numpy as np
 import pandas as pd
 from scipy import special
@@ -7,19 +9,53 @@ from scipy import special
 from ordformula.design.point import Point
 from ordformula.errors import OrdformulaError
 from ordformula.fitted.model import FittedModel
+from ordformula.fitted.pooled.reference import between_root
 from ordformula.fitted.random.reference import FEWEST_DF, GroupsReference, RemlStep
 from ordformula.fitted.random.structure import loading_at, structure_of
 from ordformula.fitted.reference import critical_value
 from ordformula.inference.checks.measures import latent_variance
-from ordformula.numerics.arrays import Floats
+from ordformula.numerics.arrays import Bools, Floats
 
 _LOG2_DRAWS = 13
+
+
+class _Shares(NamedTuple):
+    """The intervals are quantiles of each share's row of `draws`."""
+
+    names: list[str]
+    estimates: Floats
+    errors: Floats
+    draws: Floats
+    is_unbounded: Bools
 
 
 @np.errstate(all="ignore")
 def intraclass_correlations(fit: FittedModel, level: float) -> pd.DataFrame:
     """A row for each term, and with several terms one for their total."""
     critical_value(level)
+    found = _pooled(list(map(_shares, fit.imputations))) if fit.imputations else _shares(fit)
+    low, high = np.quantile(found.draws, [(1 - level) / 2, (1 + level) / 2], axis=1)
+    columns = {
+        "estimate": found.estimates,
+        "std_error": found.errors,
+        "conf_low": np.where(found.is_unbounded, 0, np.minimum(low, found.estimates)),
+        "conf_high": np.where(found.is_unbounded, 1, np.maximum(high, found.estimates)),
+    }
+    return pd.DataFrame(columns, pd.Index(found.names, name="term"))
+
+
+def _pooled(each: list[_Shares]) -> _Shares:
+    """Rubin's rules. The tables' draws are mixed, and moved apart to have his variance between them."""
+    estimates = np.array([one.estimates for one in each])
+    mean, between = estimates.mean(axis=0), between_root(estimates)
+    errors = np.sqrt(np.mean([one.errors**2 for one in each], axis=0) + np.square(between).sum(axis=1))
+    moves = mean + between.T * np.sqrt(len(each)) - estimates
+    draws = np.hstack([one.draws + move[:, None] for one, move in zip(each, moves, strict=True)])
+    is_unbounded = np.any([one.is_unbounded for one in each], axis=0)
+    return _Shares(each[0].names, mean, errors, draws.clip(0, 1), is_unbounded)
+
+
+def _shares(fit: FittedModel) -> _Shares:
     structure, reml = structure_of(fit.point), _checked_step(fit)
 
     def ratios(point: Point) -> Floats:
@@ -47,17 +83,13 @@ def intraclass_correlations(fit: FittedModel, level: float) -> pd.DataFrame:
     shares = sums @ estimates / total
     share_errors = np.linalg.norm((sums - shares[:, None]) @ loadings, axis=1) / total
     draws = _pivotal_draws(reml, estimates, errors, latent_variance(fit.point.distribution))
-    low, high = np.quantile(
-        sums @ draws / (1 + draws.sum(axis=0)), [(1 - level) / 2, (1 + level) / 2], axis=1
+    return _Shares(
+        names,
+        shares,
+        np.where((sums @ is_interior > 0) & (share_errors != 0), share_errors, np.nan),
+        sums @ draws / (1 + draws.sum(axis=0)),
+        sums @ (reml.df < FEWEST_DF) > 0,
     )
-    is_unbounded = sums @ (reml.df < FEWEST_DF) > 0
-    columns = {
-        "estimate": shares,
-        "std_error": np.where((sums @ is_interior > 0) & (share_errors != 0), share_errors, np.nan),
-        "conf_low": np.where(is_unbounded, 0, np.minimum(low, shares)),
-        "conf_high": np.where(is_unbounded, 1, np.maximum(high, shares)),
-    }
-    return pd.DataFrame(columns, pd.Index(names, name="term"))
 
 
 def _checked_step(fit: FittedModel) -> RemlStep:
@@ -72,7 +104,7 @@ def _checked_step(fit: FittedModel) -> RemlStep:
             'This family has no finite variance, so icc() has no shares. Use one such as "logistic".'
         )
     if not isinstance(fit.reference, GroupsReference):
-        raise OrdformulaError("This model does not hold what icc() needs. Fit it again, to one table.")
+        raise OrdformulaError("This model does not hold what icc() needs. Fit it again.")
     return fit.reference.source.reml_step()
 
 

@@ -13,6 +13,16 @@ from ordformula.numerics.arrays import Floats
 
 @np.errstate(all="ignore")
 def variance_inflation(fit: FittedModel) -> pd.DataFrame:
+    """A pooled fit has the geometric mean of its tables' factors: what imputing adds is no collinearity."""
+    each = [_factors(one) for one in fit.imputations or [fit]]
+    table = min(each, key=lambda one: one["df"].sum())  # if they differ, its notes say why
+    if fit.imputations:
+        numbers = ["gvif", "se_factor"]
+        table[numbers] = np.exp(np.mean([np.log(one[numbers]) for one in each], axis=0))
+    return noted(table)
+
+
+def _factors(fit: FittedModel) -> pd.DataFrame:
     """The location and nominal terms are one set, and the scale terms another."""
     fit.require(Capability.TESTS, "vif()")
     layout, terms, rows = fit.layout, fit.terms(), {}
@@ -38,9 +48,7 @@ def variance_inflation(fit: FittedModel) -> pd.DataFrame:
             )
     if not rows:
         raise OrdformulaError("vif() needs predictors, and this model has none. Add terms to the formula.")
-    return noted(
-        pd.DataFrame(rows.values(), pd.Index(rows, name="term"), ["gvif", "df", "se_factor", "note"])
-    )
+    return pd.DataFrame(rows.values(), pd.Index(rows, name="term"), ["gvif", "df", "se_factor", "note"])
 
 
 def _roots(fit: FittedModel, positions: list[int], stop: int) -> tuple[Floats, Floats]:

@@ -1,6 +1,8 @@
 """The fitted groups: their predicted effects, and whether new rows name them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -14,10 +16,12 @@ from ordformula.data.table import as_coded, group_rows
 from ordformula.errors import OrdformulaError, listing, suggestion
 from ordformula.fitted.capabilities import Capability
 from ordformula.fitted.model import FittedModel
+from ordformula.fitted.pooled.reference import between_root
 from ordformula.fitted.random.ranks import rank_columns
 from ordformula.fitted.random.structure import structure_of
 from ordformula.formula import NewRows, RandomTerm, Spec
-from ordformula.numerics.arrays import Bools
+from ordformula.numerics.arrays import Bools, Floats
+from ordformula.prediction.pooled import check_latent
 
 
 def check_groups(spec: Spec, frame: Frame, rows: NewRows, must_know: bool) -> None:
@@ -54,15 +58,51 @@ def undrawn(terms: Sequence[RandomTerm], original_terms: Sequence[RandomTerm], t
     return lost
 
 
+class _Effect(NamedTuple):
+    """One effect of a random term, in each of its groups."""
+
+    group: str
+    name: str
+    labels: pd.Index
+    values: Floats
+    errors: Floats
+    covariance: Callable[[], Floats]
+
+
 @np.errstate(all="ignore")
 def effects_table(fitted: FittedModel, level: float = 0.95) -> pd.DataFrame:
     """Each group's conditional modes and their errors, in natural units, and its ranks."""
+    tables = []
+    for each in zip(*map(_effects, fitted.imputations or [fitted]), strict=True):
+        check_latent(fitted, "latent", "ranef()")
+        group, name, labels, values, errors, covariance = _pooled(each) if fitted.imputations else each[0]
+        columns = {"group": group, "effect": name, "estimate": values, "std_error": errors}
+        tables.append(pd.DataFrame(columns | rank_columns(values, errors, covariance, level), labels))
+    return pd.concat(tables)
+
+
+def _pooled(each: Sequence[_Effect]) -> _Effect:
+    """By Rubin's rules."""
+    if not all(one.labels.equals(each[0].labels) for one in each):
+        raise OrdformulaError(
+            f"The imputations have different groups of {each[0].group!r}. Call ranef() on each of "
+            "fit.imputations."
+        )
+    values = np.array([one.values for one in each])
+    between = between_root(values)
+    return each[0]._replace(
+        values=values.mean(axis=0),
+        errors=np.sqrt(np.mean([one.errors**2 for one in each], axis=0) + np.square(between).sum(axis=1)),
+        covariance=lambda: np.mean([one.covariance() for one in each], axis=0) + between @ between.T,
+    )
+
+
+def _effects(fitted: FittedModel) -> Iterator[_Effect]:
     point, structure = fitted.point, structure_of(fitted.basis)
     fitted.require(Capability.GROUPS, "ranef()")
     assert fitted.group_effects is not None
     conditional = fitted.group_effects.conditional(with_derivatives=False)
     inner, growth = point.inner[point.layout.random], fitted.parameters.growth(point)
-    tables = []
     for term, (covariance, place) in zip(structure.terms, structure.parts, strict=True):
         groups, rows = np.arange(len(term.source.cells)), structure.rows[term]
         index = structure.index(
@@ -74,13 +114,6 @@ def effects_table(fitted: FittedModel, level: float = 0.95) -> pd.DataFrame:
         labels = pd.Index(term.source.levels, tupleize_cols=False, name="level")
         picks = sparse.eye_array(len(conditional.modes), format="csr")[index[rows].ravel()]
         for name, row, error in zip(term.effects, loading, errors, strict=True):
-            columns = {
-                "group": term.source.group,
-                "effect": name,
-                "estimate": row @ modes,
-                "std_error": error,
-            }
             weights = sparse.kron(row[None], sparse.eye_array(len(groups)), "csr") @ picks
-            columns |= rank_columns(conditional, weights, error, level)
-            tables.append(pd.DataFrame(columns, labels))
-    return pd.concat(tables)
+            whole = partial(conditional.covariance_of, weights)
+            yield _Effect(term.source.group, name, labels, row @ modes, error, whole)

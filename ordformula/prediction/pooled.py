@@ -35,11 +35,11 @@ def each_warning_once(compute: Callable[[Any], T], samples: Sequence[Any]) -> li
     return found
 
 
-def check_latent(fitted: FittedModel, kind: str | None) -> None:
+def check_latent(fitted: FittedModel, kind: str | None, feature: str = 'type="latent"') -> None:
     if kind == "latent" and fitted.imputations and fitted.estimated[fitted.layout.shapes].any():
         raise OrdformulaError(
-            'type="latent" cannot be pooled under an estimated shape, which gives each imputation its own '
-            'latent unit. Use type="cumulative" or "mean", or hold the shape with shape=.'
+            f"{feature} cannot be pooled under an estimated shape, which gives each imputation its own "
+            'latent unit. Predict with type="cumulative" or "mean", or hold the shape with shape=.'
         )
 
 

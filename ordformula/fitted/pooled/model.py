@@ -16,7 +16,7 @@ from ordformula.fitted.data_summary import DataSummary
 from ordformula.fitted.diagnosis import Diagnosis
 from ordformula.fitted.model import FittedModel
 from ordformula.fitted.pooled.notes import pooled_notes
-from ordformula.fitted.pooled.reference import RubinReference
+from ordformula.fitted.pooled.reference import RubinReference, between_root
 from ordformula.fitted.pooled.scale import PoolingScale
 from ordformula.numerics.arrays import Floats
 from ordformula.numerics.bordered import BandInverse
@@ -122,7 +122,7 @@ def pool(fits: Sequence[FittedModel]) -> PooledModel:
     # A limit may be infinite, so such a shape takes the middle one of its estimates.
     stuck = np.flatnonzero(~scale.transformed & ~first.parameters.is_inner)
     x[stuck] = np.sort(each[:, stuck], axis=0)[(m - 1) // 2]
-    between = (each - x).T * math.sqrt((1 + 1 / m) / (m - 1))
+    between = between_root(each)
     between[stuck] = 0
     within = [_on_pooling_scale(fit, scale, own) for fit, own in zip(fits, each, strict=True)]
     root = np.hstack([*(one.root / math.sqrt(m) for one in within), between])

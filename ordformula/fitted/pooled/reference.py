@@ -88,6 +88,12 @@ class RubinReference(Reference):
         return "t tests on Barnard and Rubin's df"
 
 
+def between_root(each: Floats) -> Floats:
+    """A root of (1 + 1 / m) times the covariance between the m rows of estimates, with a column for each."""
+    m = len(each)
+    return (each - each.mean(axis=0)).T * math.sqrt((1 + 1 / m) / (m - 1))
+
+
 def _efficiency(df: Any) -> Any:
     """The information in a t distribution over that in a normal one: (df + 1) / (df + 3)."""
     return 1 - 2 / (df + 3)

@@ -1,9 +1,10 @@
 """Ranks of groups, with intervals from the effects' conditional distribution (Laird and Louis 1989)."""
 
-import numpy as np
-from scipy import sparse, special
+from collections.abc import Callable
 
-from ordformula.fitted.random.effects import ConditionalModes
+import numpy as np
+from scipy import special
+
 from ordformula.fitted.reference import critical_value
 from ordformula.numerics.arrays import Floats
 
@@ -13,10 +14,10 @@ _TIE = 1e-7  # of an error
 
 
 def rank_columns(
-    conditional: ConditionalModes, weights: sparse.csr_array, errors: Floats, level: float
+    values: Floats, errors: Floats, covariance: Callable[[], Floats], level: float
 ) -> dict[str, Floats]:
-    """Of the effects that are `weights` times the standard normal ones. The highest has rank 1."""
-    values, count, critical = weights @ conditional.modes, len(errors), critical_value(level)
+    """The highest has rank 1. The whole covariance is asked for only if the groups are few."""
+    count, critical = len(errors), critical_value(level)
     if not errors.any():  # with no variance nothing tells the groups apart
         return {
             "rank": np.full(count, np.nan),
@@ -25,7 +26,7 @@ def rank_columns(
         }
     ranks = 1.0 + count - np.sort(values).searchsorted(values + _TIE * errors, "right")
     if count <= _MOST_SIMULATED:
-        sizes, axes = np.linalg.eigh(conditional.covariance_of(weights))
+        sizes, axes = np.linalg.eigh(covariance())
         root = (axes * np.sqrt(np.maximum(sizes, 0))) @ axes.T  # unlike the axes, it is unique
         draws = values + np.random.default_rng(0).standard_normal((_DRAWS, count)) @ root
         drawn = count - draws.argsort(axis=1).argsort(axis=1)
