@@ -84,6 +84,41 @@ class Checking:
         """The weighted table of observed against likeliest levels, with its accuracy."""
         return measures.classification(self._estimate)
 
+    def performance(self, data: Any = None, weights: Any = None, random: str | None = None) -> pd.DataFrame:
+        """Measure how well the model predicts: on new rows, or too kindly on the fitted ones.
+
+        Args:
+            data: A table with the predictors and the response. Incomplete rows are left out.
+            weights: For `data`, a column's name or an array; by default the fit's own columns of weights.
+            random: As in `predict`.
+
+        Returns:
+            The `estimate` of `log_loss`, `brier`, `ranked_probability`, `c_index`, `somers_d`, `accuracy`,
+            `mean_absolute_error` and `calibration_slope`. Unordered levels lack those that need an order,
+            and a Dask frame those that are no sums over rows.
+        """
+        from ordformula.inference.checks.performance import performance
+
+        return performance(self._estimate, data, weights, random)
+
+    def validate(self, n: int = 200, method: str = "bootstrap", seed: Seed = None) -> pd.DataFrame:
+        """Estimate the performance on new data, by refitting to resampled observations, clusters or groups.
+
+        Each refit chooses its shapes and strengths again. A warning tells of any that fail.
+
+        Args:
+            n: The number of refits. With `"cv"`, up to 10 folds, or a multiple of 10 to repeat ten folds.
+            method: `"bootstrap"`, or `"cv"` for cross-validation.
+            seed: Makes the resamples repeatable.
+
+        Returns:
+            For each measure of `performance`, its `apparent` value, its `optimism`, and `corrected`, which
+            is the first less the second. `attrs["failures"]` counts the failed refits by their reason.
+        """
+        from ordformula.inference.checks.validation import validate
+
+        return validate(self._estimate, n, method, seed)
+
     def simulate(self, n: int = 1, seed: Seed = None, newdata: Any = None) -> pd.DataFrame:
         """Draw new responses, with new random effects, at the fitted parameters.
 

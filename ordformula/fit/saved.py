@@ -14,7 +14,7 @@ from ordformula.fitted.capabilities import Capability
 WITHOUT_ROWS = frozenset({
     *("params", "se", "vcov", "coef", "thresholds", "shape", "loglik", "aic", "bic", "nobs", "levels"),
     *("converged", "family", "formula", "tidy", "wald", "predict", "means", "ranef", "save"),
-    *("icc", "n_groups", "vif", "simulate", "edf", "strength"),
+    *("performance", "icc", "n_groups", "vif", "simulate", "edf", "strength"),
 })  # fmt: skip
 
 

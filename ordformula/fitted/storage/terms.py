@@ -29,6 +29,7 @@ from ordformula.formula.outcome import Outcome
 from ordformula.formula.terms import Atom
 
 _PARTS = ("location", "nominal", "scale")
+_WEIGHTS = ("weights", "sampling_weights")
 _NUMBERS = {"number": np.float64, "integer": np.int64, "boolean": np.bool_}
 _KINDS = {"f": "number", "i": "integer", "u": "integer", "b": "boolean"}
 _FEW_LABELS = 20
@@ -38,6 +39,11 @@ _MOST_LEVELS_IN_TUPLE = 1000
 def write_spec(spec: Spec, nobs: float, groups: bool) -> Json:
     response, parts = spec.response, {name: getattr(spec, name) for name in _PARTS}
     names = dict.fromkeys([*spec.required, *(name for term in spec.random for name in term.variables)])
+    weights = {
+        key: name if isinstance(name, str) else ""
+        for key in _WEIGHTS
+        if (name := getattr(spec.roles, key)) is not None
+    }
     return {
         "formula": spec.formula,
         "response": {
@@ -45,6 +51,7 @@ def write_spec(spec: Spec, nobs: float, groups: bool) -> Json:
             "levels": write_labels(response.levels),
             "absent": write_positions(~response.occurs),
             "from_counts": spec.outcome.is_counts,
+            **weights,
         },
         "variables": {name: _write_variable(spec, name, nobs, groups) for name in names},
         "terms": {name: part and _write_part(part) for name, part in parts.items()}
@@ -68,9 +75,10 @@ def read_spec(data: Json, functions: Mapping[str, Any]) -> Spec:
     na_values = {name: read_labels(one["missing"]) for name, one in variables.items() if "missing" in one}
     location, nominal, scale = (terms[name] and _read_part(terms[name], functions) for name in _PARTS)
     random = tuple(_read_random(term, schema, functions) for term in terms["random"])
+    roles = Roles(given.get("weights"), given.get("sampling_weights"), None, "drop", na_values)
     spec = Spec(
         data["formula"], response, location, nominal, scale, random, schema,
-        Outcome(response.name, {}, given["from_counts"]), Roles(None, None, None, "drop", na_values),
+        Outcome(response.name, {}, given["from_counts"]), roles,
     )  # fmt: skip
     expect(spec.required.keys() <= variables.keys(), "a term reads an unknown variable")
     return spec

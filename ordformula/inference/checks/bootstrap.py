@@ -13,6 +13,7 @@ from ordformula.design.ranges import innermost_intervals, level_totals
 from ordformula.document import Report, Section
 from ordformula.errors import OrdformulaError, collected_warnings, listing, warn
 from ordformula.estimation.estimate import Estimate
+from ordformula.estimators.base import Optimum
 from ordformula.fitted.capabilities import Capability
 from ordformula.fitted.encoding import encode
 from ordformula.fitted.model import FittedModel
@@ -121,12 +122,13 @@ def bootstrap(fit: Estimate, n: int, seed: Any, statistic: Callable[[Estimate], 
 
     replicates, status = np.full((n, len(centre)), np.nan), [_FAILED] * n
     failures: Counter[str] = Counter()
-    reweights = statistic is None and source.rows is fit.rows and _has_one_maximum(fit)
+    reweights = statistic is None and source.rows is fit.rows and has_one_maximum(fit)
     with closing(progress(range(n), "Bootstrap")) as numbers, collected_warnings():  # type: ignore[type-var]
         for number in numbers:
             try:
                 drawn = source.draw(rng)
-                if reweights and (values := _reweighted(fit, source.weights(drawn))) is not None:
+                if reweights and (found := reweighted(fit, source.weights(drawn))):
+                    values = np.where(fit.aliased, np.nan, found.parameters.natural(found.x))
                     replicates[number], status[number] = values[shown], _OK
                     continue
                 reweights = False  # the data are thin, and a failed attempt doubles the cost
@@ -181,7 +183,7 @@ def _like(centre: pd.Series, value: Any) -> Floats:
     )
 
 
-def _has_one_maximum(fit: Estimate) -> bool:
+def has_one_maximum(fit: Estimate) -> bool:
     """Whether new weights leave a concave objective, so that a warm start finds what a new fit would."""
     is_plain = fit.diagnosis.converged and not fit.estimated[fit.layout.n_inner :].any()
     is_plain &= fit.penalization is None  # a new fit chooses and scales its own
@@ -189,14 +191,14 @@ def _has_one_maximum(fit: Estimate) -> bool:
 
 
 @np.errstate(all="ignore")
-def _reweighted(fit: Estimate, weights: Floats) -> Floats | None:
-    """A resample's values; None if it loses a level or a column or is separated, and so needs a new fit."""
+def reweighted(fit: Estimate, weights: Floats, tolerance: float | None = None) -> Optimum | None:
+    """A resample's solution; None if it loses a level or a column or is separated, and needs a new fit."""
     if not level_totals(fit.model.ranges, fit.rows.y, weights, fit.model.n_levels).all():
         return None
-    found = fit.refit(weights=weights * (fit.nobs / weights.sum()))
+    found = fit.refit(weights=weights * (fit.nobs / weights.sum()), tolerance=tolerance)
     is_regular = found.result.is_regular and found.separation is None and found.touching is None
     if is_regular and found.result.factored.smallest_pivot > SETTINGS.weak_information:
-        return np.where(fit.aliased, np.nan, found.parameters.natural(found.x))
+        return found
     return None
 
 

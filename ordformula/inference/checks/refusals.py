@@ -19,6 +19,16 @@ _MOST_DRAWS = 1_000_000
 
 def require_probabilities(fit: FittedModel, feature: str) -> None:
     fit.require(Capability.ROWS, feature)
+    _require_distribution(fit, feature)
+
+
+def require_levels(fit: FittedModel, feature: str) -> None:
+    """For setting the probability of each level against the one observed."""
+    fit.require(Capability.SINGLE_LEVELS, feature)
+    _require_distribution(fit, feature)
+
+
+def _require_distribution(fit: FittedModel, feature: str) -> None:
     if not fit.model.has_probabilities:
         raise OrdformulaError(
             f'{feature} needs the probability of each level, and model="mean" gives only their mean score. '

@@ -1,5 +1,7 @@
 """Datasets resampled from a fit's own, with its levels and bases kept."""
 
+import copy as copying
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -8,6 +10,7 @@ import pandas as pd
 from ordformula.data import Coded, Observations, Table
 from ordformula.data.frames import Frame
 from ordformula.data.labels import as_text
+from ordformula.data.survey import StratifiedDesign
 from ordformula.data.table import as_coded, group_rows
 from ordformula.errors import OrdformulaError, listing
 from ordformula.estimation.estimate import Estimate
@@ -17,10 +20,13 @@ from ordformula.formula import Dataset, RandomTerm
 from ordformula.inference.checks.populations import rows_with_origins
 from ordformula.numerics.arrays import Floats, Ints
 
+_MOST_IN_FOLDS = 10**9 - 1  # NumPy's limit for a hypergeometric draw
+
 
 class Resampler:
     """Draws observations, clusters, or the groups of the outermost random term, as `unit` says.
 
+    A survey's PSUs are drawn within its strata, by Rao and Wu's (1988) rescaling bootstrap.
     `with_table` gives each resample an input table of its own, for methods that speak of single rows.
     """
 
@@ -33,19 +39,58 @@ class Resampler:
             term = _outermost(fit, rows.table)
             self.unit, units = f"groups of {term.group!r}", term.codes(rows.table)
         self.units = None if units is None else np.unique(units, return_inverse=True)[1]
+        design = fit.dataset.survey
+        self.strata = design if isinstance(design, StratifiedDesign) and len(design.n_psus) > 1 else None
 
     def draw(self, rng: np.random.Generator) -> Ints:
         """The units drawn; if observations are drawn, how many of each row's."""
+        if self.strata is not None:
+            return _draw_within(self.strata, rng)
         if self.units is not None:
             return rng.integers(count := self.units.max() + 1, size=count)
         weight = frequencies(self.rows)
         return rng.multinomial(round(weight.sum()), weight / weight.sum())
 
+    def folds(self, n_folds: int, rng: np.random.Generator) -> Iterator[tuple[Ints, Floats]]:
+        """For each fold, the rest as `draw` would give it, and the fold's own weight on each of `rows`.
+
+        Each fold gets its share of each level of the response or, of a survey's PSUs, of each stratum.
+        """
+        if self.units is not None:
+            order = rng.permutation(self.units.max() + 1)
+            if self.strata is not None:
+                order = order[self.strata.stratum[order].argsort(kind="stable")]
+            for fold in range(min(n_folds, len(order))):
+                yield np.delete(order, np.s_[fold::n_folds]), self.weights(order[fold::n_folds])
+            return
+        counts = frequencies(self.rows).astype(np.int64)
+        if counts.sum() > _MOST_IN_FOLDS:
+            raise OrdformulaError(f"Folds take at most {_MOST_IN_FOLDS:,} observations. Use the bootstrap.")
+        levels, left = (
+            [np.flatnonzero(self.rows.y == level) for level in np.unique(self.rows.y)],
+            counts.copy(),
+        )
+        ends = np.cumsum([0, *(counts[rows].sum() for rows in levels)])
+        for fold in range(min(n_folds, ends[-1])):
+            held_out = np.zeros_like(counts)
+            for rows, size in zip(levels, np.diff((ends + fold) // n_folds), strict=True):
+                held_out[rows] = rng.multivariate_hypergeometric(left[rows], size)
+            left -= held_out
+            yield counts - held_out, self.weights(held_out)
+
+    def rescaled(self) -> "Resampler":
+        """For `draw` within strata: the PSUs that are drawn stand for one more."""
+        if self.strata is None:
+            return self
+        sizes, other = self.strata.n_psus[self.strata.stratum[self.units]], copying.copy(self)
+        other.rows = replace(self.rows, sampling=self.rows.sampling * sizes / np.maximum(sizes - 1, 1))
+        return other
+
     def weights(self, drawn: Ints) -> Floats:
         """A resample as a weight for each of `rows`."""
         counts = drawn.astype(float)
         if self.units is not None:
-            counts = np.bincount(drawn, minlength=len(drawn))[self.units] * frequencies(self.rows)
+            counts = np.bincount(drawn, minlength=self.units.max() + 1)[self.units] * frequencies(self.rows)
         return counts if (sampling := self.rows.sampling) is None else counts * (sampling / sampling.max())
 
     def resample(self, drawn: Ints) -> Dataset:
@@ -60,6 +105,15 @@ class Resampler:
             copy = pd.Series(drawn).groupby(drawn).cumcount().to_numpy().repeat(sizes[drawn])
             dataset = (_new_groups if rows.cluster is None else _new_clusters)(self.dataset, rows, copy)
         return _with_own_table(dataset, self.dataset) if self.with_table else dataset
+
+
+def _draw_within(design: StratifiedDesign, rng: np.random.Generator) -> Ints:
+    """One PSU fewer than each stratum has; a lonely one is kept. Those with no fitted row bring nothing."""
+    fitted = np.bincount(design.stratum, minlength=len(design.n_psus))
+    stratum = np.arange(len(fitted)).repeat(np.maximum(design.n_psus - 1, 1))
+    place = rng.integers(design.n_psus[stratum])
+    positions = ((fitted.cumsum() - fitted)[stratum] + place)[place < fitted[stratum]]
+    return design.stratum.argsort(kind="stable")[positions]
 
 
 def _new_clusters(dataset: Dataset, rows: Observations, copy: Ints) -> Dataset:

@@ -11,6 +11,7 @@ from ordformula.fitted.capabilities import Capability
 from ordformula.prediction.sample import Sample
 from ordformula.report.plots import style
 from ordformula.report.plots.bars import plot_bars
+from ordformula.report.plots.calibration import plot_calibration
 from ordformula.report.plots.checks import plot_observed, plot_quantiles, plot_residuals
 from ordformula.report.plots.curves import plot_probabilities, plot_term
 from ordformula.report.plots.forest import plot_effects, plot_groups
@@ -37,6 +38,7 @@ _OF_FIT: dict[str, Callable[..., Any]] = {
     "ranef": plot_groups,
     "residuals": plot_residuals,
     "qq": plot_quantiles,
+    "calibration": plot_calibration,
     "families": plot_families,
 }
 _KINDS = _OF_SAMPLE | _OF_FIT

@@ -59,7 +59,7 @@ def plot_residuals(fit: Estimate, ax: Any, variable: Any = None, type: Any = Non
         x, bins = column.codes.astype(float), column.codes.astype(np.intp)
     else:
         x = np.asarray(rows.table[name], float)
-        bins = _bins(x, weight)
+        bins = bins_of(x, weight)
 
     ax, shown = style.axes(ax), _sample(len(x))
     jitter = np.random.default_rng(0).uniform(-0.2, 0.2, len(shown)) if is_factor else 0
@@ -108,7 +108,7 @@ def _sample(n_rows: int) -> Ints:
     return np.random.default_rng(0).choice(n_rows, min(n_rows, _MOST_POINTS), replace=False)
 
 
-def _bins(x: Floats, weight: Floats) -> Ints:
+def bins_of(x: Floats, weight: Floats) -> Ints:
     distinct, codes = np.unique(x, return_inverse=True)
     if len(distinct) <= _BINS:
         return codes

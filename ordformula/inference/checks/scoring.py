@@ -1,0 +1,70 @@
+"""Predicted probabilities against observed levels: each row's losses, and the measures that they give."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ordformula.fitted.model import FittedModel
+from ordformula.inference.checks.concordance import somers_d
+from ordformula.inference.checks.recalibration import Recalibration
+from ordformula.models.base import LikelihoodModel
+from ordformula.numerics.arrays import Floats, Ints
+
+LOSSES = ("log_loss", "brier", "ranked_probability", "accuracy", "mean_absolute_error")
+MEASURES = (*LOSSES[:3], "c_index", "somers_d", *LOSSES[3:], "calibration_slope")
+_NEED_ORDER = ("ranked_probability", "c_index", "somers_d", "mean_absolute_error")
+
+
+def measures_of(fit: FittedModel) -> list[str]:
+    """Those that mean something for this model."""
+    lacking = () if fit.model.is_ordered or fit.model.n_levels == 2 else _NEED_ORDER
+    has_link = isinstance(fit.model, LikelihoodModel)
+    return [name for name in MEASURES[: None if has_link else -1] if name not in lacking]
+
+
+def losses(shares: Floats, y: Ints, scores: Floats) -> Floats:
+    """A row for each of `LOSSES`. `shares` is (level, row), and `scores` has a number for each level."""
+    own = shares.take(y.astype(np.intp) * len(y) + np.arange(len(y)))
+    cumulative = shares[:-1].cumsum(axis=0)
+    median = (cumulative < 0.5 - 1e-9).sum(axis=0)
+    cumulative -= np.arange(len(cumulative))[:, None] >= y
+    ranked = np.einsum("jn,jn->n", cumulative, cumulative) / len(cumulative)
+    brier = np.einsum("jn,jn->n", shares, shares) - 2 * own + 1
+    return np.array(
+        [-np.log(own), brier, ranked, shares.argmax(axis=0) == y, abs(scores[median] - scores[y])]
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class Scored:
+    """All that the measures need of some predictions. It grows with the rows, and not with the levels."""
+
+    y: Ints
+    losses: Floats
+    mean_rank: Floats
+    recalibration: Recalibration | None
+    cuts: Floats
+
+    @classmethod
+    def of(cls, fit: FittedModel, y: Ints, blocks: Iterable[tuple[slice, Floats]]) -> "Scored":
+        """From blocks of rows, in order, with their probabilities. The fit gives the scores and the link."""
+        model, scores, parts = fit.model, fit.scores[fit.spec.response.occurs], []
+        link = Recalibration.of(model, fit.distribution, y) if isinstance(model, LikelihoodModel) else None
+        for block, shares in blocks:
+            cuts = link.predicted_cuts(shares, y[block]) if link else shares[:0]
+            parts.append((losses(shares, y[block], scores), np.arange(len(shares)) @ shares, cuts))
+        each, mean_rank, cuts = (np.concatenate(part, axis=-1) for part in zip(*parts, strict=True))
+        return cls(y, each, mean_rank, link, cuts)
+
+    def measures(self, weight: Floats) -> dict[str, float]:
+        """Each of `MEASURES`, with these weights. Those of 0 must leave every level that the rows have."""
+        if not weight.all():
+            kept = np.flatnonzero(weight)
+            taken = {name: one.take(kept, -1) for name, one in vars(self).items() if name != "recalibration"}
+            return replace(self, **taken).measures(weight[kept])
+        weight = weight / weight.max()
+        d = somers_d(self.mean_rank, self.y, weight)
+        slope = self.recalibration.slope(self.cuts, self.y, weight) if self.recalibration else np.nan
+        means = dict(zip(LOSSES, self.losses @ weight / weight.sum(), strict=True))
+        return means | {"c_index": (1 + d) / 2, "somers_d": d, "calibration_slope": slope}
