@@ -97,7 +97,7 @@ KINDS = {
     "power": kind("y ~ x + g + power(z)"),
     "continuous": kind("amount ~ x + g"),
     "continuous_sandwich": kind("amount ~ x + g", sampling_weights="w"),
-    "weight_columns": kind("y ~ x", weights="w", sampling_weights="z"),
+    "weight_columns": kind("y ~ x + g", weights="w", sampling_weights="z"),
     "sandwich": kind("y ~ x + g", cluster="site", sampling_weights="w"),
     "survey": kind("three ~ x + g", survey=ordformula.Survey("w", psu="site", strata="b")),
     "replicates": kind(
