@@ -25,7 +25,7 @@ def design(shares, odds_ratio, fraction=0.5, **given):
     cuts = [optimize.brentq(excess, -30, 30, (below,)) for below in np.cumsum(shares)[:-1]]
     arm = (np.arange(round(plan.n)) < fraction * plan.n).astype(float)
     name = f"{shares}, odds ratio {odds_ratio}, {arm.sum():.0f} of {len(arm)}: planned {plan.power:.1%}"
-    return Design(name, partial(p_values, cuts, shift, arm), 1000, 2000)
+    return Design(name, partial(p_values, cuts, shift, arm), 1000, 1000)
 
 
 DESIGNS = [
