@@ -94,7 +94,8 @@ class Reporting:
         table = self.tidy()
         if self._estimate.layout.is_continuous:
             table = table[table["kind"] != "threshold"]
-        return table[list(names)].rename(columns=names)
+        # It reads every colon as an interaction.
+        return table[list(names)].rename(index=lambda name: name.replace(": ", ", "), columns=names)
 
     @property
     def __maketables_depvar__(self) -> str:
