@@ -94,10 +94,11 @@ def test_units_references_and_row_forms_change_nothing(data, fit):
     assert aliased.se.dropna().tolist() == pytest.approx(fit.se.tolist())
 
 
-def test_dask_and_imputations(data, fit):
+def test_dask_and_imputations(data, fit, monkeypatch):
     pooled = ordfit("y ~ x + g", [data, data.assign(x=data.x + 1e-7 * data.w)], penalty="firth")
     assert pooled.tidy().std_error.tolist() == pytest.approx(fit.se.tolist(), rel=1e-5)
     lazy = pytest.importorskip("dask.dataframe").from_pandas(data, 2)
+    monkeypatch.setattr("ordformula.backends.dask.reading.MOST_CELLS", 100)  # so that it is streamed
     assert ordfit("y ~ x + g", lazy, penalty="firth").se.tolist() == pytest.approx(fit.se.tolist())
 
 

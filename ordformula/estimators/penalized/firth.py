@@ -22,6 +22,7 @@ from ordformula.optimize.secant import with_secant_updates
 from ordformula.optimize.settings import SETTINGS
 
 MOST_LEVELS = 40
+_LARGE_FIT_TOLERANCE = 1e-7  # the last step, which is still taken, is then 0.0003 standard errors
 _EFFORT = 0.15  # the share of the usual starts
 
 
@@ -55,7 +56,8 @@ class Firth(MaximumLikelihood):
         return cls(problem, True, penalty=Jeffreys(problem.source, problem.model, directions))
 
     def optimizer(self, problem: Problem, tolerance: float) -> ModelOptimizer:
-        return _SecantOptimizer(self.objective, problem, tolerance=tolerance)
+        least = _LARGE_FIT_TOLERANCE if problem.pilot else 0
+        return _SecantOptimizer(self.objective, problem, tolerance=max(tolerance, least))
 
     def reweighted(self, weights: Floats) -> Self:
         return self.of(super().reweighted(weights).problem)
@@ -65,8 +67,8 @@ class Firth(MaximumLikelihood):
         if not starts and (pilot := self.problem.pilot):
             starts = [optimizer.default_start(optimizer.parameters.origin)]
             for source in (pilot, self.problem.source):
-                plain = ModelOptimizer(self.criterion.over(source), optimizer.problem, tolerance=1)
-                rough = plain.maximize(starts, estimated, *SETTINGS.on_pilot)
+                plain = ModelOptimizer(self.criterion.over(source), optimizer.problem, tolerance=2)
+                rough = plain.maximize(starts, estimated, iterations=SETTINGS.on_pilot[1])
                 starts = [rough.x, *starts] if rough and rough.converged else starts
         return Estimator.fit_inner(self, optimizer, starts, estimated)
 
@@ -82,8 +84,10 @@ class Firth(MaximumLikelihood):
         return Factored(information.restricted(regular[: self.problem.layout.n_inner]))
 
     def penalization(self, optimum: Optimum[Self]) -> Penalization:
-        (plain,) = self.criterion.evaluate([optimum.point])
-        return Penalization("firth", plain.value, int(optimum.estimated.sum()))
+        assert isinstance(self.penalty, Jeffreys)
+        return Penalization(
+            "firth", optimum.value - self.penalty.value(optimum.point), int(optimum.estimated.sum())
+        )
 
 
 def _check(problem: Problem) -> None:

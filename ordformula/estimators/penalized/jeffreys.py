@@ -6,7 +6,7 @@ those cuts is the sum of p (g g'Hg / 2 - M H g). So the model's own `level_terms
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial, reduce
 from typing import Any
 
@@ -38,6 +38,7 @@ class Jeffreys:
     source: Source
     model: LikelihoodModel
     directions: Floats
+    _last: list[tuple[Point, Bordered]] = field(default_factory=list, init=False)
 
     def evaluate(self, points: Sequence[Point]) -> list[Derivatives]:
         return [self._at(point) for point in points]
@@ -48,18 +49,29 @@ class Jeffreys:
 
     def information(self, point: Point) -> Bordered:
         """The expected information in the inner parameters."""
+        for known, matrix in self._last[
+            :
+        ]:  # the errors and the plain log-likelihood both need the estimate's
+            if known is point:
+                return matrix
         information = self._total(_information, point).information
         assert information is not None
+        self._last[:] = [(point, information)]
         return information
 
+    def value(self, point: Point) -> float:
+        return float(np.linalg.slogdet(self._restricted(point))[1] / 2)
+
+    def _restricted(self, point: Point) -> Floats:
+        return self.directions.T @ self.information(point).corner @ self.directions
+
     def _at(self, point: Point) -> Derivatives:
-        information = self.information(point).corner
-        cholesky, failed = lapack.dpotrf(self.directions.T @ information @ self.directions)
-        if failed or not np.isfinite(information).all():
-            return Derivatives(-np.inf, np.zeros(len(information)))
+        size, (cholesky, failed) = len(self.directions), lapack.dpotrf(self._restricted(point))
+        if failed or not np.isfinite(cholesky).all():
+            return Derivatives(-np.inf, np.zeros(size))
         root = lapack.dtrtri(cholesky)[0] if cholesky.size else cholesky
         gradient = self._total(partial(_gradient, self.directions @ root), point).gradient
-        flat = Bordered.from_dense(np.zeros(information.shape))
+        flat = Bordered.from_dense(np.zeros((size, size)))
         return Derivatives(float(np.log(cholesky.diagonal()).sum()), gradient, flat)
 
     def _total(self, function: Callable[..., Sums], point: Point) -> Derivatives:
@@ -133,7 +145,8 @@ def _loadings(point: Point, cuts: Cuts, root: Floats) -> Floats:
     by_cut = root[: layout.nominal.stop].reshape(-1, layout.n_thresholds, root.shape[1]).transpose(1, 2, 0)
     if layout.structure is not None:
         by_cut = np.tensordot(layout.structure, by_cut, 1)
-    loadings = by_cut[:, :, :1] - cuts.location.times(root[layout.location].T)
+    loadings = cuts.location.times(-root[layout.location].T)[None]
+    loadings = np.add(loadings, by_cut[:, :, :1], out=loadings if layout.n_cuts == 1 else None)
     if cuts.nominal is not None:
         for own, effects in zip(loadings, by_cut[:, :, 1:], strict=True):
             own -= cuts.nominal.times(effects)
