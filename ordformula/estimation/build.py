@@ -63,6 +63,10 @@ def build(dataset: Dataset, options: Options) -> Method:
         aliased[list(held)] = False
         basis = replace(basis, aliased=tuple(np.flatnonzero(aliased[layout.location]).tolist()))
         hidden, notes = _explain_aliased(layout, aliased)
+    elif _selects(options):  # the lasso chooses among columns that depend on one another
+        _check_magnitudes(design.encoded, layout)
+        aliased[layout.location] = [name in layout.nominal_columns for name in layout.location_columns]
+        hidden, notes = _explain_aliased(layout, aliased)
     elif not any(aliasing.is_well_conditioned(rows, basis, layout, held) for rows in (pilot, source) if rows):
         _check_magnitudes(design.encoded, layout)
         basis, aliased = aliasing.resolve(source, basis, layout, settled)
@@ -124,12 +128,22 @@ def _penalized(problem: Problem, dataset: Dataset, options: Options) -> Estimato
         from ordformula.estimators.penalized.firth import Firth
 
         return Firth.of(problem)
-    raise OrdformulaError(f'penalty="{options.penalty}" is not available yet. Leave it out.')
+    from ordformula.estimators.penalized.lasso.estimator import Lasso
+
+    return Lasso.of(problem, dataset.spec, options.strength)
+
+
+def _selects(options: Options) -> bool:
+    return options.penalty == "lasso" and options.strength != 0
 
 
 def _covariance(dataset: Dataset, options: Options) -> CovarianceEstimator:
     """Weighted least squares allows for clusters in its weights, and so needs no sandwich."""
     rows, design = dataset.rows, dataset.survey
+    if _selects(options):
+        from ordformula.covariance.withheld import Withheld
+
+        return Withheld()
     if dataset.spec.random:
         from ordformula.covariance.groups import ModelBasedWithGroups
 

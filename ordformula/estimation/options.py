@@ -111,7 +111,15 @@ FEATURES = (
     Feature(
         'penalty="ridge"', lambda o, r, s: o.penalty == "ridge", MODELS[:4], (), False, True, _NOT_SHRUNK
     ),
-    Feature('penalty="lasso"', lambda o, r, s: o.penalty == "lasso", MODELS[:4], (), False),
+    Feature(
+        'penalty="lasso"',
+        lambda o, r, s: o.penalty == "lasso",
+        MODELS[:4],
+        (),
+        False,
+        False,
+        ("scale=", "power()", "fix=", 'information="expected"', "survey="),
+    ),
     Feature(
         "s()",
         lambda o, r, s: has_smooths(s),

@@ -75,6 +75,7 @@ class Reporting:
                 - `"residuals"` (`variable`, `type`, `seed`): residuals against a predictor.
                 - `"qq"` (`seed`): surrogate residuals against the family's quantiles.
                 - `"calibration"` (`data`, `weights`, `random`): observed shares against predicted ones.
+                - `"path"`: a lasso's effects against its strength.
                 - `"families"` (`families`): the AIC of this model under each family.
             ax: The axes to draw on; by default those of a new figure.
             **options: `variable` is the first predictor unless named, `at` lists its values, and `given` is

@@ -42,7 +42,7 @@ class Results:
 
     @property
     def se(self) -> pd.Series:
-        """The standard errors: NaN for a parameter that is held, aliased, infinite or at a limit."""
+        """The standard errors: NaN if a parameter is held, aliased, infinite, at a limit, or a lasso's."""
         return self._series(self._estimate.errors, "std_error")
 
     @property
@@ -50,6 +50,7 @@ class Results:
     def vcov(self) -> pd.DataFrame:
         """The covariance matrix of `params`."""
         estimate, problem = self._estimate, self._estimate
+        estimate.require(Capability.ERRORS, "vcov")
         shown = np.flatnonzero(~problem.hidden)
         if len(shown) > _MOST_IN_VCOV:
             raise OrdformulaError(
@@ -114,6 +115,14 @@ class Results:
         """The strength of a ridge or lasso penalty, given or chosen; otherwise None."""
         record = self._estimate.penalization
         return record.strength if record else None
+
+    @property
+    @refusing_as_attribute()
+    def path(self) -> pd.DataFrame:
+        """A lasso's parameters at each strength, the largest first, and any cross-validated `log_loss`."""
+        from ordformula.inference.path import path_table
+
+        return path_table(self._estimate)
 
     @property
     def nobs(self) -> int:

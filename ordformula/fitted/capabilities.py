@@ -11,6 +11,7 @@ class Capability(StrEnum):
     OTHER_MODELS = "other models"  # its objective can be compared with that of a model with other columns
     WALD_BY_DEFAULT = "Wald by default"  # its table of parameters needs no refits, but for a shape or power
     TESTS = "tests"  # its estimates are not shrunk towards 0, so they can be tested
+    ERRORS = "errors"  # it has a covariance, and so intervals
     INDEPENDENT_ROWS = "independent rows"  # the objective is a sum over rows, each with a score and a weight
     SINGLE_LEVELS = "single levels"  # each row has one level of the response, not a range
     RESAMPLING = "resampling"  # its observations, clusters or groups are one sample, drawn with replacement

@@ -50,6 +50,8 @@ def parameter_table(fit: FittedModel, level: float = 0.95, positions: Ints | Non
         columns["df"] = np.where(np.isnan(tests.conf_low), np.nan, tests.df)
     if has_signed_roots(fit):
         columns["test"] = tests.test
+    if not fit.can(Capability.ERRORS):
+        columns["test"] = "withheld: the data chose the effects"
     return pd.DataFrame(columns, fit.index)[~fit.hidden]
 
 
@@ -67,6 +69,7 @@ def implied_thresholds(fit: FittedModel, structure: Floats) -> pd.DataFrame:
 @np.errstate(all="ignore")
 def confint(fit: Estimate, names: Any = None, level: float = 0.95, method: str | None = None) -> pd.DataFrame:
     """By default those of `tidy()` with a shape or power; else the profile's, unless it needs scaling."""
+    fit.require(Capability.ERRORS, "confint()")
     positions = np.array(named_positions(fit, names), int)
     if method is not None:
         choose("method", method, ("profile", "wald"))

@@ -45,7 +45,7 @@ def name_of_test(fit: FittedModel) -> str:
     if fit.covariance_type != ModelBased.name:
         return "Rao-Scott"
     name = "likelihood ratio" if fit.can(Capability.LIKELIHOOD) else "chi-square difference"
-    name = f"penalized {name}" if fit.penalization else name
+    name = name if fit.can(Capability.OTHER_MODELS) else f"penalized {name}"
     return f"scaled {name}" if is_corrected(fit) else name
 
 

@@ -105,6 +105,7 @@ def statistics(fit: FittedModel) -> dict[str, float]:
         return {}
     if not fit.can(Capability.LIKELIHOOD):
         return {"Residual chi-square": float(np.maximum(-2 * value, 0))}
-    if not (fit.can(Capability.LIKELIHOOD_RATIO) or fit.penalization):
+    has_design = fit.spec.roles.cluster is not None or fit.spec.roles.sampling_weights is not None
+    if not fit.can(Capability.LIKELIHOOD_RATIO) and (has_design or not fit.penalization):
         return {"Pseudo log-likelihood": value}
     return {"Log-likelihood": value, "AIC": aic(fit), "BIC": bic(fit)}

@@ -31,7 +31,6 @@ USES = {
     'penalty="ridge"': {"penalty": "ridge"},
     'penalty="lasso"': {"penalty": "lasso"},
 }
-NOT_BUILT = ("lasso",)
 
 
 @pytest.fixture(scope="module")
@@ -52,15 +51,12 @@ def test_every_combination_works_or_is_refused_by_name(panel, model, method, fea
         with pytest.raises(OrdformulaError, match=f'model="{model}"'):
             ordfit(**call)
         return
-    if call.get("penalty") in NOT_BUILT:
-        with pytest.raises(OrdformulaError, match="not available"):
-            ordfit(**call)
-        return
     fit = ordfit(**call)
     if feature.name == "fix=":
         fit = fit.update(fix={fit.params.index[-1]: 0.01})
     assert fit.converged and np.isfinite(fit.params).all()
-    assert (fit.se > 0).sum() == len(fit.se) - (feature.name == "fix=")
+    n_errors = 0 if call.get("penalty") == "lasso" else len(fit.se) - (feature.name == "fix=")
+    assert (fit.se > 0).sum() == n_errors
     assert "converged" in str(fit.summary()).lower()
 
 

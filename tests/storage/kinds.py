@@ -85,6 +85,7 @@ KINDS = {
     "ranges": kind("interval(amount, ifelse(b, amount, np.inf)) ~ x + g"),
     "ridge": kind("three ~ x + g * b + top", nominal="~ z", penalty="ridge"),
     "smooths": kind("y ~ g + s(x, 5, by=C(b)) + rcs(z, 3)"),
+    "lasso": kind("three ~ x + z + g * b", penalty="lasso"),
     "firth": kind("three ~ x + g + top", penalty="firth"),
     "counts": kind("cbind(low, mid, high) ~ g", counted),
     "scale_nominal": kind("three ~ x + g", scale="~ z", nominal="~ b"),
@@ -142,6 +143,12 @@ def new_rows():
     })  # fmt: skip
 
 
+def predictions(fit, rows, **kind):
+    if "lasso" not in repr(fit):
+        return fit.predict(rows, interval=True, **kind)
+    return pd.DataFrame({"estimate": fit.predict(rows).to_numpy().ravel(), "std_error": 0, "conf_low": 0})
+
+
 def results(fit):
     """All the numbers that a saved model must give again."""
     rows = new_rows()
@@ -150,7 +157,7 @@ def results(fit):
     with warnings.catch_warnings(action="ignore", category=ordformula.OrdformulaWarning):
         at = {"at": [0.0, 2.0]} if len(fit.levels) > 20 else None
         kind = {"type": "mean"} if "Mean score" in repr(fit) else {"type": "cumulative", **at} if at else {}
-        tables = {"predict": fit.predict(rows, interval=True, **kind), "tidy": fit.tidy().tail(12)}
+        tables = {"predict": predictions(fit, rows, **kind), "tidy": fit.tidy().tail(12)}
         if "day" not in fit.formula:
             tables["means"] = fit.means("g", **kind).table
     columns = ["estimate", "std_error", "conf_low"]

@@ -112,6 +112,7 @@ def bootstrap(fit: Estimate, n: int, seed: Any, statistic: Callable[[Estimate], 
     n, rng = require_count(n, 2), generator(seed)
     fit.require(Capability.ROWS, "bootstrap()")
     fit.require(Capability.RESAMPLING, "bootstrap()")
+    fit.require(Capability.ERRORS, "bootstrap()")
     shown, source = ~fit.hidden, Resampler(fit, with_table=statistic is not None)
     if statistic is None:
         centre = pd.Series(fit.values[shown], fit.index[shown])

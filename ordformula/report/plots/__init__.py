@@ -18,6 +18,7 @@ from ordformula.report.plots.forest import plot_effects, plot_groups
 from ordformula.report.plots.latent import plot_latent
 from ordformula.report.plots.likelihood import plot_families, plot_parameter_profile, plot_profile
 from ordformula.report.plots.parameters import plot_forest
+from ordformula.report.plots.path import plot_path
 
 __all__ = ["plot", "plot_profile"]
 
@@ -40,6 +41,7 @@ _OF_FIT: dict[str, Callable[..., Any]] = {
     "qq": plot_quantiles,
     "calibration": plot_calibration,
     "families": plot_families,
+    "path": plot_path,
 }
 _KINDS = _OF_SAMPLE | _OF_FIT
 
