@@ -182,6 +182,14 @@ class Factored:
             return 0.0
         return float(self._cholesky.diagonal().min()) ** 2 if self.complement.size else np.inf
 
+    @property
+    def log_determinant(self) -> float:
+        """NaN unless the matrix is positive definite."""
+        if not self.definite:
+            return np.nan
+        band = 0.0 if self.band is None else np.log(self.band.pivots).sum()
+        return float(band + 2 * np.log(self._cholesky.diagonal()).sum())
+
     def with_band(self, tail: Floats) -> Floats:
         """Extend directions in the border by the band entries that keep the band's gradient unchanged."""
         if self.band is None:

@@ -71,6 +71,31 @@ def test_units_and_codings_change_nothing(ratings, formula, options, strength):
     same_predictions(fitted("g", data), fitted("C(g, contr.sum)", other, **reference), 1e-6)
 
 
+def test_the_search_reaches_the_maximum_of_a_flat_marginal_likelihood():
+    rng = np.random.default_rng(3)
+    x = rng.normal(size=(40, 160))
+    x, y = (x - x.mean(axis=0)) / x.std(axis=0), (x[:, 0] + rng.logistic(size=40) > 0).astype(int)
+    data, design = pd.DataFrame(x).add_prefix("x").assign(y=y), np.column_stack([-np.ones(40), x])
+
+    def laplace(strength):
+        fit, weight = ridge("y ~ .", data, strength=strength), 40 * strength
+        chance = expit(design @ fit.params.to_numpy())
+        information = design.T * chance * (1 - chance) @ design + np.diag([0] + [weight] * 160)
+        return (
+            fit.loglik
+            - (weight * fit.coef @ fit.coef - 160 * np.log(weight) + np.linalg.slogdet(information)[1]) / 2
+        )
+
+    chosen = ridge("y ~ .", data).strength
+    assert laplace(chosen) > max(laplace(chosen / 2), laplace(chosen * 2)) - 1e-3
+
+
+def test_complete_separation_has_a_finite_estimate():
+    x = np.linspace(-1, 1, 20)
+    fit = ridge("y ~ x", {"x": x, "y": (x > 0).astype(int)})
+    assert fit.converged and fit.strength == pytest.approx(0.01 / 20) and "still rising" in str(fit.summary())
+
+
 def test_a_factor_of_two_levels_is_its_indicator(ratings):
     data = ratings.assign(b=(ratings.g == "b").astype(float))
     same_predictions(ridge("y ~ x + C(b)", data), ridge("y ~ x + b", data))

@@ -20,6 +20,8 @@ from ordformula.formula.smooths import Curve, curves
 from ordformula.numerics.arrays import Bools, Floats, Ints
 from ordformula.numerics.rank import independent_in_gram
 
+# Under complete separation the marginal likelihood rises for ever. This allows effects of 10 per deviation.
+_LEAST_RIDGE = 0.01
 _BLOCKS = ("nominal", "location", "scale")
 
 
@@ -111,7 +113,7 @@ class Forms:
             size = n_nominal * layout.n_thresholds
             matrix[:size, :size] += np.kron(self._of_block("nominal"), self._across_cuts)
         used = np.flatnonzero((matrix.diagonal() > 0) & ~aliased[layout.n_thresholds : layout.scale.stop])
-        return Form(layout.n_thresholds + used, _root(matrix[np.ix_(used, used)]), weight)
+        return Form(layout.n_thresholds + used, _root(matrix[np.ix_(used, used)]), weight, _LEAST_RIDGE)
 
     def aliased_under_ridge(self) -> Bools:
         """The parameters that neither the rows nor the penalty determine."""

@@ -7,7 +7,7 @@ information and r each form's rank, the logarithm of the integral is
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -18,11 +18,12 @@ from ordformula.estimators.penalized.quadratic import Quadratic
 from ordformula.numerics.arrays import Bools, Floats
 from ordformula.numerics.bordered import Bordered, Factored
 from ordformula.numerics.covariance import Covariance
-from ordformula.optimize.newton import INFEASIBLE, Derivatives, newton
+from ordformula.optimize.newton import INFEASIBLE, Derivatives, Evaluate, newton
 
 _TOLERANCE, _MOST_ITERATIONS = 1e-4, 50
 _INNER_TOLERANCE = 1e-12
 _STEP = 0.01  # in standard errors, of the difference that gives the change in log det A
+_LEAST_SHARE = 0.03
 _REACH = 30.0  # of a log weight from its start
 _LOG_FACTORS = np.arange(-20, 8, 0.05)  # on a weight, over which its posterior is summed
 _LARGE_EFFECT = 2.5  # on the latent scale; the spread of the half-normal prior of weight^-1/2
@@ -71,7 +72,7 @@ class Posterior:
     def marginal(self, chosen: Bools) -> Derivatives:
         """In the log weights. The Hessian leaves out that the information changes with the estimate."""
         optimum, ranks = self.optimum, np.array([len(root) for root in self.roots])
-        base, sizes = _log_determinant(optimum.result.factored), np.array([one @ one for one in self.shrunk])
+        base, sizes = optimum.result.factored.log_determinant, np.array([one @ one for one in self.shrunk])
         gradient = (ranks - sizes - self.lost) / 2
         for at in np.flatnonzero(chosen):
             gradient[at] -= self._change_in_determinant(self.moves[at], base) / 2
@@ -88,7 +89,8 @@ class Posterior:
         there = optimum.optimizer.derivatives(moving, optimum.x + self.root @ move * (_STEP / length))
         if there.information is None or not there.is_finite():
             return 0.0
-        return (_log_determinant(Factored(there.information.restricted(moving))) - base) * length / _STEP
+        change = Factored(there.information.restricted(moving)).log_determinant - base
+        return float(np.nan_to_num(change)) * length / _STEP
 
     def averaged_root(self, chosen: Bools) -> Floats:
         """A root of the mean squared error about the estimate, over the posterior of each chosen weight.
@@ -115,13 +117,33 @@ class Posterior:
         return self.root @ np.linalg.cholesky(covariance)
 
 
-def _log_determinant(factored: Factored) -> float:
-    band = 0.0 if factored.band is None else np.log(factored.band.pivots).sum()
-    return float(band + np.linalg.slogdet(factored.complement)[1])
+def _calibrated(evaluate: Evaluate) -> Evaluate:
+    """With the Hessian scaled down to the curvature along the last step, where that was far less.
+
+    With more columns than rows, what `Posterior.marginal` leaves out cancels nearly all the rest.
+    """
+    last: list[tuple[Floats, Floats, Floats]] = []
+
+    def scaled(x: Floats) -> Derivatives:
+        here, share = evaluate(x), 1.0
+        if here.information is None:
+            return here
+        for before, gradient, matrix in last:
+            step = x - before
+            share = abs(
+                2 * step @ (gradient - here.gradient) / (step @ (matrix + here.information.corner) @ step)
+            )
+        last[:] = [(x, here.gradient, here.information.corner)]
+        share = max(share, _LEAST_SHARE) if share < 0.5 else 1.0
+        return replace(here, information=Bordered.from_dense(share * here.information.corner))
+
+    return scaled
 
 
-def choose_weights(first: Optimum, with_weights: Callable[[Floats], Estimator], chosen: Bools) -> Optimum:
-    """The fit at the `chosen` weights that maximize the marginal likelihood, by Newton's method."""
+def choose_weights(
+    first: Optimum, with_weights: Callable[[Floats], Estimator], chosen: Bools
+) -> tuple[Optimum, bool]:
+    """The fit at the `chosen` weights that maximize the marginal likelihood, and whether it had a maximum."""
     best, best_value = Posterior.at(first), -np.inf
     initial, tolerance = best.penalty.weights, max(first.estimator.problem.tolerance, _INNER_TOLERANCE)
 
@@ -147,11 +169,10 @@ def choose_weights(first: Optimum, with_weights: Callable[[Floats], Estimator], 
         return found
 
     origin = np.log(initial[chosen])
-    bounds = origin - _REACH, origin + _REACH
+    least = np.array([form.least for form in best.penalty.forms])[chosen] / first.point.distribution.spread**2
+    bounds, free = (np.maximum(origin - _REACH, np.log(least)), origin + _REACH), np.ones(len(origin), bool)
     # Nominal effects that cross under a weak penalty may not under a stronger one.
     for start in (origin, origin + 3, origin + 6):
-        if result := newton(
-            evaluate, start, np.ones(len(origin), bool), bounds, _TOLERANCE, _MOST_ITERATIONS
-        ):
-            return fit(result.x, search=True)
-    return first
+        if result := newton(_calibrated(evaluate), start, free, bounds, _TOLERANCE, _MOST_ITERATIONS):
+            return fit(result.x, search=True), bool(result.moving.all()) and result.decrement < 0.1
+    return first, False

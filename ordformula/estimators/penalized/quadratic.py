@@ -23,6 +23,7 @@ class Form:
     positions: Ints
     root: Floats
     weight: float | None = None  # None if it is to be chosen
+    least: float = 0.0  # the least weight to choose
 
     @cached_property
     def matrix(self) -> Floats:

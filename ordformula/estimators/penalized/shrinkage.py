@@ -26,6 +26,14 @@ from ordformula.numerics.covariance import Covariance
 _FIRST_WEIGHT = 10.0  # a prior standard deviation of about 0.3
 _SMOOTHED = "is not valid with s(), whose fit maximizes a penalized likelihood. With rcs() it is."
 _SHRUNK = "is not valid under a ridge penalty, which biases every effect towards 0."
+_UNTESTED = (
+    "A ridge biases every effect towards 0, so there are no tests. Errors and intervals are Bayesian, with "
+    "the penalty as the prior: they hold on average over the effects."
+)
+_UNSETTLED = (
+    "The marginal likelihood was still rising where its search ended, as it is if the predictors separate "
+    "the levels or thresholds would cross. The data do not settle how strong the penalty should be."
+)
 _BY = "the marginal likelihood"
 
 
@@ -35,6 +43,7 @@ class Shrinkage(MaximumLikelihood):
 
     curves: tuple[Curve, ...] = ()
     is_ridge: bool = False
+    is_settled: bool = True  # whether the search for the weights found a maximum
 
     @classmethod
     def of(cls, problem: Problem, spec: Spec, is_ridge: bool, strength: float | None) -> Self:
@@ -94,16 +103,16 @@ class Shrinkage(MaximumLikelihood):
             assert isinstance(self.penalty, Quadratic)
             return replace(self, penalty=replace(self.penalty, weights=weights))
 
-        return choose_weights(optimum, with_weights, self._chosen) if self._chosen.any() else optimum
+        if not self._chosen.any():
+            return optimum
+        found, is_settled = choose_weights(optimum, with_weights, self._chosen)
+        return replace(found, estimator=replace(found.estimator, is_settled=is_settled))
 
     def review(self, optimum: Optimum[Self], diagnosis: Diagnosis) -> Diagnosis:
-        if Capability.TESTS not in self.lacks:
-            return diagnosis
-        note = Note(
-            "A ridge biases every effect towards 0, so there are no tests. Errors and intervals are "
-            "Bayesian, with the penalty as the prior: they hold on average over the effects."
+        notes = [Note(_UNTESTED)] * (Capability.TESTS in self.lacks) + [Note(_UNSETTLED)] * (
+            not self.is_settled
         )
-        return replace(diagnosis, notes=(*diagnosis.notes, note))
+        return replace(diagnosis, notes=(*diagnosis.notes, *notes))
 
     def describe_information(self, design: str) -> str:
         if not self.penalty:

@@ -30,6 +30,6 @@ def terms(n_rows, rng, effect):
 
 
 DESIGNS = [
-    *(Design(f"300 rows, {name}", partial(band, one, 300), n_alternative=0) for name, one in CURVES.items()),
-    Design("300 rows, two smooths", partial(terms, 300)),
+    *(Design(f"300 rows, {name}", partial(band, one, 300), 1500, 0) for name, one in CURVES.items()),
+    Design("300 rows, two smooths", partial(terms, 300), 1500),
 ]
