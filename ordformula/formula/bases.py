@@ -267,14 +267,24 @@ def s(x: Any, k: Any = 10, *, memory: Memory, **options: Any) -> pd.DataFrame:
 
 
 def _spread_knots(x: Floats, k: int, memory: Memory) -> tuple[Floats, float]:
-    """Equally spaced quantiles, and the median. Where ties join some, a finer grid gives enough others."""
-    values, steps = np.unique(x), 2 * (k - 1)
+    """Knots, and the median. The knots' density is the cube root of that of x, or as near as a tail allows.
+
+    Equally spaced quantiles would leave a bell's tails too few knots, and equal distances fail on outliers.
+    """
+    values, steps = np.unique(x), 4 * (k - 1)
     grid = memory.quantiles(x, np.arange(steps + 1) / steps, _EVERYWHERE)
-    median, knots = float(grid[k - 1]), values if len(values) <= k else np.unique(grid[::2])
-    while len(knots) < min(k, len(values)):
-        knots = np.unique(memory.quantiles(x, np.arange(steps + 1) / steps, _EVERYWHERE))
-        knots, steps = values if steps > 1000 * k else knots, 2 * steps
-    return knots[np.linspace(0, len(knots) - 1, min(k, len(knots))).round().astype(int)], median
+    median, grid = float(grid[steps // 2]), np.unique(grid)
+    if len(values) <= k:
+        return values, median
+    while len(grid) < k:  # ties have joined too many
+        steps *= 2
+        grid = np.unique(memory.quantiles(x, np.arange(steps + 1) / steps, _EVERYWHERE))
+        grid = values if steps > 1000 * k else grid
+    shares = np.diff(grid) ** (2 / 3)
+    # No gap of the grid gets more than one interval: cap the widest, and share the others among the rest.
+    sums = np.sort(shares).cumsum()[::-1][: k - 1]
+    reach = np.append(0, np.minimum(shares, (sums / np.arange(k - 1, 0, -1)).min()).cumsum())
+    return np.interp(np.linspace(0, reach[-1], k), reach, grid), median
 
 
 def cardinal_splines(knots: Floats) -> Any:

@@ -16,17 +16,17 @@ def wave():
 
 
 def test_a_binary_fit_is_that_of_mgcv(wave):
-    """gam(high ~ s(x, bs = "cr") + z, binomial, method = "REML"), with knots at the same quantiles."""
+    """gam(high ~ s(x, bs = "cr") + z, binomial, method = "REML"), with the same knots."""
     fit = ordfit("high ~ s(x) + z", wave)
-    assert [fit.edf, fit.loglik, fit.coef["z"]] == pytest.approx([6.867398, -589.06957, 0.548776], abs=5e-3)
+    assert [fit.edf, fit.loglik, fit.coef["z"]] == pytest.approx([6.869097, -589.06245, 0.548808], abs=5e-3)
     predicted = fit.predict({"x": [0.1, 0.5, 0.9, 1.2], "z": [0] * 4})[1]
-    np.testing.assert_allclose(predicted, [0.598117, 0.433278, 0.218083, 0.643723], atol=1e-3)
+    np.testing.assert_allclose(predicted, [0.598010, 0.433422, 0.217996, 0.642706], atol=1e-3)
 
 
 def test_curves_by_a_factor_are_those_of_mgcv(wave):
     fit = ordfit("high ~ s(x, by=g) + z", wave)
-    assert [one.edf for one in fit._estimate.smooths] == pytest.approx([2.97242, 3.95178, 3.76312], abs=0.02)
-    assert fit.loglik == pytest.approx(-583.62404, abs=0.02)
+    assert [one.edf for one in fit._estimate.smooths] == pytest.approx([2.97415, 3.95198, 3.76401], abs=0.02)
+    assert fit.loglik == pytest.approx(-583.61667, abs=0.02)
     assert list(fit.anova().index[:4]) == ["z", "g", "s(x):g[a]", "s(x):g[a]: nonlinear"]
     assert fit.update(". ~ . - s(x, by=g)").formula == "high ~ z + g"
 
@@ -38,6 +38,16 @@ def test_units_and_references_change_nothing(wave, options):
     other = ordfit("y ~ relevel(g, 'c') + s(x, 5, by=g)", wave.assign(x=1e6 - 1e3 * wave.x), **options)
     np.testing.assert_allclose(fit.predict(), other.predict(), atol=1e-5)
     np.testing.assert_allclose(fit.anova()["statistic"], other.anova()["statistic"], rtol=1e-3)
+
+
+def test_the_knots_reach_into_the_tails():
+    """With knots at equally spaced quantiles, the error would be 0.1."""
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=20_000)
+    fit = ordfit(
+        "y ~ s(x)", {"x": x, "y": np.digitize(np.sin(2 * x) + rng.logistic(size=len(x)), [-1, 0, 1])}
+    )
+    assert np.std(fit.predict(type="latent") - np.sin(2 * x)) < 0.06
 
 
 def test_a_straight_line_takes_one_degree_of_freedom(wave):
