@@ -80,7 +80,7 @@ def term_tests(fit: Estimate, type: Any, test: str | None) -> pd.DataFrame:
         fit = _pooled(fit, type)
     elif type == 3:
         fit = _recoded(fit, test)
-    submodels, rows = _Submodels(fit, test, is_scaled), {}
+    submodels, rows = _Submodels(fit, test, is_scaled), dict[str, Any]()
     shown = [term for term, at in submodels.terms.items() if not (at and fit.hidden[at].all())]
     for term in progress(shown, "Testing terms"):
         if smooths := smooth_rows(fit, submodels.terms[term]):

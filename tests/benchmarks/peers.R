@@ -1,12 +1,13 @@
 # Rscript peers.R PEER CSV FORMULA LINK SCALE PROFILE: prints the best time and the log-likelihood.
 arguments <- commandArgs(trailingOnly = TRUE)
 peer <- arguments[1]
-suppressMessages(library(if (peer == "orm") "rms" else "ordinal", character.only = TRUE))
+suppressMessages(library(switch(peer, orm = "rms", bam = "mgcv", "ordinal"), character.only = TRUE))
 data <- data.table::fread(arguments[2], data.table = FALSE, stringsAsFactors = TRUE)
-if (peer != "orm") data$y <- ordered(data$y)
+if (peer %in% c("clm", "clmm")) data$y <- ordered(data$y)
 model <- as.formula(arguments[3])
 call <- switch(peer,
   orm = bquote(orm(.(model), data = data, y.precision = 15)),
+  bam = bquote(bam(.(model), data = data, family = ocat(R = 5), discrete = TRUE)),
   clmm = bquote(clmm(.(model), data = data, nAGQ = 10)),
   clm = bquote(clm(.(model), data = data, link = .(arguments[4])))
 )
@@ -19,4 +20,5 @@ while (sum(times) < 2 && length(times) < 200) {
   if (arguments[6] == "True") confint(fit)
   times <- c(times, as.numeric(Sys.time() - start, units = "secs"))
 }
-cat(sprintf("\n%.6f %.6f\n", min(times), as.numeric(logLik(fit))))
+# bam has another basis, so it does not maximize the same thing.
+cat(sprintf("\n%.6f %.6f\n", min(times), if (peer == "bam") NaN else as.numeric(logLik(fit))))

@@ -26,6 +26,7 @@ class Workload:
     group_size: int = 0
     continuous: bool = False
     profile: bool = False
+    smooth: bool = False
 
     @property
     def predictors(self):
@@ -33,13 +34,16 @@ class Workload:
 
     @property
     def formula(self):
-        return "y ~ " + " + ".join(self.predictors + ["(1 | g)"] * bool(self.group_size))
+        terms = [f"s({name})" for name in self.predictors] if self.smooth else self.predictors
+        return "y ~ " + " + ".join(terms + ["(1 | g)"] * bool(self.group_size))
 
     def data(self, seed=0, size=1.0):
         rng, n = np.random.default_rng(seed), int(self.rows * size)
         x = rng.normal(size=(n, self.n_numeric))
         x[:, 1:] += 0.4 * x[:, :-1]
         latent = x @ rng.normal(0, max(self.n_numeric, 1) ** -0.5, self.n_numeric)
+        if self.smooth:
+            latent = np.sin(2 * x[:, 0]) + 0.3 * x[:, 1] ** 2 + 0.5 * x[:, 2]
         frame = pd.DataFrame(x, columns=self.predictors[: self.n_numeric])
         groups = {"g": (max(n // self.group_size, 2), 0.9)} if self.group_size else {}
         for name, (levels, spread) in (self.factors | groups).items():
@@ -68,5 +72,6 @@ WORKLOADS = {
     "scale": Workload(100_000, 10, 10, ("clm",), {"scale": "~ x0 + x1"}),
     "multinomial": Workload(100_000, 10, 3, ("statsmodels",), {"model": "multinomial"}),
     "mixed": Workload(10_000, 3, 5, ("edi-kernels", "clmm"), group_size=20),
+    "smooth": Workload(20_000, 3, 5, ("bam",), smooth=True),
     "profile": Workload(100_000, 10, 50, ("clm",), profile=True),
 }

@@ -41,13 +41,12 @@ def test_units_and_references_change_nothing(wave, options):
 
 
 def test_the_knots_reach_into_the_tails():
-    """With knots at equally spaced quantiles, the error would be 0.1."""
+    """Twice the knots gain nothing. At equally spaced quantiles, ten would leave twice the error."""
     rng = np.random.default_rng(0)
     x = rng.normal(size=20_000)
-    fit = ordfit(
-        "y ~ s(x)", {"x": x, "y": np.digitize(np.sin(2 * x) + rng.logistic(size=len(x)), [-1, 0, 1])}
-    )
-    assert np.std(fit.predict(type="latent") - np.sin(2 * x)) < 0.06
+    data = {"x": x, "y": np.digitize(np.sin(2 * x) + rng.logistic(size=len(x)), [-1, 0, 1])}
+    errors = [np.std(ordfit(f"y ~ s(x, {k})", data).predict(type="latent") - np.sin(2 * x)) for k in (10, 20)]
+    assert errors[0] < 1.1 * errors[1]
 
 
 def test_a_straight_line_takes_one_degree_of_freedom(wave):

@@ -99,7 +99,7 @@ class Shrinkage(MaximumLikelihood):
         return free
 
     def refine(self, optimum: Optimum[Self]) -> Optimum[Self]:
-        def with_weights(weights: Floats) -> Self:
+        def with_weights(weights: Floats) -> Shrinkage:
             assert isinstance(self.penalty, Quadratic)
             return replace(self, penalty=replace(self.penalty, weights=weights))
 
