@@ -12,7 +12,7 @@ from ordformula.estimators.base import Estimator, Optimum
 from ordformula.estimators.problem import Problem
 from ordformula.fitted.capabilities import Capability
 from ordformula.fitted.diagnosis import Diagnosis
-from ordformula.fitted.reference import JointTest, Reference
+from ordformula.fitted.reference import JointTest, Reference, satterthwaite, whitening
 from ordformula.numerics.arrays import Floats
 from ordformula.numerics.covariance import Covariance
 
@@ -35,11 +35,13 @@ class ScoreTests:
     Attributes:
         information: The total's covariance if the model alone is believed.
         loadings: A root of its covariance under the design; None if that is the information.
+        copies: If the columns of that root are the clusters' scores: how many clusters each stands for.
     """
 
     information: Floats
     loadings: Floats | None = None
     reference: Reference = field(default_factory=Reference)
+    copies: Floats | None = None
 
     def test(self, value: Floats, directions: Floats | None = None) -> JointTest:
         """Test the total `value`, or `directions.T @ value`, whose information must not be singular.
@@ -51,7 +53,13 @@ class ScoreTests:
         statistic = float(value @ np.linalg.solve(working, value))
         if self.loadings is None:
             return JointTest(statistic, len(value), self.reference.df)
-        return self.reference.rao_scott(statistic, along.T @ self.loadings, working)
+        if self.copies is None:
+            return self.reference.rao_scott(statistic, along.T @ self.loadings, working)
+        scores, df = whitening(working) @ along.T @ self.loadings, self.reference.df
+        lengths, effects = np.square(scores).sum(axis=0), np.linalg.svd(scores, compute_uv=False) ** 2
+        # Centring passes a part of each cluster's score to the others in its stratum.
+        own = np.sum(lengths**2 / self.copies) / lengths.sum() ** 2 * max(self.copies.sum() / df, 1)
+        return satterthwaite(statistic, effects, len(value), df, float(own))
 
 
 class CovarianceEstimator(Protocol):

@@ -1,5 +1,6 @@
 """Each cluster's share of the information, from which tests are corrected for few or unequal clusters."""
 
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from typing import Protocol
@@ -8,16 +9,20 @@ import numpy as np
 
 from ordformula.covariance.base import Scores, Variance
 from ordformula.data.table import group_rows
+from ordformula.design.point import Point
 from ordformula.design.rows import Chunk
 from ordformula.estimators.base import Optimum
 from ordformula.fitted.reference import whitening
 from ordformula.fitted.sandwich_reference import VANISHING, AdjustedWald, ClusterMoments, Satterthwaite
-from ordformula.numerics.arrays import Bools, Floats
+from ordformula.models.base import LikelihoodModel
+from ordformula.numerics.arrays import Bools, Floats, Ints
 from ordformula.numerics.bordered import Factored
 from ordformula.numerics.covariance import Covariance
 
 MOST_CLUSTERS = 500
 MOST_ENTRIES = 500_000  # clusters times parameters squared
+_MOST_LEVELS = 12  # past which a row's information is taken from its own answer, and not from each level
+_NEGLIGIBLE = 1e-30  # a probability
 _THRESHOLDS_FOLLOWED = 9  # of a response with many levels
 
 
@@ -58,16 +63,19 @@ def corrected(
     picks[followed, np.arange(len(followed))] = 1
     inverse, directions = information.solve(picks), np.zeros((len(regular), len(followed)))
     directions[regular] = inverse @ whitening(inverse[followed]).T
-    reference = Satterthwaite(df, Leverages(optimum, regular, directions, clusters))
+    reference = Satterthwaite(
+        df, Leverages(optimum, regular, np.flatnonzero(regular)[followed], directions, clusters)
+    )
     return Variance(Covariance(np.hstack([root, VANISHING * directions])), reference)
 
 
 @dataclass(frozen=True, eq=False)
 class Leverages:
-    """The information is measured along `directions` in x, by the outer products of the rows' scores."""
+    """The information is measured along `directions` in x, which span the `followed` parameters."""
 
     optimum: Optimum
     regular: Bools
+    followed: Ints
     directions: Floats
     clusters: Clusters
 
@@ -75,31 +83,55 @@ class Leverages:
         optimum, size = self.optimum, self.directions.shape[1]
         inner = optimum.parameters.inner_directions(optimum.point, self.directions)
         along = np.vstack([inner, self.directions[len(inner) :]])
-        scores = optimum.estimator.scores(optimum, self.regular)
-        found = optimum.estimator.problem.source.total(partial(_products, scores, along, self.clusters))
+        shift = np.arange(len(along)) < optimum.parameters.layout.n_cuts  # as a cluster's own effect does
+        scores, problem = optimum.estimator.scores(optimum, self.regular), optimum.estimator.problem
+        answers = partial(_answers, problem.model, optimum.point)
+        found = problem.source.total(
+            partial(_products, scores, answers, np.column_stack([along, shift]), self.clusters)
+        )
         if found.by_cluster is None:
             return None
-        products = np.array(list(found.by_cluster.values()))
-        total = products.sum(axis=0)
-        # The few rows of a small sample may leave a direction with no score at all.
-        values, vectors = np.linalg.eigh(total)
-        values = np.maximum(values, 1e-12 * values.max())
-        shares = (vectors / np.sqrt(values)).T @ products @ (vectors / np.sqrt(values))
-        form = self.clusters.form(np.array(list(found.by_cluster)))
-        centred, squared = (
-            (one @ shares.reshape(-1, size**2)).reshape(shares.shape) for one in (form, form**2)
+        sums, form = (
+            np.array(list(found.by_cluster.values())),
+            self.clusters.form(np.array(list(found.by_cluster))),
         )
-        target = np.tensordot(form.diagonal(), shares, 1)
-        expected = target - shares.reshape(-1, size).T @ centred.reshape(-1, size)
+        # The few rows of a small sample may leave a direction with no score at all.
+        values, vectors = np.linalg.eigh(sums[:, :size, :size].sum(axis=0))
+        values = np.maximum(values, 1e-12 * values.max())
+        white, coordinates = vectors / np.sqrt(values), vectors * np.sqrt(values)
+        shares, pulls = white.T @ sums[:, :size, :size] @ white, sums[:, :size, size] @ white
+        centred = np.tensordot(form, shares, 1)
+
+        def mean(variances: Floats) -> tuple[Floats, Floats, Floats]:
+            """The target, the mean of its estimate, and the partners."""
+            partners = variances - variances.sum(axis=0) @ shares / 2
+            target = np.tensordot(form.diagonal(), variances, 1)
+            lost = centred.reshape(-1, size).T @ partners.reshape(-1, size)
+            return target, target - lost - lost.T, partners
+
+        # A random intercept, whose variance is found by moments (Imbens and Kolesar 2016).
+        (totals, squares), level = sums[:, -1, :2].T, pulls.sum(axis=0)
+        shared = pulls[:, :, None] * pulls[:, None]
+        within, between = (level @ mean(one)[1] @ level for one in (shares, shared))
+        unit = squares.sum() / sums[:, size, size].sum()  # the weights' own scale
+        excess = (totals @ form @ totals / unit - within) / between if between > 1e-9 * within > 0 else 0
+        variances = shares + (max(excess, 0) * shared if not found.are_distinct else 0)
+        variances *= size / variances.sum(axis=0).trace()
+        target, expected, partners = mean(variances)
+        natural = optimum.parameters.natural_directions(optimum.x, optimum.point, self.directions)
         return ClusterMoments(
-            vectors * np.sqrt(values), target if self.clusters.is_linearised else expected, expected,
-            shares, centred, squared, centred @ centred,
+            coordinates, np.nan_to_num(natural[self.followed] @ coordinates),
+            target if self.clusters.is_linearised else expected, expected, form**2,
+            variances, shares, partners, centred, np.tensordot(form, partners, 1),
         )  # fmt: skip
 
 
 @dataclass
 class _Products:
-    """Sums of outer products, by the clusters' keys; None once there are more than `most`."""
+    """Sums of outer products, by the clusters' keys; None once there are more than `most`.
+
+    A further row starts with the total of the last score, and the sum of its weighted squares.
+    """
 
     by_cluster: dict[tuple[float, ...], Floats] | None
     most: int
@@ -114,8 +146,27 @@ class _Products:
         return self if len(self.by_cluster) <= self.most else _Products(None, self.most)
 
 
-def _products(scores: Scores, along: Floats, clusters: Clusters, chunk: Chunk) -> _Products:
-    most, keys = _most_clusters(along.shape[1]), clusters.keys(chunk)
+def _answers(model: LikelihoodModel, point: Point, chunk: Chunk) -> Iterator[tuple[Chunk, Floats]]:
+    """The rows with their own answers and with each that they might have given, and the weights of those.
+
+    Half is the observed information and half the expected. With rare levels, the first alone lies in a few
+    rows and makes tests timid, and the second alone overlooks how few they are.
+    """
+    is_observed = model.ranges is not None or model.n_levels > _MOST_LEVELS
+    yield chunk, np.full(len(chunk), 1 if is_observed else 0.5)
+    if not is_observed:
+        for level, share in enumerate(model.probabilities(point.cuts(chunk).z, point.distribution)):
+            yield chunk.answering(level, chunk.weights), share / 2
+
+
+def _products(
+    scores: Scores,
+    answers: Callable[[Chunk], Iterator[tuple[Chunk, Floats]]],
+    along: Floats,
+    clusters: Clusters,
+    chunk: Chunk,
+) -> _Products:
+    most, keys = _most_clusters(along.shape[1] - 1), clusters.keys(chunk)
     rows, weights = np.arange(len(chunk)), chunk.weights
     if are_distinct := keys is None:
         if chunk.frequency is not None:
@@ -125,7 +176,15 @@ def _products(scores: Scores, along: Floats, clusters: Clusters, chunk: Chunk) -
     groups, first = group_rows(keys.T, len(rows))
     if len(first) > most:
         return _Products(None, most)
-    weighted = (scores(chunk) @ along * np.sqrt(weights)[:, None])[rows[np.argsort(groups, kind="stable")]]
-    parts = np.split(weighted, np.cumsum(np.bincount(groups))[:-1])
-    found = {tuple(key): part.T @ part for key, part in zip(keys[first].tolist(), parts, strict=True)}
-    return _Products(found, most, are_distinct)
+    rows, ends = rows[np.argsort(groups, kind="stable")], np.cumsum(np.bincount(groups))[:-1]
+    products = np.zeros((len(first), along.shape[1] + 1, along.shape[1]))
+    for answered, share in answers(chunk):
+        found = scores(answered) @ along
+        weighted = np.where((share > _NEGLIGIBLE)[:, None], found * np.sqrt(weights * share)[:, None], 0)
+        for total, part in zip(products, np.split(weighted[rows], ends), strict=True):
+            total[:-1] += part.T @ part
+        if answered is chunk:
+            last = (found[:, -1] * weights)[rows]
+            each = 1 if are_distinct or chunk.frequency is None else chunk.frequency[rows]
+            products[:, -1, :2] = np.add.reduceat([last, last**2 / each], np.append(0, ends), axis=1).T
+    return _Products(dict(zip(map(tuple, keys[first].tolist()), products, strict=True)), most, are_distinct)

@@ -27,6 +27,7 @@ from ordformula.optimize.newton import Derivatives
 
 MOST_BANDED_ENTRIES = 50_000_000
 _FEW_CLUSTERS = 30
+_MOST_SCORES = 2_000_000  # clusters times restrictions, that a score test keeps
 _NO_VARIANCE = 1e-9  # as a share of the variance that the model implies
 
 
@@ -75,9 +76,24 @@ class Sandwich:
         return root.T @ root
 
     def score_tests(self, problem: Problem, scores: Scores, information: Floats) -> ScoreTests:
-        return ScoreTests(
-            information, self._meat_root(problem, scores).T, AdjustedWald(self._clusters(problem).df)
-        )
+        clusters = self._clusters(problem)
+        reference, count = AdjustedWald(clusters.df), clusters.fewest
+        if isinstance(clusters, Strata):
+            if count * len(information) > _MOST_SCORES:
+                return ScoreTests(information, self._meat_root(problem, scores).T, reference)
+            codes, sums = problem.source.total(partial(_cluster_sums, scores)).merged()
+            return ScoreTests(
+                information, clusters.centred(codes, dense(sums)).T, reference, np.ones(len(codes))
+            )
+        if problem.source.n_rows * len(information) > _MOST_SCORES:
+            products = problem.source.total(partial(_outer_products, scores))
+            total = problem.source.total(lambda chunk: chunk.weights @ scores(chunk))
+            root = _root((products - np.outer(total, total) / count) * count / (count - 1))
+            return ScoreTests(information, root.T, reference)
+        parts = problem.source.total(partial(_observations, scores))
+        each, copies = map(np.concatenate, zip(*parts, strict=True))
+        centred = (each - copies @ each / copies.sum()) * np.sqrt(copies * count / (count - 1))[:, None]
+        return ScoreTests(information, centred.T, reference, copies)
 
     def describe(self, estimator: Estimator, design: str) -> str:
         if self.design is None or not self.is_survey:
@@ -109,11 +125,10 @@ class Sandwich:
             )
         self._check_size(problem, min(sums.shape))
         strata = Strata(self.design)
-        return (
-            _root(strata.products(codes, sums))
-            if len(codes) > sums.shape[1]
-            else strata.centred(codes, dense(sums))
-        )
+        if len(codes) > sums.shape[1]:
+            return _root(strata.products(codes, sums))
+        # The triangle has the same products, but no cluster's own score for a saved model to give away.
+        return np.linalg.qr(strata.centred(codes, dense(sums)), mode="r")
 
     def _check_size(self, problem: Problem, rank: int) -> None:
         if problem.layout.banded and problem.layout.size * rank > MOST_BANDED_ENTRIES:
@@ -163,6 +178,12 @@ def _outer_products(scores: Scores, chunk: Chunk) -> Any:
     factor = chunk.weights if chunk.frequency is None else chunk.weights / np.sqrt(chunk.frequency)
     weighted = scores(chunk) * factor[:, None]
     return weighted.T @ weighted
+
+
+def _observations(scores: Scores, chunk: Chunk) -> list[tuple[Floats, Floats]]:
+    """Each row's score for one of its observations, and their number."""
+    copies = np.ones(len(chunk)) if chunk.frequency is None else chunk.frequency
+    return [(dense(scores(chunk)) * (chunk.weights / copies)[:, None], copies)]
 
 
 @dataclass

@@ -46,6 +46,11 @@ class Reference:
         """Whether `marginal` ignores the loadings, so that a caller need not form them."""
         return True
 
+    @property
+    def stored(self) -> "Reference":
+        """As much of it as a file may hold. Intervals use this, so that a saved model gives its fit's."""
+        return self
+
     def marginal(self, loadings: Floats, variances: Floats) -> tuple[Floats, Any]:
         """For each row of loadings: the variance that its test and interval use, and their df."""
         return variances, self.df
@@ -88,14 +93,24 @@ def whitening(covariance: Floats) -> Floats:
         return np.zeros_like(covariance)
 
 
-def satterthwaite(statistic: float, effects: Floats, count: int, df: float) -> JointTest:
-    """The test of a sum of `count` chi-squares whose weights, the design effects, were estimated on `df`."""
+def satterthwaite(
+    statistic: float, effects: Floats, count: int, df: float, own_share: float | None = None
+) -> JointTest:
+    """The test of a sum of `count` chi-squares whose weights, the design effects, were estimated on `df`.
+
+    Sampling error spreads those weights. If the clusters' scores are known, `own_share` is the part of the
+    weights' squares that is each cluster's product with itself, and it is left out (Chen and Qin 2010).
+    Otherwise the clusters are taken to be alike (Huynh and Feldt 1976).
+    """
     if not effects.sum() > 0:
         return JointTest(math.nan, count, df)
     effective = float(effects.sum() ** 2 / (effects @ effects))
-    if math.isfinite(df):  # sampling error spreads the eigenvalues (Huynh and Feldt 1976)
-        effective = min(((df + 1) * effective - 2) / (df - effective), count) if df > effective else count
-    effective = max(effective, 1)
+    if own_share is not None:
+        left = 1 / effective - own_share
+        effective = (1 - own_share) / left if left > _SINGULAR else count
+    elif math.isfinite(df):
+        effective = ((df + 1) * effective - 2) / (df - effective) if df > effective else count
+    effective = max(min(effective, count), 1)
     return JointTest(float(statistic * effective / effects.sum()), effective, effective * df)
 
 

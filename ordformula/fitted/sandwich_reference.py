@@ -6,7 +6,7 @@ add nothing to any variance.
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple, Protocol
 
@@ -37,57 +37,136 @@ def hotelling(statistic: float, count: int, df: float, effective_df: float) -> J
     """
     if not (share := (df - count + 1) / df) > 0 or not effective_df > 0:
         return JointTest(math.nan, count, math.nan)
-    return JointTest(statistic * share ** (df / effective_df), count, effective_df * (df - count + 1) / df)
+    return JointTest(statistic * share ** math.sqrt(df / effective_df), count, effective_df * share)
 
 
 class ClusterMoments(NamedTuple):
-    """The mean and variance of a covariance estimate S'MS, if each cluster's scores vary as its information.
+    """The mean and variance of a covariance estimate S'MS, under a model of each cluster's scores.
 
-    The last four have a matrix for each cluster. They are used only in sums of products over the clusters,
-    so any rotation of that axis serves as well.
+    The last five have a matrix for each cluster, from which rows could be recovered, so they are not saved.
 
     Attributes:
         coordinates: Takes the root's last columns to coordinates in which the information is the identity.
+        parameters: Each parameter in those coordinates.
         target: The variance that is estimated.
         expected: The estimate's mean, which falls short because the fit follows each cluster.
+        squared_form: M, squared entry by entry.
+        variances: V, of each cluster's score.
         shares: A, each cluster's share of the information.
-        centred: M A.
-        squared: (M * M) A, with M squared entry by entry.
-        cross: The square of each matrix of M A.
+        partners: K = V - (sum of V) A / 2. Fitting takes A_g K_h + (A_h K_g)' from the scores' covariance.
+        centred_shares: M A.
+        centred_partners: M K.
     """
 
     coordinates: Floats
+    parameters: Floats
     target: Floats
     expected: Floats
+    squared_form: Floats
+    variances: Floats
     shares: Floats
-    centred: Floats
-    squared: Floats
-    cross: Floats
+    partners: Floats
+    centred_shares: Floats
+    centred_partners: Floats
 
-    def variance_of_trace(self, rows: Floats) -> Floats:
+    def noise(self, rows: Floats) -> Floats:
+        """Half the variance of each combination's estimated variance."""
+        step = max(1, _ENTRIES_AT_ONCE // self.shares[..., 0].size)
+        parts = np.split(rows[:, None], range(step, len(rows), step))
+        return np.concatenate([self._variance_of_trace(one) for one in parts if len(one)] or [np.empty(0)])
+
+    def joint_noise(self, rows: Floats) -> float:
+        """The summed variances of the entries of some combinations' estimated covariance, whose mean is I."""
+        return self._variance_of_trace(rows[None])[0] * (1 + 1 / len(rows)) + self._imbalance(rows)
+
+    def summarized(self) -> "MomentSummary":
+        values, vectors = np.linalg.eigh(self.target)
+        kept = values > 1e-10 * values[-1]
+        white = vectors[:, kept] / np.sqrt(values[kept])
+        shown, axes = np.linalg.eigh(white.T @ self.expected @ white)
+        forward, back = (white * values[kept]) @ axes, (white @ axes).T
+        anchors = self.parameters @ forward
+        lengths = np.linalg.norm(anchors, axis=1)
+        anchors = anchors[lengths > 0] / lengths[lengths > 0, None]
+        points = np.vstack([anchors, np.eye(len(shown))])
+        noise = self.noise(points @ back)
+        base = float(np.median(noise)) if len(noise) else 0.0
+        weights = np.linalg.lstsq((points @ points.T) ** 4, noise - base, rcond=1e-12)[0]
+        return MomentSummary(self.coordinates @ forward, shown, anchors, weights, base)
+
+    def _variance_of_trace(self, rows: Floats) -> Floats:
         """Half the variance of the summed variance estimates of some combinations, for each set of them.
 
         `rows` has the shape (sets, combinations, coordinates).
         """
         n_sets, (n_clusters, size) = len(rows), self.shares.shape[:2]
         flat = rows.reshape(-1, size)
-        shares, centred, other = (
+        variances, *stacks = (
             (flat @ one.reshape(-1, size).T).reshape(n_sets, -1, n_clusters, size).swapaxes(1, 2)
-            for one in (self.shares, self.centred, self.squared - 2 * self.cross)
+            for one in self[-5:]
         )
-        own = np.einsum("sgqm,sqm->sg", shares, rows) * np.einsum("sgqm,sqm->sg", other, rows)
-        shares, centred = (one.reshape(n_sets, n_clusters, -1) for one in (shares, centred))
-        if n_clusters > shares.shape[2]:
-            shares, centred = shares.swapaxes(1, 2), centred.swapaxes(1, 2)
-        between = shares @ centred.swapaxes(1, 2)
-        return own.sum(axis=1) + np.einsum("sij,sji->s", between, between)
+        own = np.einsum("sgqm,sqm->sg", variances, rows)
+        a, k, ma, mk = (one.reshape(n_sets, n_clusters, -1) for one in stacks)
+        diagonal = np.sum(own * (own @ self.squared_form - 4 * np.sum(ma * mk, axis=2)), axis=1)
+        if n_clusters > a.shape[2]:  # the same traces, from the smaller matrices
+            a, k = a.swapaxes(1, 2), k.swapaxes(1, 2)
+            across = a @ mk
+            return diagonal + 2 * (_trace(across, across) + _trace(a @ ma, k @ mk))
+        fitted = ma @ k.swapaxes(1, 2) + mk @ a.swapaxes(1, 2)
+        return diagonal + _trace(fitted, fitted)
 
-    def imbalance(self, rows: Floats) -> float:
+    def _imbalance(self, rows: Floats) -> float:
         """The noise that comes from clusters that inform some of these combinations more than others."""
         rows = whitening(rows @ self.target @ rows.T) @ rows
-        first, second = (rows @ one @ rows.T for one in (self.shares, self.squared))
+        first = rows @ self.variances @ rows.T
+        second = np.tensordot(self.squared_form, first, 1)
         traces = np.einsum("gii->g", first) @ np.einsum("gii->g", second)
         return float(np.sum(first * second) - traces / len(rows))
+
+
+def _trace(first: Floats, second: Floats) -> Floats:
+    return np.einsum("sij,sji->s", first, second)
+
+
+class MomentSummary(NamedTuple):
+    """The moments in two matrices of the covariance's size, with nothing for any one cluster.
+
+    The mean is exact. The noise of a unit vector c is a quartic, taken as `base` plus a weighted sum of
+    (u'c)^4 over the anchors and the axes u, at each of which it is exact.
+
+    Attributes:
+        coordinates: Takes the root's last columns to coordinates in which the target is the identity.
+        shown: The estimate's mean, which is diagonal in those.
+        anchors: The parameters' directions.
+    """
+
+    coordinates: Floats
+    shown: Floats
+    anchors: Floats
+    weights: Floats
+    base: float
+
+    @property
+    def target(self) -> Floats:
+        return np.eye(len(self.shown))
+
+    @property
+    def expected(self) -> Floats:
+        return np.diag(self.shown)
+
+    def noise(self, rows: Floats) -> Floats:
+        return (self.base * np.square(rows).sum(axis=1) ** 2 + self._along(rows) ** 2 @ self.weights).clip(0)
+
+    def joint_noise(self, rows: Floats) -> float:
+        gram = rows @ rows.T
+        even = self.base * (gram.trace() ** 2 + np.square(gram).sum())
+        return max(even + 2 * self._along(rows).sum(axis=0) ** 2 @ self.weights, np.float64(0))
+
+    def summarized(self) -> "MomentSummary":
+        return self
+
+    def _along(self, rows: Floats) -> Floats:
+        return np.hstack([rows @ self.anchors.T, rows]) ** 2
 
 
 class MomentsSource(Protocol):
@@ -102,13 +181,17 @@ class Satterthwaite(AdjustedWald):
     A source of the moments is asked at the first test, since it passes over the rows.
     """
 
-    source: MomentsSource | ClusterMoments | None = None
+    source: MomentsSource | MomentSummary | None = None
 
     @cached_property
     @np.errstate(all="ignore")
-    def moments(self) -> ClusterMoments | None:
+    def moments(self) -> ClusterMoments | MomentSummary | None:
         source = self.source
-        return source if source is None or isinstance(source, ClusterMoments) else source.moments()
+        return source if source is None or isinstance(source, MomentSummary) else source.moments()
+
+    @cached_property
+    def stored(self) -> "Satterthwaite":
+        return replace(self, source=None if self.moments is None else self.moments.summarized())
 
     @property
     def is_uniform(self) -> bool:
@@ -120,11 +203,8 @@ class Satterthwaite(AdjustedWald):
             return super().marginal(loadings, variances)
         rows = self._coordinates(loadings)
         target, expected = (np.sum(rows @ one * rows, axis=1) for one in (moments.target, moments.expected))
-        step, noise = max(1, _ENTRIES_AT_ONCE // moments.shares[..., 0].size), np.empty(len(rows))
-        for start in range(0, len(rows), step):
-            noise[start : start + step] = moments.variance_of_trace(rows[start : start + step, None])
         inflation = np.where(expected > _LEAST_SHOWN * target, target / expected, np.nan)
-        df = np.clip(expected**2 / noise, 1, self.df)
+        df = np.clip(expected**2 / moments.noise(rows), 1, self.df)
         return variances * np.where(target > 0, inflation, 1), np.where(np.isnan(df), self.df, df)
 
     def joint(self, difference: Floats, loadings: Floats) -> JointTest:
@@ -165,6 +245,5 @@ class Satterthwaite(AdjustedWald):
         if not kept.min() > _LEAST_SHOWN:
             return np.zeros_like(loadings), math.nan
         standardize = (axes / np.sqrt(kept)) @ axes.T @ white
-        noise = moments.variance_of_trace((standardize @ rows)[None])[0] * (1 + 1 / count)
-        df = count * (count + 1) / (noise + moments.imbalance(rows))
+        df = count * (count + 1) / moments.joint_noise(standardize @ rows)
         return target @ white.T @ standardize @ loadings, float(np.clip(df, 1, self.df))

@@ -125,7 +125,7 @@ def _for_tests(fit: FittedModel) -> tuple[Floats, Any]:
     """Each parameter's standard error and degrees of freedom, as the fit's reference corrects them."""
     if fit.reference.is_uniform:
         return fit.errors, fit.reference.df
-    variances, df = fit.reference.marginal(fit.covariance.root, fit.errors**2)
+    variances, df = fit.reference.stored.marginal(fit.covariance.root, fit.errors**2)
     return np.where(fit.has_error, np.sqrt(variances), np.nan), df
 
 

@@ -18,6 +18,8 @@ from ordformula.inference.profile_path import ProfilePath, why_not_held
 from ordformula.inference.ranges import random_positions, sd_positions
 from ordformula.inference.restrictions import (
     Fall,
+    as_scaled_fall,
+    as_squared_t,
     cached,
     estimated_outer,
     has_signed_roots,
@@ -39,6 +41,7 @@ _AT_ONCE = 2_000  # combinations, each of which takes a column of every slice
 class _Profiles(ABC):
     """Some quantities, and how the objective falls as each is held away from its estimate."""
 
+    fit: Estimate
     values: Floats
     name: str
 
@@ -57,7 +60,8 @@ class _Profiles(ABC):
     def tests(self) -> tuple[Floats, Floats, Floats]:
         """The signed roots at zero, their degrees of freedom, and the p-values."""
         (factors, df), (falls, counts) = self.scales(self.values), self.falls()
-        return np.sign(self.values) * np.sqrt(falls / factors), df, p_value(falls / factors, counts, df)
+        squares = as_squared_t(self.fit, falls / factors, df)
+        return np.sign(self.values) * np.sqrt(squares), df, p_value(squares, counts, df)
 
     def limits(self, critical: Callable[[Floats], Floats]) -> tuple[Floats, Floats]:
         """Where the same test would just reject. `critical` takes the degrees of freedom."""
@@ -66,7 +70,7 @@ class _Profiles(ABC):
             gaps = np.zeros(len(self.values))
             for _ in range(3):  # the scaling depends a little on the limit
                 factors, df = self.scales(gaps)
-                end = self.crossings(side, critical(df) * np.sqrt(factors))
+                end = self.crossings(side, np.sqrt(factors * as_scaled_fall(self.fit, critical(df) ** 2, df)))
                 gaps = np.where(np.isfinite(self.values - end), self.values - end, gaps)
             ends.append(end)
         return ends[0], ends[1]

@@ -55,7 +55,7 @@ def within_root(fit: PooledModel, positions: Ints) -> Floats:
 def _tests(fit: PooledModel) -> Floats:
     """Rows of the statistics, their df, and the fractions of missing information."""
     root, variances = fit.covariance.root, fit.errors**2
-    corrected, df = fit.reference.marginal(root, variances)
+    corrected, df = fit.reference.stored.marginal(root, variances)
     found = [fit.values / np.sqrt(corrected), df, fit.reference.missing_information(root, variances)]
     return np.where(fit.has_error, found, np.nan)
 
@@ -80,7 +80,10 @@ def _limits(fit: PooledModel, level: float) -> Floats:
     if not len(outer):
         return limits
     view = fit.standardized
-    root, (variances, df) = view.covariance.root, fit.reference.marginal(view.covariance.root, view.errors**2)
+    root, (variances, df) = (
+        view.covariance.root,
+        fit.reference.stored.marginal(view.covariance.root, view.errors**2),
+    )
     critical = critical_value(level, df) * np.sqrt(variances) / view.errors
     rows = np.flatnonzero(fit.has_error & fit.parameters.in_linear_part & np.isfinite(critical))
     shapes = [fit.parameters.outer[at] for at in outer.tolist()]

@@ -10,12 +10,14 @@ from dataclasses import replace
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
+from scipy import special
 
 from ordformula.covariance.base import ModelBased
 from ordformula.estimation.estimate import Estimate
 from ordformula.estimators.base import Optimum
 from ordformula.fitted.capabilities import Capability
 from ordformula.fitted.model import FittedModel
+from ordformula.fitted.random.reference import GroupsReference
 from ordformula.fitted.reference import JointTest, Reference, chi_square
 from ordformula.inference.combinations import with_combinations
 from ordformula.inference.ratio import ratio_statistic, restricted
@@ -127,6 +129,22 @@ def scales(fit: Estimate, positions: Ints, matrix: Floats | None, gaps: Floats) 
     return variances / expected, np.broadcast_to(df, len(gaps))
 
 
+def as_squared_t(fit: FittedModel, scaled: Any, df: Any) -> Any:
+    """A scaled fall as the statistic that is referred to t or F.
+
+    The groups' variance is estimated anew under the restriction, and takes up some of it. So as in a normal
+    linear model, the fall is df log(1 + t^2 / df).
+    """
+    return scaled * special.exprel(scaled / df) if isinstance(fit.reference, GroupsReference) else scaled
+
+
+def as_scaled_fall(fit: FittedModel, squared_t: Any, df: Any) -> Any:
+    """The inverse of `as_squared_t`."""
+    if not isinstance(fit.reference, GroupsReference):
+        return squared_t
+    return squared_t / special.exprel(np.log1p(squared_t / df))
+
+
 def _banded(fit: FittedModel, positions: Ints, matrix: Floats | None) -> Any:
     """The variances that many thresholds have beyond their loadings."""
     if fit.covariance.band is None:
@@ -166,4 +184,4 @@ def joint_test(fit: Estimate, statistic: float, positions: Ints, matrix: Floats)
         return fit.reference.rao_scott(statistic, own, model @ model.T)
     test = fit.reference.joint(matrix @ values, own)  # the two Wald statistics show the correction's size
     ratio = test.statistic / np.float64(chi_square(matrix @ values, model)) if test.statistic else 0.0
-    return test._replace(statistic=float(statistic * ratio))
+    return test._replace(statistic=float(as_squared_t(fit, statistic * ratio, test.residual_df)))

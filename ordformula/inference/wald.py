@@ -74,8 +74,9 @@ def wald(fit: FittedModel, hypothesis: Any, value: Any, level: float = 0.95) -> 
     test = fit.reference.joint(matrix @ fit.values[positions] - target, root)
     if np.isnan(test.statistic):
         raise OrdformulaError(
-            f"The covariance of these {len(matrix)} restrictions is singular, as it is with too few "
-            "clusters, or if an effect rests on one. Test fewer at once, or merge rare levels."
+            f"The covariance of these {len(matrix)} restrictions is singular or too uncertain, as it is with "
+            "too few clusters or groups, or if an effect rests on one. Test fewer at once, or merge rare "
+            "levels."
         )
     design_df = fit.residual_df if np.isfinite(fit.residual_df) else test.residual_df
     return WaldTest(description, test.statistic, test.df, test.p_value, design_df, test.residual_df, table)

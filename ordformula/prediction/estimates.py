@@ -152,7 +152,8 @@ class Estimates:
 
     def intervals(self, level: float) -> dict[str, Floats]:
         """A table's columns, without tests."""
-        return self._columns({}, critical_value(level, self._corrected[1]))
+        stored = self if self.reference.is_uniform else replace(self, reference=self.reference.stored)
+        return stored._columns({}, critical_value(level, stored._corrected[1]))
 
     def tests(self, level: float, null: float = 0.0, adjust: str = "none") -> dict[str, Floats]:
         """A table's columns, with each estimate's test against `null`. They are one family for `adjust`."""

@@ -57,9 +57,11 @@ class Logit(Scale):
 
 @dataclass(frozen=True)
 class Curved(Scale):
-    """The logarithm of the distance from an origin, which is chosen to remove each estimate's curvature.
+    """A scale that removes each estimate's curvature.
 
-    The curvature is known only near the estimate, so past three standard errors the scale goes on straight.
+    On the side where the error grows it is the logarithm of the distance from an origin. On the other it is
+    quadratic, since a logarithm would put that origin, which is often near 0, out of reach. The curvature is
+    known only near the estimate, so past three standard errors the scale goes on straight.
     """
 
     curvature: Any = 0.0
@@ -76,8 +78,9 @@ class Curved(Scale):
         """The standard errors from each estimate to a target, and their derivative in the target."""
         bend, distance = self._bend(error), (target - value) / error
         near = np.clip(distance, *(_bent(side * _CURVED_ERRORS, bend) for side in (-1, 1)))
-        steps = np.where(bend == 0, near, np.log1p(bend * near) / bend)
-        slope = np.exp(-bend * steps)
+        turn = bend * near
+        steps = np.where(turn > 0, np.log1p(turn) / bend, near * (1 - turn / 2))
+        slope = np.where(turn > 0, 1 / (1 + turn), 1 - turn)
         return steps + (distance - near) * slope, slope / error
 
     def reached(self, value: Floats, error: Floats, steps: Any) -> Floats:
@@ -90,4 +93,6 @@ class Curved(Scale):
 def _bent(steps: Any, bend: Floats) -> Floats:
     """The distance, in standard errors, that so many steps on the curved scale cover."""
     near = np.clip(steps, -_CURVED_ERRORS, _CURVED_ERRORS)
-    return near * special.exprel(bend * near) + (steps - near) * np.exp(bend * near)
+    grows, root = (turn := bend * near) > 0, np.sqrt(1 + 2 * np.abs(turn))
+    within = near * np.where(grows, special.exprel(turn), 2 / (1 + root))
+    return within + (steps - near) * np.where(grows, np.exp(turn), 1 / root)

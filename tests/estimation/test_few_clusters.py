@@ -1,9 +1,11 @@
 """The corrections of tests under a sandwich."""
 
+import json
+
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import special, stats
+from scipy import linalg, special, stats
 
 import ordformula
 from ordformula import Survey, ordfit
@@ -14,11 +16,11 @@ from ordformula.fitted.sandwich_reference import AdjustedWald
 pytestmark = pytest.mark.filterwarnings("ignore:.*few clusters.*:ordformula.OrdformulaWarning")
 
 
-def unequal(n_clusters=18):
+def unequal(n_clusters=18, sd=0.5):
     rng = np.random.default_rng(0)
     g = np.arange(n_clusters).repeat(8 + np.arange(n_clusters) * 7 % 50)
     x, z = rng.normal(size=(2, len(g))) + rng.normal(size=(2, n_clusters))[:, g]
-    latent = 0.3 * x + 0.5 * (g % 4 == 0) + rng.normal(0, 0.5, n_clusters)[g] + rng.logistic(size=len(g))
+    latent = 0.3 * x + 0.5 * (g % 4 == 0) + rng.normal(0, sd, n_clusters)[g] + rng.logistic(size=len(g))
     columns = {"x": x, "z": z, "arm": (g % 4 == 0) * 1, "g": g, "stratum": g % 3, "latent": latent}
     return pd.DataFrame(columns).assign(y=np.digitize(latent, [-1, 0, 1]), w=rng.lognormal(0, 0.5, len(g)))
 
@@ -37,15 +39,25 @@ def test_bias_and_degrees_of_freedom_against_the_quadratic_form(strata):
     fit = ordfit("high ~ x + arm", data, survey=Survey("w", psu="g", strata=strata))
     x = np.column_stack([-np.ones(len(data)), data.x, data.arm])
     p, w = special.expit(x @ fit.params.to_numpy()), data.w.to_numpy()
-    scores = x * (data.high.to_numpy() - p)[:, None]
-    own = np.einsum("ng,ni,nj->gij", np.eye(18)[data.g] * w[:, None], scores, scores)
+    residual, members = data.high.to_numpy() - p, np.eye(18)[data.g]
+    own = np.einsum("ng,ni,nj->gij", members * (w * (p * (1 - p) + residual**2) / 2)[:, None], x, x)
     labels = np.arange(18) % 3 if strata else np.zeros(18)
     same = labels[:, None] == labels
     form = (same.sum(axis=0) * np.eye(18) - same) / (same.sum(axis=0) - 1)
+
+    def residuals(c, variances):
+        """The covariance of the clusters' scores along c, after fitting."""
+        maps = np.kron(np.eye(18), c) - np.tile(own @ c @ np.linalg.inv(own.sum(axis=0)), 18)
+        return maps @ linalg.block_diag(*variances) @ maps.T
+
+    shared, totals = own[:, 0, :, None] * own[:, 0, None], (w * residual) @ members
+    within, between = ((form @ residuals(np.eye(3)[0], one)).trace() for one in (own, shared))
+    excess = totals @ form @ totals * own[:, 0, 0].sum() / np.sum((w * residual) ** 2) - within
+    assert excess > 0
+    variances = own + shared * excess / between
     for name, c in zip(["x", "arm"], np.linalg.inv(x.T * (w * p * (1 - p)) @ x)[1:], strict=True):
-        residuals = np.diag(own @ c @ c) - own @ c @ np.linalg.solve(own.sum(axis=0), (own @ c).T)
-        product = form @ residuals
-        error = fit.se[name] * np.sqrt((own @ c @ c).sum() / product.trace())
+        product = form @ residuals(c, variances)
+        error = fit.se[name] * np.sqrt((variances @ c @ c).sum() / product.trace())
         t = stats.t(product.trace() ** 2 / (product @ product).trace())
         expected = 2 * t.sf(abs(fit.params[name]) / error)
         assert fit.tidy().loc[name, "p_value"] == pytest.approx(expected, rel=1e-6)
@@ -54,12 +66,13 @@ def test_bias_and_degrees_of_freedom_against_the_quadratic_form(strata):
 
 
 def test_near_bias_reduced_linearisation():
-    """clubSandwich 0.5.8 gives these for CR2, which corrects each cluster and not their sum."""
-    fit = ordfit("I(y > 1) ~ x + arm + z", unequal(), cluster="g")
+    """clubSandwich 0.5.8 gives these for CR2, which corrects each cluster, and assumes no correlation."""
+    fit = ordfit("I(y > 1) ~ x + arm + z", unequal(sd=0), cluster="g")
     errors, df = corrected(fit)
-    assert errors == pytest.approx([0.11229, 0.39418, 0.09035], rel=0.06)
-    assert df == pytest.approx([10.94, 6.60, 11.11], abs=1.2)
-    assert fit.wald("x = arm = z = 0").p_value == pytest.approx(0.5961, abs=0.03)
+    assert errors == pytest.approx([0.09047, 0.22582, 0.06470], rel=0.06)
+    assert df == pytest.approx([11.06, 6.70, 10.96], abs=1.2)
+    # Its joint test has another F, from the same Wishart distribution.
+    assert fit.wald("x = arm = z = 0").denominator_df * 17 / 15 == pytest.approx(6.948 + 2, abs=1.2)
 
 
 def test_equal_clusters_give_hotellings_test():
@@ -108,13 +121,34 @@ def test_counts_partitions_and_saving_change_no_test(design, tmp_path):
     fit = ordfit("y ~ x + z", long, **design)
     fit.save(tmp_path / "fit.json")
     assert not fit._estimate.reference.is_uniform
+    saved = ordformula.load(tmp_path / "fit.json")
     for other in (
         ordfit("y ~ x + z", data, weights="count", **design),
         ordfit("y ~ x + z", dask.from_pandas(long, 3), **design),
-        ordformula.load(tmp_path / "fit.json"),
+        saved,
     ):
         pd.testing.assert_frame_equal(other.tidy(), fit.tidy(), rtol=1e-6)
-        assert other.wald("x = z = 0").p_value == pytest.approx(fit.wald("x = z = 0").p_value, rel=1e-6)
+        test, own = other.wald("x = z = 0"), fit.wald("x = z = 0")
+        assert test.p_value == pytest.approx(own.p_value, rel=0.1 if other is saved else 1e-6)
+
+
+def test_a_file_has_nothing_for_each_cluster(tmp_path):
+    def shapes(data, **design):
+        ordfit("y ~ x + z", data, **design).save(tmp_path / "fit.json")
+        summary = json.loads((tmp_path / "fit.json").read_text())["covariance"]["moment_summary"]
+        return [np.shape(one) for one in summary.values()]
+
+    expected = [(5, 5), (5,), (5, 5), (10,), (1,)]
+    assert shapes(unequal(), cluster="g") == shapes(unequal(9), sampling_weights="w") == expected
+
+
+def test_saved_degrees_of_freedom_are_near_the_exact_ones():
+    model = ordfit("y ~ x + z + arm", unequal(), cluster="g")._estimate
+    loadings = np.random.default_rng(0).normal(size=(200, 6)) @ model.covariance.root
+    exact, saved = (one.marginal(loadings, np.ones(200)) for one in (model.reference, model.reference.stored))
+    assert saved[0] == pytest.approx(exact[0])
+    misses = np.abs(stats.t.isf(0.025, saved[1]) / stats.t.isf(0.025, exact[1]) - 1)
+    assert np.median(misses) < 0.03 and misses.max() < 0.15
 
 
 def test_a_continuous_response_is_corrected_like_a_rounded_one():

@@ -147,3 +147,11 @@ def test_one_restriction_is_the_t_test():
     loadings = np.array([[1.0, 2.0]])
     variance, df = reference.marginal(loadings, np.array([5.0]))
     assert reference.joint(np.array([3.0]), loadings) == pytest.approx((9 / variance[0], 1, df[0]))
+
+
+def test_a_joint_test_with_too_many_restrictions_for_its_groups_is_withheld():
+    reference = GroupsReference(
+        source=RemlStep(np.zeros(1), np.eye(8)[None] * np.sqrt(2 / 3), *[np.empty(0)] * 4)
+    )
+    assert reference.joint(np.ones(5), np.eye(8)[:5]) == pytest.approx((5, 5, 3))
+    assert np.isnan(reference.joint(np.ones(7), np.eye(8)[:7]).p_value)

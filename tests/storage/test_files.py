@@ -219,9 +219,7 @@ def test_the_file_holds_no_rows_index_clusters_or_unused_values(path):
     for formula in ("y ~ x + arm + I(day.dt.month) + cut(z, c(0, 2, 5))", "y ~ C(code.str[0])"):
         ordfit(formula, data, cluster=data.id, sampling_weights=data.z, na_values={"secret": [9]}).save(path)
         assert "secret" not in path.read_text().lower() and "2020-" not in path.read_text()
-        stored = json.loads(path.read_text())
-        del stored["covariance"]["cluster_moments"]  # its size is bounded by the number of parameters
-        assert len(json.dumps(stored, separators=(",", ":"))) < 8000
+        assert path.stat().st_size < 14_000
 
 
 def test_notes_stay_but_name_no_population(path):

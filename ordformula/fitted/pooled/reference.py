@@ -1,7 +1,7 @@
 """Tests under Rubin's rules: Barnard and Rubin's (1999) df, and the D1 test of Li, Raghunathan and Rubin."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -27,6 +27,10 @@ class RubinReference(Reference):
     @property
     def is_uniform(self) -> bool:
         return False
+
+    @property
+    def stored(self) -> "RubinReference":
+        return replace(self, each=tuple(one.stored for one in self.each))
 
     def _divided(self, loadings: Floats) -> tuple[list[Floats], Floats, Floats]:
         """Each fit's own loadings, those between the fits, and those that stand for a band."""

@@ -87,14 +87,15 @@ class GroupsReference(Reference):
         traces, squares = np.square(np.einsum("kaa->k", derivatives)).sum(), np.square(derivatives).sum()
         scale = 1 - (squares - traces / count) / (count + 2)
         df = float(scale * _as_df((traces + 2 * squares) / (count * (count + 2))))
-        if not (df >= FEWEST_DF and np.isfinite(statistic)):
+        # With more restrictions to each df, the test was found never to reject.
+        if not (df >= max(FEWEST_DF, count / 2) and np.isfinite(statistic)):
             return JointTest(math.nan, count, math.nan)
         return JointTest(float(scale * statistic), count, df)
 
     def describe(self) -> str:
         return (
             "t tests and intervals use approximate REML variances and Satterthwaite's df, and are withheld "
-            "where the groups leave under 1 df"
+            "where the groups leave under 1 df, or under half of one for each restriction"
         )
 
 

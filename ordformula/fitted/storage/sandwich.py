@@ -6,37 +6,30 @@ import numpy as np
 
 from ordformula.fitted.model import FittedModel
 from ordformula.fitted.reference import Reference
-from ordformula.fitted.sandwich_reference import AdjustedWald, ClusterMoments, Satterthwaite
+from ordformula.fitted.sandwich_reference import AdjustedWald, MomentSummary, Satterthwaite
 from ordformula.fitted.storage.values import Json, expect, read_numbers, write_numbers
 from ordformula.numerics.covariance import Replicated
 
 
 def write_sandwich(fitted: FittedModel) -> Json:
-    data, reference = {}, fitted.reference
+    data: Json = {}
+    reference = fitted.reference
     if isinstance(fitted.working_covariance, Replicated):
         data["natural_root"] = write_numbers(fitted.working_covariance.natural)
     if isinstance(reference, Satterthwaite) and reference.moments is not None:
-        data["cluster_moments"] = _write_moments(reference.moments)
+        summary = reference.moments.summarized()._asdict()
+        data["moment_summary"] = {name: write_numbers(np.atleast_1d(one)) for name, one in summary.items()}
     return data
 
 
 def read_reference(data: Json) -> Reference:
-    df, stored = float(data["df"]), data.get("cluster_moments")
+    df, stored = float(data["df"]), data.get("moment_summary")
     if stored is None:
         return AdjustedWald(df) if math.isfinite(df) else Reference()
-    size = len(stored["coordinates"])
-    expect(0 < size <= len(data["root"][0]), "the cluster moments have the wrong size")
-    squares = (read_numbers(stored[name], size, size) for name in ClusterMoments._fields[:3])
-    first, second = np.triu_indices(size)
-    mixed = read_numbers(stored["mixed"], None, 4 * len(first)).reshape(-1, 4, len(first)).swapaxes(0, 1)
-    stacks = np.empty((*mixed.shape[:2], size, size))
-    stacks[..., first, second] = stacks[..., second, first] = mixed
-    return Satterthwaite(df, ClusterMoments(*squares, *stacks))
-
-
-def _write_moments(moments: ClusterMoments) -> Json:
-    """The clusters' symmetric matrices are rotated among the clusters, so that none is one cluster's own."""
-    first, second = np.triu_indices(len(moments.coordinates))
-    mixed = np.linalg.qr(np.hstack([one[:, first, second] for one in moments[3:]]), mode="r")
-    parts = dict(zip(moments._fields[:3], moments[:3], strict=True), mixed=mixed)
-    return {name: write_numbers(one) for name, one in parts.items()}
+    size, rank, count = (len(stored[name]) for name in MomentSummary._fields[:3])
+    expect(0 < size <= len(data["root"][0]), "the summary of the moments has the wrong size")
+    shapes = (size, rank), (rank,), (count, rank), (count + rank,), (1,)
+    coordinates, shown, anchors, weights, base = (
+        read_numbers(stored[name], *shape) for name, shape in zip(MomentSummary._fields, shapes, strict=True)
+    )
+    return Satterthwaite(df, MomentSummary(coordinates, shown, anchors, weights, base.item()))

@@ -7,7 +7,8 @@ import pandas as pd
 
 from ordformula import OrdformulaError, datasets, families, ordfit
 from ordformula.inference.anova import _Submodels
-from ordformula.inference.invariant import _refitted, _Sliced, _slices
+from ordformula.inference.invariant import _Refitted, _refitted, _Sliced, _slices
+from tests.validation.designs.groups import draw
 from tests.validation.rates import Design
 
 CANCER = ordfit("y ~ C(occ)", datasets.load("cancer"), family="rev_genlogistic")
@@ -72,6 +73,14 @@ def power(rng, effect):
     return {"term": term_test(ordfit("y ~ x + power(z)", data), "power(z)")}
 
 
+def few_groups(rng, effect):
+    """An effect that is constant within each of 10 groups."""
+    estimate = ordfit("y ~ arm + x + (1 | g)", draw(rng, effect), family="genlogistic")._estimate
+    positions = np.array([estimate.layout.position("arm")])
+    with np.errstate(all="ignore"):
+        return {"row": _Refitted(estimate, int(positions[0])).tests()[2][0]}
+
+
 DESIGNS = [
     Design("cancer table, maximum likelihood", cancer, 600, 30),
     Design("cancer table, WLS", partial(cancer, method="wls"), 600, 30),
@@ -99,5 +108,6 @@ SWEEP = [
         200,
         20,
     ),
+    Design("10 groups of 20", few_groups, 200, 20),
     Design("a power, 300 rows", power, 200, 20),
 ]
