@@ -24,7 +24,8 @@ from ordformula.numerics.bordered import Bordered
 from ordformula.optimize.newton import Derivatives
 
 _MANY_ROWS = 25  # for each parameter
-_MOST_AT_ONCE = 1_000_000  # numbers in one array
+# The numbers in one array: few enough for the processor's cache, unless that leaves too few rows.
+_IN_CACHE, _FEW_ROWS, _MOST_AT_ONCE = 64_000, 2_000, 1_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,7 +78,8 @@ class Jeffreys:
     def _total(self, function: Callable[..., Sums], point: Point) -> Derivatives:
         model, n_cuts = self.model, self.model.n_cuts
         per_row = n_cuts * max(point.layout.n_inner, n_cuts * (1 if model.windowed else model.n_levels))
-        in_parts = partial(_in_parts, partial(function, model, point), max(_MOST_AT_ONCE // per_row, 16))
+        size = max(_IN_CACHE // per_row, min(_FEW_ROWS, _MOST_AT_ONCE // per_row), 16)
+        in_parts = partial(_in_parts, partial(function, model, point), size)
         return self.source.total(in_parts).derivatives(point.layout)
 
 
