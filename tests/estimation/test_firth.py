@@ -139,3 +139,11 @@ def test_a_large_fit_profiles_its_least_determined_parameters(fit, monkeypatch):
 def test_refusals(data, options, message):
     with pytest.raises(OrdformulaError, match=f'penalty="firth".*{message}'):
         ordfit(**{"formula": "y ~ x", "data": data, "penalty": "firth", **options})
+
+
+def test_an_outlier_makes_a_second_maximum_and_the_higher_is_found():
+    """A grid over both parameters finds the same."""
+    x, y = [-22.6, -0.5, -0.5, 2.7, 0.1, 1.8, 0.3, -1.3, 1.7, -2.2], [0, 0, 0, 1, 0, 1, 0, 0, 1, 0]
+    estimate = ordfit("y ~ x", pd.DataFrame({"x": x, "y": y}), penalty="firth")._estimate
+    assert estimate.values == pytest.approx([1.841, 1.845], abs=1e-3)
+    assert estimate.value > estimate.estimator.fit(search=False).value + 1

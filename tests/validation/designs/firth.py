@@ -1,9 +1,9 @@
-"""Firth's intervals in small trials, with two arms and a normal covariate. Many of them are separated.
+"""Firth's intervals for the effect of the arm in small trials, many of which are separated.
 
 An interval covers the truth if the penalized likelihood ratio does not reject it, which takes one refit.
 """
 
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 import pandas as pd
@@ -14,24 +14,37 @@ from ordformula.inference.restrictions import fall
 from tests.validation.rates import Design
 
 
-def trial(rng, effect, n, cuts, arm_effect, family="logistic"):
-    arm, y = np.arange(n) % 2, np.zeros(n)
+@cache  # without a covariate, the same few tables recur
+def tested(y, x, arm_effect, family):
+    data = pd.DataFrame({"y": y, "arm": np.arange(len(y)) >= len(y) / 2, "x": x}, dtype=float)
+    fit = ordfit("y ~ arm + x" if any(x) else "y ~ arm", data, family, penalty="firth")._estimate
+    return p_value(fall(fit, {fit.layout.position("arm"): arm_effect}).statistic, 1)
+
+
+def trial(rng, effect, n, cuts, arm_effect, slope=0, family="logistic"):
+    arm, y = np.arange(n) >= n / 2, np.zeros(n)
     while np.ptp(y) == 0:
-        x = rng.normal(size=n)
-        y = np.searchsorted(cuts, (arm_effect + 2 * effect) * arm + x + getattr(rng, family)(size=n))
-    fit = ordfit("y ~ arm + x", pd.DataFrame({"y": y, "arm": arm, "x": x}), family, penalty="firth")._estimate
-    found = fall(fit, {fit.layout.position("arm"): arm_effect})
-    return {"interval of the arm's effect" if arm_effect else "test of the arm": p_value(found.statistic, 1)}
+        x = slope * rng.normal(size=n)
+        y = np.searchsorted(cuts, arm_effect * arm + x + getattr(rng, family)(size=n))
+    order = np.lexsort((y, arm))
+    return {"interval": tested(tuple(y[order]), tuple(x[order]), arm_effect, family)}
+
+
+def design(name, count, **how):
+    return Design(f"Firth: {name}", partial(trial, **how), count, 0)
 
 
 DESIGNS = [
-    Design("Firth: 20 rows, 2 levels, effect 2", partial(trial, n=20, cuts=[1], arm_effect=2), 500, 0),
-    Design("Firth: 20 rows, 4 levels", partial(trial, n=20, cuts=[-1, 0, 1.5], arm_effect=0), 500, 60),
-    Design(
-        "Firth: 30 rows, 3 levels, probit, effect 1",
-        partial(trial, n=30, cuts=[-0.5, 1], arm_effect=1, family="normal"),
-        500,
-        0,
+    design("20 rows, 2 levels, effect 2", 2000, n=20, cuts=[1], arm_effect=2),
+    design("50 rows, rare events, effect 1.5", 2000, n=50, cuts=[3], arm_effect=1.5),
+    design("20 rows, 4 levels, a covariate, effect 2", 300, n=20, cuts=[0, 1, 2.5], arm_effect=2, slope=1),
+    design(
+        "40 rows, 3 levels, probit, a covariate, effect 1",
+        300,
+        n=40,
+        cuts=[-0.5, 1],
+        arm_effect=1,
+        slope=1,
+        family="normal",
     ),
-    Design("Firth: 50 rows, rare events, effect 1.5", partial(trial, n=50, cuts=[3], arm_effect=1.5), 500, 0),
 ]
