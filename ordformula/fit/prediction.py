@@ -6,6 +6,7 @@ from typing import Any
 import pandas as pd
 
 from ordformula.estimation.estimate import Estimate
+from ordformula.fitted.capabilities import Capability
 from ordformula.formula import RandomTerm
 from ordformula.inference.invariant import LatentTests
 from ordformula.inference.restrictions import estimated_outer, model_based
@@ -50,6 +51,8 @@ class Prediction:
                 combination, and the values lead the index.
         """
         fitted = self._estimate
+        if interval:
+            fitted.require(Capability.ERRORS, "predict(interval=True)")
         datasets = [one.dataset for one in fitted.imputations or [fitted] if isinstance(one, Estimate)]
         return predict(
             fitted, newdata, type, interval, level, q, at, random, self._original_terms, datasets, given

@@ -53,8 +53,6 @@ def predict(
     `datasets` has the fit's own, or one for each imputation.
     """
     _check_arguments(type, interval, level, q, at)
-    if interval:
-        fitted.require(Capability.ERRORS, "predict(interval=True)")
     pooled.check_latent(fitted, type)
     fits, training = fitted.imputations or (fitted,), datasets if newdata is None else ()
     if newdata is None:

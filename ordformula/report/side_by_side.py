@@ -139,7 +139,7 @@ def _precision(table: pd.DataFrame, exponentiate: bool) -> str:
     if not _has_intervals(table, exponentiate):
         return "standard errors"
     name = describe_tests(table)
-    return "nothing, since intervals need the fitted rows" if "withheld" in name else f"95% {name} intervals"
+    return f"nothing, as intervals are {name}" if "withheld" in name else f"95% {name} intervals"
 
 
 def _cells(table: pd.DataFrame, exponentiate: bool, digits: int, stars: bool) -> list[str]:

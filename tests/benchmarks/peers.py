@@ -30,11 +30,13 @@ def best_time(function, seconds=2.0):
 
 
 def time_peer(peer, workload, data):
-    if peer in ("bam", "clm", "clmm", "orm"):
+    if peer in ("bam", "brglm2", "glmnet", "clm", "clmm", "orm"):
         return _r(peer, workload, data) if shutil.which("Rscript") else None
     if importlib.util.find_spec(peer.replace("-", "_")) is None:
         return None
     with warnings.catch_warnings(action="ignore"):
+        if peer == "firthmodels":
+            return _firthmodels(workload, data)
         return (_edi if peer == "edi-kernels" else _statsmodels)(workload, data)
 
 
@@ -64,6 +66,16 @@ def _edi(workload, data):
         y = data["y"].to_numpy(float)
         seconds, result = best_time(lambda: fit(x, y))
     return seconds, -result.get("neg_loglik", np.nan)
+
+
+def _firthmodels(workload, data):
+    """It takes a matrix, which is built off the clock, and uses numba if that is installed."""
+    from firthmodels import FirthLogisticRegression
+
+    x, y = data[workload.predictors].to_numpy(), data["y"].to_numpy()
+    FirthLogisticRegression().fit(x, y)  # compiles
+    seconds, result = best_time(lambda: FirthLogisticRegression().fit(x, y))
+    return seconds, np.log(result.predict_proba(x)[np.arange(len(y)), y]).sum()
 
 
 def _statsmodels(workload, data):

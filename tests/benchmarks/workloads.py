@@ -26,6 +26,7 @@ class Workload:
     group_size: int = 0
     continuous: bool = False
     profile: bool = False
+    binary: bool = False  # and only the first ten columns have effects
     smooth: bool = False
 
     @property
@@ -44,6 +45,8 @@ class Workload:
         latent = x @ rng.normal(0, max(self.n_numeric, 1) ** -0.5, self.n_numeric)
         if self.smooth:
             latent = np.sin(2 * x[:, 0]) + 0.3 * x[:, 1] ** 2 + 0.5 * x[:, 2]
+        if self.binary:
+            latent = x[:, :10] @ rng.normal(0, 0.4, 10)
         frame = pd.DataFrame(x, columns=self.predictors[: self.n_numeric])
         groups = {"g": (max(n // self.group_size, 2), 0.9)} if self.group_size else {}
         for name, (levels, spread) in (self.factors | groups).items():
@@ -51,6 +54,8 @@ class Workload:
             frame[name] = np.array([f"{name}{level:04d}" for level in range(levels)])[codes]
             latent += rng.normal(0, spread, levels)[codes]
         latent += NOISE[self.options.get("family", "logistic")](rng, n)
+        if self.binary:
+            return frame.assign(y=(latent > 0).astype(int))
         if self.continuous:
             return frame.assign(y=np.exp(latent / 3))
         return frame.assign(y=1 + np.quantile(latent, [0.15, 0.4, 0.65, 0.88]).searchsorted(latent))
@@ -73,5 +78,7 @@ WORKLOADS = {
     "multinomial": Workload(100_000, 10, 3, ("statsmodels",), {"model": "multinomial"}),
     "mixed": Workload(10_000, 3, 5, ("edi-kernels", "clmm"), group_size=20),
     "smooth": Workload(20_000, 3, 5, ("bam",), smooth=True),
+    "firth": Workload(20_000, 10, 1, ("firthmodels", "brglm2"), {"penalty": "firth"}, binary=True),
+    "lasso": Workload(10_000, 100, 2, ("glmnet",), {"penalty": "lasso"}, binary=True),
     "profile": Workload(100_000, 10, 50, ("clm",), profile=True),
 }

@@ -177,6 +177,7 @@ def test_it_gives_no_errors_and_says_why(data, fit, tmp_path):
 def test_the_path_is_drawn(data, fit):
     axes = pytest.importorskip("matplotlib.figure").Figure().subplots()
     assert fit.plot("path", axes).lines[0].get_ydata() == pytest.approx(fit.path["x"].to_numpy())
+    assert "no intervals" in fit.plot("probabilities", axes).get_title("left").lower()
     with pytest.raises(OrdformulaError, match="has a path"):
         ordfit("y ~ x", data).plot("path", axes)
 

@@ -11,7 +11,7 @@ from itertools import chain
 
 from threadpoolctl import threadpool_limits
 
-from tests.validation import against_r, convergence, large, mixed, outcomes, rates, wls
+from tests.validation import against_r, convergence, firth, large, mixed, outcomes, rates, wls
 
 
 def examine_all(examine, seeds):
@@ -23,6 +23,7 @@ PARTS = {
     "wls": (partial(examine_all, wls.examine), outcomes.report, 1000),
     "mixed": (partial(examine_all, mixed.examine), outcomes.report, 300),
     "large": (partial(examine_all, large.examine), outcomes.report, 100),
+    "firth": (firth.examine_separated, outcomes.report, 300),
     "r": (against_r.compare, against_r.report, 500),
 }
 

@@ -57,7 +57,7 @@ def plot_probabilities(
     style.legend(ax, handles, style.rounded(labels), title)
     held = predictors.describe_others(fit, grid, varied)
     averaged = ["averaged over the random effects"] if fit.spec.random else []
-    style.caption(ax, f"{100 * level:g}% intervals", *averaged, *held)
+    style.caption(ax, style.intervals(fit, f"{100 * level:g}% intervals"), *averaged, *held)
     return ax
 
 
@@ -121,7 +121,7 @@ def plot_term(
         style.use_plain_log_axis(ax, "y")
     against = f"Against {style.text(name)} = {style.text(reference)}"
     intervals = f"pointwise {100 * level:g}% intervals" + ", unbounded where they reach the edge" * is_open
-    style.caption(ax, against, intervals, *predictors.describe_values(held))
+    style.caption(ax, against, style.intervals(fit, intervals), *predictors.describe_values(held))
     return ax
 
 

@@ -52,7 +52,7 @@ def plot_effects(
     ax.set_xlabel(f"Change in {outputs.quantity.lower()}")
     if outputs.kind != "mean":
         style.legend(ax, handles, outputs.labels, fit.spec.response.name)
-    style.caption(ax, "Averaged over the sample", f"{100 * level:g}% intervals")
+    style.caption(ax, "Averaged over the sample", style.intervals(fit, f"{100 * level:g}% intervals"))
     return ax
 
 
@@ -96,7 +96,7 @@ def plot_subgroups(
     numbers.set_yticks(rows, [f"{middle} ({low}, {high})" for low, middle, high in texts])
     numbers.tick_params(length=0, labelsize="small")
     numbers.spines["right"].set_visible(False)
-    ax.set_xlabel(f"{scale.name}, with {100 * level:g}% interval")
+    ax.set_xlabel(f"{scale.name}, with " + style.intervals(fit, f"{100 * level:g}% interval"))
     averaged = "averaged over the sample" if weights == "observed" else "other factors weighted equally"
     compared = f"{name}: {contrasts[0]}" if len(contrasts) == 1 else name
     style.caption(ax, f"Effect of {style.text(compared)}", averaged)

@@ -61,7 +61,9 @@ def plot_forest(
     labels = zip(effects.index, values, is_drawn, strict=True)
     style.label_rows(ax, [name if shown else f"{name} ({value:g})" for name, value, shown in labels])
     what = " or ".join(effects["kind"].unique()).capitalize() if exponentiate else "Estimate"
-    ax.set_xlabel(f"{what}, with {100 * level:g}% {describe_tests(drawn)} interval")
+    ax.set_xlabel(
+        f"{what}, with " + style.intervals(fit, f"{100 * level:g}% {describe_tests(drawn)} interval")
+    )
     reference = reference_level(fit)
     words = [] if reference is None else [f"each level against {style.text(reference)}"]
     style.caption(ax, *words, *["splines and polynomials are left out"] * bool(len(basis)))

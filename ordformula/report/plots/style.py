@@ -9,6 +9,7 @@ import numpy as np
 
 from ordformula.document.cells import one_line
 from ordformula.errors import OrdformulaError, import_extra
+from ordformula.fitted.capabilities import Capability
 from ordformula.fitted.model import FittedModel
 from ordformula.numerics.arrays import Floats
 
@@ -170,6 +171,11 @@ def label_columns(ax: Any, labels: Sequence[object]) -> None:
         names, turned = list(map(text, rounded(labels))), {"rotation": 90, "fontsize": "x-small"}
     ax.set_xticks(range(len(names)), names, **turned)
     ax.set_xlim(-0.5, len(names) - 0.5)
+
+
+def intervals(fit: FittedModel, words: str) -> str:
+    """The words for the intervals that are drawn, if the fit has any."""
+    return words if fit.can(Capability.ERRORS) else "no intervals"
 
 
 def caption(ax: Any, *parts: str) -> None:
