@@ -1,7 +1,7 @@
 """Predicted probabilities against observed levels: each row's losses, and the measures that they give."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -57,14 +57,12 @@ class Scored:
         each, mean_rank, cuts = (np.concatenate(part, axis=-1) for part in zip(*parts, strict=True))
         return cls(y, each, mean_rank, link, cuts)
 
-    def measures(self, weight: Floats) -> dict[str, float]:
-        """Each of `MEASURES`, with these weights. Those of 0 must leave every level that the rows have."""
-        if not weight.all():
-            kept = np.flatnonzero(weight)
-            taken = {name: one.take(kept, -1) for name, one in vars(self).items() if name != "recalibration"}
-            return replace(self, **taken).measures(weight[kept])
-        weight = weight / weight.max()
-        d = somers_d(self.mean_rank, self.y, weight)
-        slope = self.recalibration.slope(self.cuts, self.y, weight) if self.recalibration else np.nan
-        means = dict(zip(LOSSES, self.losses @ weight / weight.sum(), strict=True))
+    def measures(self, weight: Floats, slope: float | None = None) -> dict[str, float]:
+        """Each of `MEASURES`, with any `slope` that is known. Weights of 0 must leave every level a row."""
+        kept = slice(None) if weight.all() else np.flatnonzero(weight)
+        y, weight = self.y[kept], weight[kept] / weight.max()
+        d = somers_d(self.mean_rank[kept], y, weight)
+        if slope is None:
+            slope = self.recalibration.slope(self.cuts[:, kept], y, weight) if self.recalibration else np.nan
+        means = dict(zip(LOSSES, self.losses[:, kept] @ weight / weight.sum(), strict=True))
         return means | {"c_index": (1 + d) / 2, "somers_d": d, "calibration_slope": slope}

@@ -84,6 +84,9 @@ class _Refits:
         # A penalty's strength, like a shape, must be chosen again, which takes a new fit.
         reweights = self.rows is fit.rows and not fit.penalization and has_one_maximum(fit)
         self.design = fit.design_rows(self.rows.table) if reweights else None
+        # By the score equations, a free model has a slope of 1 on its own rows.
+        is_free = not (fit.held or fit.layout.nominal_columns) and fit.layout.structure is None
+        self.own_slope = 1.0 if reweights and is_free and fit.basis.offset is None else None
 
     def predict(self, drawn: Ints) -> tuple[Floats, bool] | None:
         """The probabilities from a resample, and whether it is separated; None if it fails."""
@@ -133,8 +136,8 @@ def _bootstrap(refits: _Refits, n: int, rng: np.random.Generator) -> Iterator[tu
         for _ in numbers:
             if found := refits.predict(drawn := refits.source.draw(rng)):
                 scored = Scored.of(refits.fit, refits.rows.y, [(slice(None), found[0])])
-                seen, unseen = scored.measures(refits.source.weights(drawn)), scored.measures(refits.weight)
-                yield seen, _bounded(unseen, found[1])
+                seen = scored.measures(refits.source.weights(drawn), refits.own_slope)
+                yield seen, _bounded(scored.measures(refits.weight), found[1])
 
 
 def _cross_validation(

@@ -174,10 +174,21 @@ def test_refusals(data, call, message):
 
 @QUIET
 @pytest.mark.parametrize(
-    "options", [*KINDS, {"cluster": "psu"}, {"sampling_weights": "share"}, {"fix": {"x": 0.2}}], ids=str
+    "options",
+    [
+        *KINDS,
+        {"cluster": "psu"},
+        {"sampling_weights": "share"},
+        {"fix": {"x": 0.2}},
+        {"penalty": "ridge"},
+        {"penalty": "firth"},
+        {"formula": "y ~ s(psu, k=5) + x"},
+        {"formula": "y ~ x + offset(w)"},
+    ],
+    ids=str,
 )
 def test_bootstrap_is_new_fits_to_the_resamples(data, options):
-    fit = ordfit("y ~ x + g", data, **options)
+    fit = ordfit(data=data, **{"formula": "y ~ x + g", **options})
     source, rng, gaps = Resampler(fit._estimate, False), np.random.default_rng(3), []
     for _ in range(2):
         drawn = source.draw(rng)
