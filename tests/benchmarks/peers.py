@@ -30,7 +30,7 @@ def best_time(function, seconds=2.0):
 
 
 def time_peer(peer, workload, data):
-    if peer in ("bam", "brglm2", "glmnet", "clm", "clmm", "orm"):
+    if peer in ("bam", "brglm2", "glmnet", "clm", "clmm", "orm", "svyolr", "rms::validate"):
         return _r(peer, workload, data) if shutil.which("Rscript") else None
     if importlib.util.find_spec(peer.replace("-", "_")) is None:
         return None

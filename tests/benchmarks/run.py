@@ -26,13 +26,15 @@ MEGABYTE = 1e6
 
 def fit_and_errors(workload, data):
     fit = ordfit(workload.formula, data, **workload.options)
+    if workload.validate:
+        fit.validate(200, seed=0)
     return fit, fit.params, fit.se, fit.confint(method="profile") if workload.profile else None
 
 
 def measure(workload, data):
     """Our time, log-likelihood and peak memory, with the limit of 3 times the input plus 100 MB."""
     seconds, (fit, *_) = best_time(partial(fit_and_errors, workload, data))
-    loglik, in_arrow = fit.loglik, pyarrow.total_allocated_bytes()
+    loglik, in_arrow = getattr(fit, "loglik", float("nan")), pyarrow.total_allocated_bytes()
     tracemalloc.start()
     kept = fit_and_errors(workload, data)
     at_end, peak = tracemalloc.get_traced_memory()
@@ -151,6 +153,8 @@ CALLS = {
     "classification()": lambda fit, data: fit.classification(),
     "simulate(10)": lambda fit, data: fit.simulate(10, seed=0),
     "bootstrap(20)": lambda fit, data: fit.bootstrap(20, seed=0),
+    "performance()": lambda fit, data: fit.performance(data),
+    "validate(20)": lambda fit, data: fit.validate(20, seed=0),
     "predict()": lambda fit, data: fit.predict(),
     "predict(interval=True)": lambda fit, data: fit.predict(interval=True),
     "effects()": lambda fit, data: fit.effects(),

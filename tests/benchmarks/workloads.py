@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 import numpy as np
 import pandas as pd
 
+from ordformula import Survey
+
 NOISE = {
     "logistic": lambda rng, n: rng.logistic(size=n),
     "normal": lambda rng, n: rng.normal(size=n),
@@ -28,6 +30,7 @@ class Workload:
     profile: bool = False
     binary: bool = False  # and only the first ten columns have effects
     smooth: bool = False
+    validate: bool = False
 
     @property
     def predictors(self):
@@ -56,12 +59,17 @@ class Workload:
         latent += NOISE[self.options.get("family", "logistic")](rng, n)
         if self.binary:
             return frame.assign(y=(latent > 0).astype(int))
+        if survey := self.options.get("survey"):  # Fay's replicates of 160 PSUs
+            weight = rng.lognormal(0, 0.5, (n, 1))
+            factors = rng.choice([0.5, 1.5], (160, len(survey.replicates)))[rng.integers(160, size=n)]
+            frame = frame.join(pd.DataFrame(np.hstack([weight, weight * factors]), columns=survey.columns))
         if self.continuous:
             return frame.assign(y=np.exp(latent / 3))
         return frame.assign(y=1 + np.quantile(latent, [0.15, 0.4, 0.65, 0.88]).searchsorted(latent))
 
 
 SURVEY = {"sex": (2, 0.4), "edu": (4, 0.4), "age": (5, 0.4), "region": (8, 0.4)}
+FAY = Survey("weight", replicates=[f"rep{i}" for i in range(80)], method="brr", fay=0.5)
 
 WORKLOADS = {
     "small": Workload(200, 3, 1, ("clm", "statsmodels")),
@@ -81,4 +89,6 @@ WORKLOADS = {
     "firth": Workload(20_000, 10, 1, ("firthmodels", "brglm2"), {"penalty": "firth"}, binary=True),
     "lasso": Workload(10_000, 100, 2, ("glmnet",), {"penalty": "lasso"}, binary=True),
     "profile": Workload(100_000, 10, 50, ("clm",), profile=True),
+    "replicates": Workload(20_000, 10, 100, ("svyolr",), {"survey": FAY}),
+    "validate": Workload(2_000, 10, 10, ("rms::validate",), validate=True),
 }

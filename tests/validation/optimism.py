@@ -35,6 +35,7 @@ DESIGNS = {
     "40 clusters of 10": (400, 10, ALL, {"cluster": "group"}),
     "20 strata of 2 PSUs": (400, 10, ALL, {"survey": Survey("weight", psu="group", strata="stratum")}),
     "ridge": (200, 1, ALL, {"penalty": "ridge"}),
+    "lasso": (200, 1, ALL, {"penalty": "lasso"}),
     "two smooths": (200, 1, "y ~ s(x0) + s(x1) + x5", {}),
 }
 

@@ -49,18 +49,25 @@ class Recalibration:
 
     def slope(self, z: Floats, y: Ints, weight: Floats) -> float:
         """NaN where it has no finite estimate, as when all the predictions are the same."""
+        if y.min() == y.max():
+            return math.nan
         order, n_cuts = y.argsort(kind="stable"), len(self.cuts)
-        z, y, weight = z.take(order, axis=1), self.codes[y[order]], weight[order] / weight.mean()
+        z, y, weight = z.take(order, axis=1), self.codes.take(y.take(order)), weight[order] / weight.mean()
         model, slots = replace(self.model, n_levels=n_cuts + 1), self._slots(y)
-        column = z - self.centres[slots]
+        column = z - self.centres.take(slots)
         column /= (spread := math.sqrt(np.square(column).mean()))
 
-        def by_cut(values: Floats, at: Ints = slots) -> Floats:
-            return np.bincount(at.ravel(), values.ravel(), n_cuts) if model.windowed else values.sum(axis=-1)
+        starts = y.searchsorted(np.arange(n_cuts + 1))
+        around = self._slots(np.arange(n_cuts + 1))
+
+        def by_cut(values: Floats, at: Ints = around) -> Floats:
+            if not model.windowed:
+                return values.sum(axis=-1)
+            return np.bincount(at.ravel(), np.add.reduceat(values, starts, axis=-1).ravel(), n_cuts)
 
         def evaluate(x: Floats) -> Derivatives:
             value, gradient, information = model.terms(
-                z + x[slots] + x[-1] * column, y, self.distribution, True
+                z + x.take(slots) + x[-1] * column, y, self.distribution, True
             )
             assert information is not None
             gradient *= weight
@@ -72,7 +79,7 @@ class Recalibration:
             elif n_cuts == 1:  # too few for a band
                 matrix = Bordered.from_dense(np.trace(information).sum().reshape(1, 1)).extended(edge, corner)
             else:
-                diagonal, beside = by_cut(information[[0, 1], [0, 1]]), by_cut(information[0, 1], slots[0])
+                diagonal, beside = by_cut(information.diagonal().T), by_cut(information[0, 1], around[0])
                 matrix = Bordered(diagonal, beside, edge, corner)
             return Derivatives(value @ weight, np.append(by_cut(gradient), np.vdot(gradient, column)), matrix)
 

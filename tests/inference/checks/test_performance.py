@@ -182,6 +182,7 @@ def test_refusals(data, call, message):
         {"fix": {"x": 0.2}},
         {"penalty": "ridge"},
         {"penalty": "firth"},
+        {"penalty": "lasso", "strength": 0.02},
         {"formula": "y ~ s(psu, k=5) + x"},
         {"formula": "y ~ x + offset(w)"},
     ],
