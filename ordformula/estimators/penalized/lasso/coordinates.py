@@ -103,12 +103,12 @@ def _effects(part: Part) -> sparse.csc_array:
             factors.update(block.categorical)
             own += positions
     width, plain, found = len(part.names), [], []
-    for (_, numeric), (factors, own) in terms.items():
-        cells = next(_cell_effects(part, factors, codings[numeric]), None) if factors else None
+    for (_, product), (factors, own) in terms.items():
+        cells = next(_cell_effects(part, factors, codings[product]), None) if factors else None
         if cells is None:  # a number, or contrasts that leave out some differences between the levels
             plain += own
         else:  # the two levels of a lone factor have one effect, of opposite signs
-            found.append(cells[:, [0]] if cells.shape[1] == 2 and not numeric else cells)
+            found.append(cells[:, [0]] if cells.shape[1] == 2 and not product else cells)
     return sparse.csc_array(sparse.hstack([sparse.eye_array(width, format="csc")[:, plain], *found], "csc"))
 
 

@@ -115,7 +115,9 @@ class Solver:
             *(layout.location.start + location),
         ]
         directions = directions[kept].T
-        matrix = directions @ (directions @ sums.derivatives(small).information.corner).T / self.total
+        information = sums.derivatives(small).information
+        assert information is not None
+        matrix = directions @ (directions @ information.corner).T / self.total
         if not self._is_concave:
             values, vectors = np.linalg.eigh(matrix)
             matrix = vectors * np.abs(values) @ vectors.T
