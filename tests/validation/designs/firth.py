@@ -34,8 +34,8 @@ def design(name, count, **how):
     return Design(f"Firth: {name}", partial(trial, **how), count, 0)
 
 
-DESIGNS = [
-    design("20 rows, 2 levels, effect 2", 2000, n=20, cuts=[1], arm_effect=2),
+DESIGNS = [design("20 rows, 2 levels, effect 2", 2000, n=20, cuts=[1], arm_effect=2)]
+SWEEP = [
     design("20 rows, 4 levels, a covariate, effect 2", 300, n=20, cuts=[0, 1, 2.5], arm_effect=2, slope=1),
     design(
         "40 rows, 3 levels, probit, a covariate, effect 1",
@@ -46,6 +46,6 @@ DESIGNS = [
         slope=1,
         family="normal",
     ),
+    # With about six events the tables are so few that the intervals cover more than they claim.
+    design("50 rows, rare events, effect 1.5", 2000, n=50, cuts=[3], arm_effect=1.5),
 ]
-# With about six events the tables are so few that the intervals cover more than they claim.
-SWEEP = [design("50 rows, rare events, effect 1.5", 2000, n=50, cuts=[3], arm_effect=1.5)]
