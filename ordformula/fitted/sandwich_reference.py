@@ -37,7 +37,7 @@ def hotelling(statistic: float, count: int, df: float, effective_df: float) -> J
     """
     if not (share := (df - count + 1) / df) > 0 or not effective_df > 0:
         return JointTest(math.nan, count, math.nan)
-    return JointTest(statistic * share ** math.sqrt(df / effective_df), count, effective_df * share)
+    return JointTest(statistic * share ** ((df / effective_df) ** 0.75), count, effective_df * share)
 
 
 class ClusterMoments(NamedTuple):
