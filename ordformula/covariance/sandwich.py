@@ -128,7 +128,7 @@ class Sandwich:
         if len(codes) > sums.shape[1]:
             return _root(strata.products(codes, sums))
         # The triangle has the same products, but no cluster's own score for a saved model to give away.
-        return np.linalg.qr(strata.centred(codes, dense(sums)), mode="r")
+        return np.asarray(np.linalg.qr(strata.centred(codes, dense(sums)), mode="r"))
 
     def _check_size(self, problem: Problem, rank: int) -> None:
         if problem.layout.banded and problem.layout.size * rank > MOST_BANDED_ENTRIES:

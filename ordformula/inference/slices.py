@@ -79,7 +79,7 @@ class Slices:
     def at(self, value: float) -> tuple[float, FittedModel]:
         """For a single quantity: its deviance at a value, and the refit that is nearest to that solution."""
         deviances = (self.deviances + ((self.estimates - value) / self.errors) ** 2)[:, 0]
-        return float(deviances.min()), self.nearest[deviances.argmin()]
+        return float(deviances.min()), self.nearest[int(deviances.argmin())]
 
     def falls(self, has_origin: Bools) -> Floats:
         """Each quantity's deviance at 0, which means the same in every unit but not from every origin."""
