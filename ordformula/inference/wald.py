@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from ordformula.document import Report, Section
+from ordformula.document.frame import ResultFrame
 from ordformula.errors import OrdformulaError, listing
 from ordformula.fitted.capabilities import Capability
 from ordformula.fitted.model import FittedModel
@@ -86,7 +87,7 @@ def _each(fit: FittedModel, positions: Ints, matrix: Floats, target: Floats, lev
     jacobian = np.zeros((len(matrix), fit.layout.size))
     jacobian[:, positions] = matrix
     value, variance = matrix @ fit.values[positions] - target, fit.covariance.variances(jacobian)
-    return pd.DataFrame(
+    return ResultFrame(
         Estimates(value, variance, (Source(jacobian, fit.covariance),), fit.reference).tests(level)
     )
 

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ordformula.document.frame import ResultFrame
 from ordformula.fitted.reference import p_value
 from ordformula.numerics.arrays import Floats
 from ordformula.prediction.grid import product_positions
@@ -44,4 +45,4 @@ def labelled(
         for name in key:
             taken = not is_outputs and (name in own or name in labels)
             labels[f"`{name}`" if taken else name] = key[name].array.take(positions)
-    return pd.DataFrame({**labels, **{name: values.ravel() for name, values in columns.items()}})
+    return ResultFrame({**labels, **{name: values.ravel() for name, values in columns.items()}})

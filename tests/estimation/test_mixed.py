@@ -291,10 +291,6 @@ def test_shifts_for_known_and_new_groups():
     assert growth * mixed.shift_sd(estimate.point, table) == pytest.approx(total)
     assert variances[2] == 0
     assert growth * mixed.shift_sd(estimate.point, table, new_groups_only=True)[2] == pytest.approx(total)
-    draws = [mixed.draw_shifts(estimate.point, table, np.random.default_rng(seed)) for seed in range(600)]
-    shared = 1 - (item / total) ** 2
-    expected = [[1, shared, 0], [shared, 1, 0], [0, 0, 1]]
-    np.testing.assert_allclose(np.cov(np.transpose(draws)) * (growth / total) ** 2, expected, atol=0.15)
 
 
 def test_a_pickle_gives_the_same_effects():

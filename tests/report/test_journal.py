@@ -5,7 +5,6 @@ import pandas as pd
 import pytest
 
 from ordformula import OrdformulaError, datasets, ordfit, side_by_side
-from ordformula.document.frame import ResultFrame
 
 ODD = "a^2^ @b <i>_c_</i> & $5 {x} 100%"
 
@@ -82,7 +81,12 @@ def test_word_file(wine, tmp_path):
         [ODD, ""], ["cold", "Reference"], ["warm", "2.503 (0.529)"],
     ]  # fmt: skip
     assert rows[2].cells[0].paragraphs[0].paragraph_format.left_indent > 0
-    for other in (wine.summary(), wine.means("temp"), wine.anova()):
+    for other in (
+        wine.summary(),
+        wine.means("temp"),
+        wine.means("temp").pairs(),
+        wine.wald("temp[T.warm] = 0").table,
+    ):
         other.to_docx(tmp_path / "other.docx")
         assert docx.Document(str(tmp_path / "other.docx")).tables
 
@@ -102,7 +106,7 @@ def test_markdown_keeps_labels_as_text(wine):
 
 def test_a_table_of_results_exports_for_a_journal():
     fit = ordfit("improved ~ arm + age", datasets.load("arthritis"))
-    table = ResultFrame(fit.effects("arm", type="mean", given={"age": [40, 65]}))
+    table = fit.effects("arm", type="mean", given={"age": [40, 65]})
     chosen = table.loc[table["age"] > 50, ["variable", "age", "estimate", "p_value"]]
     latex = chosen.to_latex(caption="Effects", labels={"arm": "Arm", "age": "Age"}, digits=2)
     assert r"Variable & Age & Estimate & p-value \\" in latex

@@ -11,7 +11,6 @@ import numpy as np
 from scipy import sparse
 
 from ordformula.data import Table
-from ordformula.data.table import group_rows
 from ordformula.design.point import Point
 from ordformula.fitted.random.structure import Structure, loading_at, structure_of
 from ordformula.numerics.arrays import Bools, Floats, Ints
@@ -81,17 +80,6 @@ def shift_sd(point: Point, table: Table, new_groups_only: bool = False) -> Float
     for factor in structure_of(point).factors if new_groups_only else ():
         loads[factor.rows] *= factor.source.codes(table) < 0
     return np.linalg.norm(loads, axis=0)
-
-
-def draw_shifts(point: Point, table: Table, rng: np.random.Generator) -> Floats:
-    """Each row's total effect with new effects for all groups. A row of no known group is its own group."""
-    loads, shifts = _loads(point, table), np.zeros(table.n_rows)
-    for factor in structure_of(point).factors:
-        codes = factor.source.codes(table)
-        groups, first = group_rows([np.where(codes < 0, -1 - np.arange(len(codes)), codes)], len(codes))
-        draws = rng.standard_normal((factor.width, len(first)))
-        shifts += np.einsum("an,an->n", loads[factor.rows], draws[:, groups])
-    return shifts
 
 
 def _loads(point: Point, table: Table) -> Floats:
