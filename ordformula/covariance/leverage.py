@@ -13,7 +13,13 @@ from ordformula.design.point import Point
 from ordformula.design.rows import Chunk
 from ordformula.estimators.base import Optimum
 from ordformula.fitted.reference import whitening
-from ordformula.fitted.sandwich_reference import VANISHING, AdjustedWald, ClusterMoments, Satterthwaite
+from ordformula.fitted.sandwich_reference import (
+    LEAST_SHOWN,
+    VANISHING,
+    AdjustedWald,
+    ClusterMoments,
+    Satterthwaite,
+)
 from ordformula.models.base import LikelihoodModel
 from ordformula.numerics.arrays import Bools, Floats, Ints
 from ordformula.numerics.bordered import Factored
@@ -119,11 +125,23 @@ class Leverages:
         variances *= size / variances.sum(axis=0).trace()
         target, expected, partners = mean(variances)
         natural = optimum.parameters.natural_directions(optimum.x, optimum.point, self.directions)
+        if not self.clusters.is_linearised:
+            target = _after_refits(target, expected)
         return ClusterMoments(
             coordinates, np.nan_to_num(natural[self.followed] @ coordinates),
-            target if self.clusters.is_linearised else expected, expected, form**2,
+            target, expected, form**2,
             variances, shares, partners, centred, np.tensordot(form, partners, 1),
         )  # fmt: skip
+
+
+def _after_refits(target: Floats, expected: Floats) -> Floats:
+    """The target that corrects no bias, since refits have none. They too miss what rests on one cluster."""
+    values, vectors = np.linalg.eigh(target)
+    kept = values > 1e-10 * values[-1]
+    white = vectors[:, kept] / np.sqrt(values[kept])
+    shown, axes = np.linalg.eigh(white.T @ expected @ white)
+    back = (white * values[kept]) @ axes
+    return expected + (back * np.where(shown > LEAST_SHOWN, 0, 1 - shown)) @ back.T
 
 
 @dataclass

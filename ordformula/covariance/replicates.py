@@ -10,7 +10,7 @@ from scipy import sparse
 
 from ordformula.covariance.base import Scores, ScoreTests, Variance
 from ordformula.covariance.leverage import corrected
-from ordformula.covariance.sandwich import PSEUDO_LIKELIHOOD, in_working_coordinates
+from ordformula.covariance.sandwich import PSEUDO_LIKELIHOOD, in_working_coordinates, require_variance
 from ordformula.data.survey import ReplicateDesign
 from ordformula.design.rows import Chunk
 from ordformula.design.source import Source, add, collect
@@ -57,7 +57,9 @@ class Replication:
         if ranges is not None:
             counts = np.column_stack([ranges.totals(np.arange(n_responses), one) for one in counts.T])
         steps = np.zeros((len(regular), len(changes)))
-        steps[regular] = information.solve(in_working_coordinates(optimum, changes)[regular])
+        scores = in_working_coordinates(optimum, changes)[regular]
+        require_variance(information, diagnosis, scores * np.sqrt(self.design.scales))
+        steps[regular] = information.solve(scores)
         refits = [
             _refit(optimum, regular, at, steps[:, at], counts[:, at])
             for at in progress(range(len(changes)), "Replicates")

@@ -65,6 +65,8 @@ class Sandwich:
         information, clusters = estimator.information(optimum, regular), self._clusters(estimator.problem)
         meat = self._meat_root(estimator.problem, estimator.scores(optimum, regular))
         meat = in_working_coordinates(optimum, meat)[regular]
+        if self.is_survey:
+            require_variance(information, diagnosis, meat)
         root = np.zeros((len(regular), meat.shape[1]))
         root[regular] = information.solve(meat) if information.definite else np.nan
         notes = [] if self.design is None else self._cautions(optimum, diagnosis, information, meat)
@@ -121,7 +123,7 @@ class Sandwich:
         if len(codes) < 2:
             raise OrdformulaError(
                 "All the rows are in one cluster, so there is no variation between clusters to estimate "
-                "errors from. Give cluster= a column of subjects, or leave it out."
+                "errors from. Give cluster= a column of subjects or leave it out; in a survey, widen subset=."
             )
         self._check_size(problem, min(sums.shape))
         strata = Strata(self.design)
@@ -222,6 +224,17 @@ def _root(products: Any) -> Floats:
     unit[unit == 0] = 1
     factor, pivots, rank, _ = lapack.dpstrf(products / unit / unit[:, None])
     return np.triu(factor[:rank])[:, np.argsort(pivots)] * unit
+
+
+def require_variance(information: Factored, diagnosis: Diagnosis, scores: Floats) -> None:
+    """Refuse a survey's design under which the fitted rows' scores do not vary at all."""
+    is_finite = information.definite and len(scores) and not diagnosis.limits.any()
+    if is_finite and np.sum(scores * information.solve(scores)) < _NO_VARIANCE:
+        raise OrdformulaError(
+            "The survey's design shows no sampling variation among the fitted rows, so every error would be "
+            "0. They lie in one PSU, or in strata that were sampled whole, or every replicate reweights them "
+            "alike. Widen subset=, or check the design."
+        )
 
 
 def _lacks_variance(information: Factored, scores: Floats) -> bool:

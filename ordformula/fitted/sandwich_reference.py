@@ -19,7 +19,7 @@ from ordformula.numerics.arrays import Floats
 VANISHING = 2.0**-100
 _ENTRIES_AT_ONCE = 500_000
 # If the estimate is expected to show less of the variance, the rest is one cluster's, and cannot be known.
-_LEAST_SHOWN = 0.2
+LEAST_SHOWN = 0.2
 
 
 @dataclass(frozen=True, eq=False)
@@ -203,7 +203,7 @@ class Satterthwaite(AdjustedWald):
             return super().marginal(loadings, variances)
         rows = self._coordinates(loadings)
         target, expected = (np.sum(rows @ one * rows, axis=1) for one in (moments.target, moments.expected))
-        inflation = np.where(expected > _LEAST_SHOWN * target, target / expected, np.nan)
+        inflation = np.where(expected > LEAST_SHOWN * target, target / expected, np.nan)
         df = np.clip(expected**2 / moments.noise(rows), 1, self.df)
         return variances * np.where(target > 0, inflation, 1), np.where(np.isnan(df), self.df, df)
 
@@ -226,7 +226,7 @@ class Satterthwaite(AdjustedWald):
         if self.moments is None:
             return super().describe()
         text = f"t tests corrected for few or unequal clusters, on their own df (at most {self.df:,.0f})"
-        if np.linalg.eigvalsh(self.moments.expected - _LEAST_SHOWN * self.moments.target)[0] < -1e-9:
+        if np.linalg.eigvalsh(self.moments.expected - LEAST_SHOWN * self.moments.target)[0] < -1e-9:
             text += ", and withheld for what rests on one cluster"
         return text
 
@@ -242,7 +242,7 @@ class Satterthwaite(AdjustedWald):
         rows, count = self._coordinates(loadings), len(loadings)
         white = whitening(target := rows @ moments.target @ rows.T)
         kept, axes = np.linalg.eigh(white @ rows @ moments.expected @ rows.T @ white.T)
-        if not kept.min() > _LEAST_SHOWN:
+        if not kept.min() > LEAST_SHOWN:
             return np.zeros_like(loadings), math.nan
         standardize = (axes / np.sqrt(kept)) @ axes.T @ white
         df = count * (count + 1) / moments.joint_noise(standardize @ rows)

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ordformula import families
 from ordformula.errors import OrdformulaError, require_flag
 from ordformula.estimation.estimate import Estimate
 from ordformula.fitted.model import FittedModel
@@ -94,14 +93,11 @@ def _in_basis(fit: FittedModel) -> np.ndarray:
 
 
 def effect_ratio(fit: FittedModel) -> Ratio:
-    fitted = fit.distribution
-    model, points = fit.model.name, np.array([-2.0, -0.5, 0.3, 1.5])
-    for family, ratio in fit.model.ratios.items():
-        # Compared by value: a held shape, a limit or a reversal can be one of these under another name.
-        if np.allclose(fitted.tails(points).lower, families.get(family).cdf(points), rtol=1e-12, atol=0):
-            conditions = " within a group" if fit.layout.random_names else ""
-            conditions += " at spread 1" if fit.layout.scale_columns else ""
-            return ratio._replace(name=ratio.name + conditions)
+    model = fit.model.name
+    if ratio := fit.model.ratio(fit.distribution):
+        conditions = " within a group" if fit.layout.random_names else ""
+        conditions += " at spread 1" if fit.layout.scale_columns else ""
+        return ratio._replace(name=ratio.name + conditions)
     usable = [f"family={family!r} ({ratio.name}s)" for family, ratio in fit.model.ratios.items()]
     cause = f"family {fit.parameters.family.name!r} and " if usable else ""
     raise OrdformulaError(

@@ -49,7 +49,7 @@ _KINDS = _OF_SAMPLE | _OF_FIT
 @np.errstate(all="ignore")
 def plot(sample: Sample, kind: str, ax: Any, options: dict[str, Any]) -> Any:
     draw = _KINDS[choose("kind of plot", kind, _KINDS)]
-    if kind in _OF_FIT:
+    if kind in _OF_FIT and kind != "ranef":  # the groups' effects are pooled
         sample.fitted.require(Capability.ONE_TABLE, f"plot({kind!r})")
     known = list(inspect.signature(draw).parameters)[2:]
     for name in options:
