@@ -13,7 +13,6 @@ from ordformula.numerics.arrays import Floats
 MAX_DEGREE = 25
 MAX_KNOTS = 100
 SMOOTH_KNOTS = "smooth_knots"  # the key of s() in a learned state
-_HEAP = 0.05  # the share of the rows at one value from which rcs() treats it apart
 
 
 @dataclass(frozen=True)
@@ -235,18 +234,16 @@ def rcs(x: Any, k: Any = 5, *, memory: Memory, **options: Any) -> pd.DataFrame:
 
 
 def _harrell_knots(x: Floats, k: int, memory: Memory) -> Floats:
-    """Equally spaced quantiles (Harrell's table 2.3). A heap at an end gets a knot at the value beside it."""
+    """Equally spaced quantiles, as in Harrell's Regression Modeling Strategies, section 2.4.6."""
     values, counts = memory.tally(x)
-    if len(values) <= k + 2:
-        return values[1:-1]
-    n, is_heap = counts.sum(), counts >= _HEAP * counts.sum()
-    heaps = is_heap[[0, -1]] & ~is_heap[1:-1].any()
-    below, above = heaps * [counts[:2].sum(), counts[-2:].sum()]
-    n_between, n_knots, tail = n - below - above, k - heaps.sum(), 0.1 if k == 3 else 0.05 if k < 7 else 0.025
-    ranks = (n_between - 1) * np.linspace(tail if n_knots > 2 else 0.5, 1 - tail, n_knots)
-    if n_between < 100 and n_knots > 1:  # the fifth value from each end
-        ranks[[0, -1]] = np.where(heaps, ranks[[0, -1]], np.clip([4, n_between - 5], 0, n_between - 1))
-    return np.append(values[[1, -2]][heaps], memory.quantiles(x, (below + ranks) / (n - 1), _EVERYWHERE))
+    n, tail = counts.sum(), 0.1 if k == 3 else 0.05 if k < 7 else 0.025
+    shares = np.linspace(tail, 1 - tail, k)
+    if n < 100:  # the fifth value from each end
+        shares[[0, -1]] = np.clip([4 / (n - 1), 1 - 4 / (n - 1)], 0, 1)
+    knots = memory.quantiles(x, shares, _EVERYWHERE)
+    if not (np.diff([values[0], *knots, values[-1]]) > 0).all():
+        raise ValueError("its values are too few or too tied to place knots. Give them: rcs(x, c(1, 5, 10))")
+    return knots
 
 
 def s(x: Any, k: Any = 10, *, memory: Memory, **options: Any) -> pd.DataFrame:

@@ -144,16 +144,17 @@ def test_imputations_are_refused(wave):
         (lambda x: x, [0.10509, 0.48325, 0.91013]),
         (lambda x: x, [0.0316775, 0.181785, 0.3482325, 0.48325, 0.6580025, 0.82017, 0.9757125]),
         (lambda x: x[:60], [0.0995, 0.347455, 0.50815, 0.7119975, 0.8984]),
-        (lambda x: x.clip(0.3), [0.3017, 0.338725, 0.64755, 0.96405]),
-        (lambda x: x.clip(None, 0.8), [0.3978, 0.7199, 0.7988]),
-        (lambda x: x.clip(0.3, 0.8), [0.3017, 0.33336, 0.526, 0.7707, 0.7988]),
-        (lambda x: x[:110].clip(0.3), [0.3163, 0.34062, 0.505015, 0.74842, 0.9347]),
-        (lambda x: (5 * x).round(), [1, 2, 3, 4]),
     ],
 )
 def test_rcs_has_the_knots_of_rms(wave, change, knots):
     rcs(change(wave.x.to_numpy()), len(knots), memory=(memory := Memory()))
     np.testing.assert_allclose(memory.state["knots"], knots, atol=1e-9)
+
+
+@pytest.mark.parametrize("term", ["pmax(x, 0.3)", "pmin(x, 0.8)", "round(5 * x)"])
+def test_rcs_asks_for_knots_where_values_are_heaped(wave, term):
+    with pytest.raises(OrdformulaError, match="too tied"):
+        ordfit(f"y ~ rcs({term}, 4)", wave)
 
 
 def test_rcs_has_the_coefficients_of_rms(wave):
