@@ -140,10 +140,13 @@ class _Sliced(_Profiles):
         return scales(self.fit, self.positions, self.matrix, gaps)
 
 
+def _is_simple(fit: Estimate) -> bool:
+    """Whether a refit needs no multistart and meets no kinks, which are too slow for a whole table."""
+    return not fit.point.distribution.has_edge and fit.estimator.objective.is_concave(fit.point)
+
+
 def _is_small(fit: Estimate) -> bool:
-    """Whether each quantity can have refits of its own. With a multistart or kinks they take minutes."""
-    if fit.point.distribution.has_edge or not fit.estimator.objective.is_concave(fit.point):
-        return False
+    """Whether each quantity can have refits of its own."""
     size = fit.n_estimated
     work = fit.source.n_rows * size * (100 if fit.layout.random_names else 1)
     return (
@@ -210,7 +213,17 @@ def parameter_tests(fit: FittedModel, level: float, positions: Ints) -> SignedRo
         for column, part in zip(known, wald, strict=True):
             column[plain] = part
         done[plain], wanted = True, np.setdiff1d(wanted, plain)
-    is_sliced = _is_nearly_quadratic(fit)[wanted] & (bool(estimated_outer(fit)) and not _is_small(fit))
+    is_sliced = _is_nearly_quadratic(fit) & bool(estimated_outer(fit))
+    if _is_small(fit):
+        is_sliced &= not _is_simple(fit)
+        is_sliced[fit.layout.scale] = False  # a spread and a shape interact too much to be quadratic
+    if estimated_outer(fit) and not _is_simple(fit):
+        # Each refit would be a search that takes minutes: of any parameter if the maximum is irregular.
+        is_slow = ~is_sliced & (not fit.diagnosis.converged)
+        is_slow[fit.layout.scale] |= ~is_sliced[fit.layout.scale] & fit.point.distribution.has_edge
+        known.test[wanted[is_slow[wanted]]] = 'withheld: too slow; see confint(name, method="profile")'
+        done[wanted[is_slow[wanted]]], wanted = True, wanted[~is_slow[wanted]]
+    is_sliced = is_sliced[wanted]
 
     def fill(rows: Ints, profiles: _Profiles) -> None:
         found = (*profiles.tests(), *profiles.limits(partial(critical_value, level)), profiles.name)
@@ -267,7 +280,7 @@ class LatentTests:
         # What cancels in a contrast leaves rounding error, which must not count as a weight.
         sizes = np.abs(jacobian) * np.nan_to_num(fit.errors)
         jacobian = np.where(sizes > 1e-12 * sizes.max(axis=1, keepdims=True), jacobian, 0)
-        is_refitted = _is_small(fit) and len(value) <= _MOST_REFITTED
+        is_refitted = _is_small(fit) and _is_simple(fit) and len(value) <= _MOST_REFITTED
         step = 1 if is_refitted else _AT_ONCE
         for start in progress(range(0, len(value), step), "Profiling"):
             rows = np.arange(start, min(start + step, len(value)))

@@ -199,3 +199,12 @@ def test_confint_takes_a_term_and_gives_ratios(data):
     )
     with pytest.raises(OrdformulaError, match="means nothing"):
         fit.update(family="normal").confint("x", exponentiate=True)
+
+
+@pytest.mark.filterwarnings("ignore::ordformula.OrdformulaWarning")
+def test_a_scale_effect_beside_a_shape_has_a_test_and_an_interval_that_agree():
+    fit = ordfit("rating ~ temp", datasets.load("wine"), "genlogistic", scale="~ contact")
+    name = "scale: contact[T.yes]"
+    row, without = fit.tidy().loc[name], fit.update(fix={name: 0})
+    assert row.statistic**2 == pytest.approx(2 * (fit.loglik - without.loglik), abs=0.01)
+    assert row.p_value < 0.05 and row.conf_low > 0

@@ -105,7 +105,7 @@ def test_weighted_least_squares():
 
 def test_a_refused_part_is_explained(ratings):
     text = flat(ordfit("y ~ x", ratings.assign(site=np.arange(400) % 40), cluster="site").summary())
-    assert "sandwich, for clusters of site; t tests on 39 df" in text
+    assert "sandwich, for clusters of site; t tests corrected for few or unequal clusters" in text
     assert "Left out: G, which needs" in text
     assert "AIC" not in text
 

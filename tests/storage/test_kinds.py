@@ -52,7 +52,9 @@ def test_a_loaded_model_is_its_fit_and_saves_the_same_file(saved, name, tmp_path
     model = kinds.load(path)
     for member in ("params", "se", "coef", "thresholds"):
         pd.testing.assert_series_equal(getattr(model, member), getattr(fit, member), rtol=1e-10)
-    pd.testing.assert_frame_equal(model.vcov, fit.vcov, rtol=1e-10)
+    assert hasattr(model, "vcov") == hasattr(fit, "vcov") == (name != "lasso")
+    if name != "lasso":
+        pd.testing.assert_frame_equal(model.vcov, fit.vcov, rtol=1e-10)
     pd.testing.assert_frame_equal(model.tidy(), fit.tidy(), rtol=1e-10)
     for member in ("shape", "loglik", "aic", "bic", "nobs", "levels", "converged", "family", "formula"):
         assert getattr(model, member, None) == getattr(fit, member, None)
