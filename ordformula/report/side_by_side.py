@@ -74,7 +74,7 @@ def compare(
         legend = ", ".join(f"{'*' * count} p < {limit}" for count, limit in enumerate(_STARS, 1))
         remarks.append(f"Tests of the effects: {legend}.")
     if has_basis:
-        remarks.append("The coefficients of splines and polynomials are no ratios, and are left out.")
+        remarks.append("The coefficients of splines and polynomials mean nothing alone, and are left out.")
     if len({description.family(fit) for fit in fits}) > 1 and not exponentiate:
         remarks.append("Effects are in the units of each family's own latent scale.")
     if len({fit.nobs for fit in fits}) > 1:

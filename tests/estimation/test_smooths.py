@@ -102,7 +102,7 @@ def test_dask_gives_the_same_fit(wave, options):
     frames = pytest.importorskip("dask.dataframe")
     rng = np.random.default_rng(0)
     data = pd.concat([wave] * 5, ignore_index=True)
-    data = data.assign(x=data.x + rng.normal(0, 0.01, 5000), u=rng.normal(size=5000).clip(-1))
+    data = data.assign(x=data.x + rng.normal(0, 0.01, 5000), u=rng.normal(size=5000))
     formula = "y ~ s(x, 4) + rcs(u, 4)"
     fit = ordfit(formula, frames.from_pandas(data, npartitions=2), **options)
     pd.testing.assert_frame_equal(fit.tidy(), ordfit(formula, data, **options).tidy(), atol=1e-4)

@@ -88,7 +88,13 @@ def test_intervals_of_effects_remove_the_curvature(fit_named, data, name):
         moved = fit.update(fix=dict(fit.params + change))
         return (moved.predict(x.assign(x=3), at=2) - moved.predict(x.assign(x=1), at=2)).mean(axis=None)
 
-    bend = np.log((row.conf_high - row.estimate) / (row.estimate - row.conf_low)) / stats.norm.ppf(0.975)
+    # The shorter side is quadratic: z = d + |bend| d**2 / 2 at a distance of d standard errors.
+    below, above = (
+        (row.estimate - row.conf_low) / row.std_error,
+        (row.conf_high - row.estimate) / row.std_error,
+    )
+    short = min(below, above)
+    bend = np.sign(above - below) * 2 * (stats.norm.ppf(0.975) - short) / short**2
     at_p = fit.effects({"x": [1, 3]}, at=2, level=1 - row.p_value).iloc[0]
     assert min(abs(at_p.conf_low), abs(at_p.conf_high)) == pytest.approx(0, abs=1e-6)
     if not fit._estimate.layout.scale_columns:  # else the working parameters are not linear in the natural
