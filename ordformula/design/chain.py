@@ -11,6 +11,7 @@ from scipy import sparse
 
 from ordformula.design.block import Block
 from ordformula.design.layout import Layout
+from ordformula.design.nominal import add_nominal
 from ordformula.design.point import Cuts
 from ordformula.design.sums import Sums
 from ordformula.numerics.arrays import Floats, Ints
@@ -44,9 +45,10 @@ def accumulate(layout: Layout, cuts: Cuts, terms: Terms, weight: Floats | None) 
             band, first = _band_of_ranges(layout, levels, runs)
         return Sums(total, runs.shared_gradient, runs.corner, band, first, layout.n_cuts)
     head = layout.n_cuts * (1 + len(layout.nominal_columns))
-    full_gradient, matrix = _scatter(head, _places(layout, cuts, len(gradient)), runs)
+    places = _places(layout, cuts, len(gradient))
+    full_gradient, matrix = _scatter(head, places, runs)
     if cuts.nominal is not None:
-        _add_nominal(layout, cuts, terms, shared, full_gradient, matrix)
+        add_nominal(layout, cuts, places, terms, shared, full_gradient, matrix)
     if matrix is not None:
         matrix[head:, :head] = matrix[:head, head:].T
     return Sums(total, full_gradient, matrix)
@@ -166,35 +168,6 @@ def _places(layout: Layout, cuts: Cuts, n_slots: int) -> Ints:
     if cuts.window is None:
         return np.arange(n_slots)[None]
     return np.minimum(np.maximum(layout.cuts_around(cuts.window.run_levels).T - 1, 0), layout.n_cuts - 1)
-
-
-def _add_nominal(
-    layout: Layout, cuts: Cuts, terms: Terms, shared: list[_Shared], gradient: Floats, matrix: Floats | None
-) -> None:
-    assert cuts.nominal is not None
-    n_cuts, n_slots = layout.n_cuts, len(terms.gradient)
-    head = n_cuts * (1 + cuts.nominal.width)
-    runs = [slice(None)] if cuts.window is None else [run for _, run in cuts.window.runs()]
-    for run, places in zip(runs, _places(layout, cuts, n_slots).tolist(), strict=True):
-        block = cuts.nominal.take(run)
-        effects = [slice(n_cuts + cut, head, n_cuts) for cut in places]
-        for effect, sums in zip(effects, block.sums(terms.gradient[:, run]), strict=True):
-            gradient[effect] -= sums
-        if matrix is None or terms.information is None:
-            continue
-        firsts, seconds = np.nonzero(np.triu(terms.information[:, :, run].any(axis=2)))
-        pairs = terms.information[firsts, seconds, run]
-        for first, second, sums, cross in zip(
-            firsts, seconds, block.sums(pairs), block.crosses(pairs), strict=True
-        ):
-            for one, other in {(first, second), (second, first)}:
-                matrix[effects[one], effects[other]] += cross
-                matrix[effects[one], places[other]] -= sums
-                matrix[places[other], effects[one]] -= sums
-        for slot in shared:
-            columns = slot.block.take(run)
-            for effect, weights in zip(effects, slot.with_cuts[:, run], strict=True):
-                matrix[effect, head:][:, slot.place] -= block.cross(weights, columns)
 
 
 def row_gradients(layout: Layout, cuts: Cuts, gradient: Floats, select: Ints | None = None) -> Any:
