@@ -2,10 +2,17 @@ site_name: ordformula
 theme: readthedocs
 exclude_docs: |
   __pycache__/
+  /mathml.py
+  /figures/*.py
 validation:
   anchors: warn
   unrecognized_links: warn
-markdown_extensions: [admonition, tables]
+markdown_extensions:
+  - admonition
+  - tables
+  - pymdownx.arithmatex: {generic: true, inline_syntax: [dollar], block_syntax: [dollar]}
+hooks: [docs/mathml.py]
+extra_css: [site.css]
 plugins:
   - search
   - mkdocstrings:

@@ -1,6 +1,4 @@
-"""Draws families.png. Run it with: python docs/figures/families.py"""
-
-from pathlib import Path
+"""Draws families.png."""
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -34,4 +32,3 @@ figure.supxlabel(
     "Latent response, with the median and interquartile range of the logistic", fontsize="medium"
 )
 figure.supylabel("Density", fontsize="medium")
-figure.savefig(Path(__file__).with_suffix(".png"), dpi=110)

@@ -1,6 +1,4 @@
-"""Draws plots.png. Run it with: python docs/figures/plots.py"""
-
-from pathlib import Path
+"""Draws plots.png."""
 
 import matplotlib.pyplot as plt
 
@@ -33,4 +31,3 @@ for panel, (fit, kind, options) in zip(axes.flat, PANELS, strict=True):
     fit.plot(kind, ax=panel, **options)
     panel.annotate(kind + ", by=" * ("by" in options), (0, 1.1), xycoords="axes fraction", fontweight="bold")
     panel.spines[["top", "right"]].set_visible(False)
-figure.savefig(Path(__file__).with_suffix(".png"), dpi=80)

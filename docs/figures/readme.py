@@ -1,6 +1,4 @@
-"""Draws readme.png. Run it with: python docs/figures/readme.py"""
-
-from pathlib import Path
+"""Draws readme.png."""
 
 import matplotlib.pyplot as plt
 
@@ -15,4 +13,3 @@ left.set_ylabel("Occupation")
 left.get_legend().set_title("Severity")
 for panel in (left, right):
     panel.spines[["top", "right"]].set_visible(False)
-figure.savefig(Path(__file__).with_suffix(".png"), dpi=130)

@@ -1,42 +1,67 @@
-"""Every Python block and example runs, each page in a process and a folder of its own."""
+"""The manual's code runs, and its outputs and figures are those of that code."""
 
 import os
 import re
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
-ROOT = Path(__file__).parents[2]
-BLOCK = re.compile(r"^( *)```python\n(.*?)^\1```", re.MULTILINE | re.DOTALL)
-PAGES = [
-    page
-    for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-    if BLOCK.search(page.read_text("utf-8"))
-]
+from tests.docs.agreement import agree
+from tests.docs.refresh import PAGES, ROOT
+
+BLOCK = re.compile(r"^ *```python\n(.*?)^ *```", re.MULTILINE | re.DOTALL)
 
 
-def run(script, folder):
+def run(*arguments, folder=ROOT):
     environment = os.environ | {"MPLBACKEND": "agg", "PYTHONPATH": str(ROOT), "PYTHONUTF8": "1"}
-    command = [sys.executable, "-W", "error::RuntimeWarning", script]
-    result = subprocess.run(command, cwd=folder, env=environment, capture_output=True, encoding="utf-8")
-    assert result.returncode == 0, result.stderr
-    return result.stdout
+    command = [sys.executable, "-W", "error::RuntimeWarning", *arguments]
+    return subprocess.run(command, cwd=folder, env=environment, capture_output=True, encoding="utf-8")
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_page(page, tmp_path):
-    text = page.read_text("utf-8")
-    code = "\n".join(re.sub(rf"(?m)^{indent}", "", block) for indent, block in BLOCK.findall(text))
-    (tmp_path / "page.py").write_text(code, "utf-8")
-    printed = run("page.py", tmp_path)
-    if page.name == "README.md":
-        assert printed.strip() in text
+def test_page(page):
+    result = run("-m", "tests.docs.refresh", "--check", page)
+    assert result.returncode == 0, f"{result.stdout}{result.stderr}\nRun: python -m tests.docs.refresh {page}"
+
+
+def test_comments_quote_no_results():
+    """Nothing would notice when such a number went stale: print it instead."""
+    blocks = [(page.name, code) for page in PAGES for code in BLOCK.findall(page.read_text("utf-8"))]
+    assert not [(name, comment) for name, code in blocks for comment in re.findall(r"# .*\d\.\d.*", code)]
 
 
 @pytest.mark.parametrize("example", sorted(ROOT.glob("docs/examples/*.py")), ids=lambda path: path.name)
 def test_example(example, tmp_path):
-    printed = run(example, tmp_path)
+    result = run(example, folder=tmp_path)
+    assert result.returncode == 0, result.stderr
     figures = ("5.248", "0.098", "8.717") if example.name == "latent_scale.py" else ()
-    assert printed and all(figure in printed for figure in figures)
+    assert result.stdout and all(figure in result.stdout for figure in figures)
+
+
+def test_a_stale_output_and_figure_are_found(tmp_path):
+    page = tmp_path / "page.md"
+    code = "from matplotlib import pyplot\nx = 0.25\npyplot.plot([0, x])\nprint(x)"
+    page.write_text(f"```python\n{code}\n```\n\n![A line](line.png)\n")
+    run("-m", "tests.docs.refresh", page)
+    assert "```\n\n```text\n0.25\n```\n\n![" in page.read_text()
+    page.write_text(page.read_text().replace("x = 0.25", "x = 0.27"))
+    result = run("-m", "tests.docs.refresh", "--check", page)
+    assert result.returncode == 1 and "+0.27" in result.stdout and "line.png" in result.stdout
+
+
+@pytest.mark.parametrize(
+    ("shown", "printed", "same"),
+    [
+        ("G  9.999\n-----", "G 10.000\n------", True),
+        ("0.000", "-0.000", True),
+        ("1.2e-16", "0.0", True),
+        ("0.125", "0.127", False),
+        ("0.125", "-0.125", False),
+        ("0.5", "0.56", False),
+        ("8 df", "9 df", False),
+        ("", "0.1", False),
+    ],
+)
+def test_agreement(shown, printed, same):
+    assert agree(shown, printed) == same
