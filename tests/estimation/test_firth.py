@@ -30,6 +30,8 @@ def fit(data):
     "options",
     [
         {"family": "normal"},
+        {"formula": "I(y > 1) ~ x", "weights": "w"},
+        {"formula": "I(y > 1) ~ x", "family": "cloglog"},
         {"family": "genlogistic", "shape": 2, "thresholds": "equidistant"},
         {"model": "adjacent", "nominal": "~ g"},
         {"model": "continuation", "family": "cauchy", "weights": "w"},
@@ -37,7 +39,7 @@ def fit(data):
     ],
 )
 def test_the_penalty_and_its_gradient_are_those_of_the_definition(data, options):
-    estimate = ordfit("y ~ x", data, penalty="firth", **options)._estimate
+    estimate = ordfit(**{"formula": "y ~ x", **options}, data=data, penalty="firth")._estimate
     estimator, parameters, n_inner = estimate.estimator, estimate.parameters, estimate.layout.n_inner
 
     def defined(x):
@@ -45,9 +47,13 @@ def test_the_penalty_and_its_gradient_are_those_of_the_definition(data, options)
         return np.linalg.slogdet(information.corner[:n_inner, :n_inner])[1] / 2
 
     x = estimate.x + 0.05 * parameters.is_inner
-    found = parameters.derivatives(estimator.penalty.evaluate, parameters.is_inner, x)
-    assert found.value == pytest.approx(defined(x))
-    assert found.gradient == pytest.approx(optimize.approx_fprime(x, defined, 1e-6), abs=1e-5)
+    found, plain = (
+        parameters.derivatives(objective.evaluate, parameters.is_inner, x)
+        for objective in (estimator.objective, estimator.criterion)
+    )
+    assert found.value - plain.value == pytest.approx(defined(x))
+    slopes = optimize.approx_fprime(x, defined, 1e-6)
+    assert found.gradient - plain.gradient == pytest.approx(slopes, abs=1e-5)
 
 
 def test_a_saturated_table_gains_a_half_in_each_cell():

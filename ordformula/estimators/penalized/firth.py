@@ -1,6 +1,6 @@
 """Firth's (1993) penalized likelihood, whose maximum is finite even if the data are separated."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Self
 
@@ -10,7 +10,7 @@ from ordformula.errors import OrdformulaError
 from ordformula.estimators.base import Estimator, Optimum
 from ordformula.estimators.likelihood import MaximumLikelihood
 from ordformula.estimators.optimizer import ModelOptimizer
-from ordformula.estimators.penalized.jeffreys import Jeffreys
+from ordformula.estimators.penalized.jeffreys import Jeffreys, WithJeffreys
 from ordformula.estimators.problem import Problem
 from ordformula.fitted.capabilities import Capability
 from ordformula.fitted.penalization import Penalization
@@ -40,6 +40,8 @@ class _SecantOptimizer(ModelOptimizer):
 class Firth(MaximumLikelihood):
     """Standard errors come from the expected information, without the penalty's curvature."""
 
+    penalty: Jeffreys = field(kw_only=True)
+
     name = "Firth's penalized likelihood"
     lacks = {  # noqa: RUF012
         Capability.WALD_BY_DEFAULT: "comes from the penalized likelihood, which is far from quadratic.",
@@ -54,6 +56,10 @@ class Firth(MaximumLikelihood):
         directions = parameters.inner_directions(parameters.point(parameters.origin), estimated)
         assert isinstance(problem.model, LikelihoodModel)
         return cls(problem, True, penalty=Jeffreys(problem.source, problem.model, directions))
+
+    @property
+    def objective(self) -> WithJeffreys:
+        return WithJeffreys(self.criterion, self.penalty)
 
     def optimizer(self, problem: Problem, tolerance: float) -> ModelOptimizer:
         least = _LARGE_FIT_TOLERANCE if problem.pilot else 0
@@ -78,13 +84,11 @@ class Firth(MaximumLikelihood):
         return super().search_inner(optimum, effort * (_EFFORT if is_concave else 1))
 
     def information(self, optimum: Optimum[Self], regular: Bools) -> Factored:
-        assert isinstance(self.penalty, Jeffreys)
         information = self.penalty.information(optimum.point)
         information = optimum.parameters.chain_rule_matrix(optimum.point, information)
         return Factored(information.restricted(regular[: self.problem.layout.n_inner]))
 
     def penalization(self, optimum: Optimum[Self]) -> Penalization:
-        assert isinstance(self.penalty, Jeffreys)
         return Penalization(
             "firth", optimum.value - self.penalty.value(optimum.point), int(optimum.estimated.sum())
         )

@@ -3,6 +3,9 @@
 A row's expected information in its cuts is W = sum of p g g' over the levels, where a level has probability
 p, gradient g and observed information M. With H the covariance of the row's cuts, the penalty's gradient in
 those cuts is the sum of p (g g'Hg / 2 - M H g). So the model's own `level_terms` give all that is needed.
+
+Under a canonical link M is W at every level. Then the observed information is the expected one, and the terms
+in M cancel, because g has a mean of 0.
 """
 
 from collections.abc import Callable, Sequence
@@ -18,6 +21,8 @@ from ordformula.design.point import Cuts, Point
 from ordformula.design.rows import Chunk
 from ordformula.design.source import Source, add
 from ordformula.design.sums import Sums
+from ordformula.estimators.likelihood import Likelihood
+from ordformula.estimators.objective import Objective, Penalized
 from ordformula.models.base import LikelihoodModel
 from ordformula.numerics.arrays import Floats
 from ordformula.numerics.bordered import Bordered
@@ -42,7 +47,7 @@ class Jeffreys:
     _last: list[tuple[Point, Bordered]] = field(default_factory=list, init=False)
 
     def evaluate(self, points: Sequence[Point]) -> list[Derivatives]:
-        return [self._at(point) for point in points]
+        return [self.at(point) for point in points]
 
     def is_concave(self, point: Point) -> bool:
         """It is not. But its curvature does not grow with the rows, and so is lost in that of many."""
@@ -50,24 +55,24 @@ class Jeffreys:
 
     def information(self, point: Point) -> Bordered:
         """The expected information in the inner parameters."""
-        for known, matrix in self._last[
-            :
-        ]:  # the errors and the plain log-likelihood both need the estimate's
+        for known, matrix in tuple(self._last):  # the errors and the plain log-likelihood both need it
             if known is point:
                 return matrix
-        information = self._total(_information, point).information
+        if _is_canonical(self.model, point):
+            information = Likelihood(self.source, self.model).evaluate([point])[0].information
+        else:
+            information = self._total(_information, point).information
         assert information is not None
         self._last[:] = [(point, information)]
         return information
 
     def value(self, point: Point) -> float:
-        return float(np.linalg.slogdet(self._restricted(point))[1] / 2)
+        return float(np.linalg.slogdet(self._restricted(self.information(point)))[1] / 2)
 
-    def _restricted(self, point: Point) -> Floats:
-        return self.directions.T @ self.information(point).corner @ self.directions
-
-    def _at(self, point: Point) -> Derivatives:
-        size, (cholesky, failed) = len(self.directions), lapack.dpotrf(self._restricted(point))
+    def at(self, point: Point, observed: Bordered | None = None) -> Derivatives:
+        """The `observed` information of the same rows may save a pass over them."""
+        information = observed if observed and _is_canonical(self.model, point) else self.information(point)
+        size, (cholesky, failed) = len(self.directions), lapack.dpotrf(self._restricted(information))
         if failed or not np.isfinite(cholesky).all():
             return Derivatives(-np.inf, np.zeros(size))
         root = lapack.dtrtri(cholesky)[0] if cholesky.size else cholesky
@@ -75,12 +80,35 @@ class Jeffreys:
         flat = Bordered.from_dense(np.zeros((size, size)))
         return Derivatives(float(np.log(cholesky.diagonal()).sum()), gradient, flat)
 
+    def _restricted(self, information: Bordered) -> Floats:
+        return self.directions.T @ information.corner @ self.directions
+
     def _total(self, function: Callable[..., Sums], point: Point) -> Derivatives:
         model, n_cuts = self.model, self.model.n_cuts
         per_row = n_cuts * max(point.layout.n_inner, n_cuts * (1 if model.windowed else model.n_levels))
         size = max(_IN_CACHE // per_row, min(_FEW_ROWS, _MOST_AT_ONCE // per_row), 16)
         in_parts = partial(_in_parts, partial(function, model, point), size)
         return self.source.total(in_parts).derivatives(point.layout)
+
+
+@dataclass(frozen=True)
+class WithJeffreys(Penalized):
+    """The log-likelihood plus the penalty of the same rows."""
+
+    penalty: Jeffreys
+
+    def evaluate(self, points: Sequence[Point]) -> list[Derivatives]:
+        pairs = zip(points, self.objective.evaluate(points), strict=True)
+        return [own + self.penalty.at(at, own.information) if own.is_finite() else own for at, own in pairs]
+
+    def over(self, source: Source) -> Objective | None:
+        return Penalized(self.objective, self.penalty).over(source)
+
+
+def _is_canonical(model: LikelihoodModel, point: Point) -> bool:
+    """Whether the cuts are log odds of one level against another."""
+    are_pairs = model.n_levels == 2 or model.name in ("adjacent", "multinomial")
+    return are_pairs and point.distribution.family.name == "logistic"
 
 
 @np.errstate(all="ignore")
@@ -123,7 +151,7 @@ def _information(model: LikelihoodModel, point: Point, chunk: Chunk) -> Sums:
 
 def _gradient(root: Floats, model: LikelihoodModel, point: Point, chunk: Chunk) -> Sums:
     cuts = point.cuts(chunk)
-    shares, gradient, matrix = _every_level(model, point, cuts.z, True)
+    shares, gradient, matrix = _every_level(model, point, cuts.z, not _is_canonical(model, point))
     loadings = _loadings(point, cuts, root)
     if model.windowed:
         variances = np.einsum("cpn,cpn->cn", loadings, loadings)
@@ -135,7 +163,8 @@ def _gradient(root: Floats, model: LikelihoodModel, point: Point, chunk: Chunk) 
     else:
         moved = np.einsum("cdn,dkn->ckn", np.einsum("cpn,dpn->cdn", loadings, loadings), gradient)
     slopes = gradient * (np.einsum("ckn,ckn->kn", gradient, moved) / 2)
-    slopes -= np.einsum("cdkn,dkn->ckn", matrix, moved)
+    if matrix is not None:
+        slopes -= np.einsum("cdkn,dkn->ckn", matrix, moved)
     slopes *= shares
     by_cut = slopes[1, :-1] + slopes[0, 1:] if model.windowed else slopes.sum(axis=1)
     return accumulate(point.layout, cuts, Terms(shares[0], by_cut, None), chunk.weight)
