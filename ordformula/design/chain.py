@@ -13,6 +13,7 @@ from ordformula.design.block import Block
 from ordformula.design.layout import Layout
 from ordformula.design.nominal import add_nominal
 from ordformula.design.point import Cuts
+from ordformula.design.semiseparable import Semiseparable
 from ordformula.design.sums import Sums
 from ordformula.numerics.arrays import Floats, Ints
 from ordformula.numerics.matrices import dense, side_by_side
@@ -23,7 +24,7 @@ class Terms(NamedTuple):
 
     value: Floats
     gradient: Floats
-    information: Floats | None
+    information: Any  # an array, a `Semiseparable`, or None
 
 
 def accumulate(layout: Layout, cuts: Cuts, terms: Terms, weight: Floats | None) -> Sums:
@@ -65,7 +66,7 @@ class _Runs(NamedTuple):
 
 
 def _sum_runs(
-    layout: Layout, starts: Ints, gradient: Floats, information: Floats | None, shared: list["_Shared"]
+    layout: Layout, starts: Ints, gradient: Floats, information: Any, shared: list["_Shared"]
 ) -> _Runs:
     width = layout.n_inner - layout.nominal.stop
     by_run, shared_gradient = np.add.reduceat(gradient, starts[:-1], axis=1).T, np.zeros(width)
@@ -73,7 +74,10 @@ def _sum_runs(
         shared_gradient[slot.place] = slot.block.sums(slot.gradient)
     if information is None:
         return _Runs(by_run, None, None, shared_gradient, None)
-    within = np.add.reduceat(information, starts[:-1], axis=2).transpose(2, 0, 1)
+    if isinstance(information, Semiseparable):  # all the rows are one run
+        within = information.total()[None]
+    else:
+        within = np.add.reduceat(information, starts[:-1], axis=2).transpose(2, 0, 1)
     edge, corner = np.zeros((*by_run.shape, width)), np.zeros((width, width))
     for slot in shared:
         edge[:, :, slot.place] = slot.block.sums_by_run(slot.with_cuts, starts)
@@ -135,14 +139,14 @@ class _Shared(NamedTuple):
     with_shared: Any  # information with each earlier shared slot, and with itself
 
 
-def _shared_slots(cuts: Cuts, gradient: Floats, information: Floats | None) -> list[_Shared]:
+def _shared_slots(cuts: Cuts, gradient: Floats, information: Any) -> list[_Shared]:
     """Differentiate in the shared slots, and carry the cuts' derivatives, in place, to the latent scale."""
     shared, split = [], cuts.location.width
     scale_cuts = scale_self = None
     if cuts.precision is not None:
         scale_gradient = -np.einsum("cn,cn->n", gradient, cuts.z)
         if information is not None:
-            scale_cuts = gradient - np.einsum("cdn,dn->cn", information, cuts.z)
+            scale_cuts = gradient - _times(information, cuts.z)
             scale_self = -np.einsum("cn,cn->n", scale_cuts, cuts.z)
             scale_cuts *= cuts.precision
             information *= np.square(cuts.precision)
@@ -158,7 +162,17 @@ def _shared_slots(cuts: Cuts, gradient: Floats, information: Floats | None) -> l
     return shared
 
 
-def _minus_sum(values: Floats) -> Floats:
+def _times(information: Any, z: Floats) -> Floats:
+    return (
+        information.times(z)
+        if isinstance(information, Semiseparable)
+        else np.einsum("cdn,dn->cn", information, z)
+    )
+
+
+def _minus_sum(values: Any) -> Floats:
+    if isinstance(values, Semiseparable):
+        return np.negative(total := values.times(), out=total)
     total = values[0] + values[1] if len(values) == 2 else values.sum(axis=0)  # twice as quick for a window
     return np.negative(total, out=total)
 

@@ -87,7 +87,7 @@ def _observed(model: LikelihoodModel, points: Sequence[Point], chunk: Chunk) -> 
     results = []
     for point in points:
         cuts = model.cuts(point, chunk)
-        terms = model.terms(cuts.z, chunk.y, point.distribution, point is points[0])
+        terms = model.compact_terms(cuts.z, chunk.y, point.distribution, point is points[0])
         results.append(accumulate(point.layout, cuts, terms, chunk.weight))
     return tuple(results)
 

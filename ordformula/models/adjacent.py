@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from ordformula.design.chain import Terms
+from ordformula.design.semiseparable import Semiseparable
 from ordformula.families.base import Distribution
-from ordformula.models.base import ODDS, Hazards, Inequality, LikelihoodModel, below_and_above, hazards
-from ordformula.models.mixture import Steps
-from ordformula.models.multinomial import normalised
+from ordformula.models.base import ODDS, Inequality, LikelihoodModel, below_and_above, hazards
+from ordformula.models.mixture import Steps, normalised, sums_outwards
 from ordformula.numerics.arrays import Floats, Ints
 
 
@@ -25,8 +25,9 @@ class Adjacent(LikelihoodModel):
 
     def probabilities(self, z: Floats, distribution: Distribution) -> Floats:
         tails = hazards(z, distribution)
-        likeliest = _log_odds_against(np.zeros(z.shape[1], int), tails).argmax(axis=0)
-        return normalised(_log_odds_against(likeliest, tails))[0]
+        steps = tails.log_upper - tails.log_lower
+        likeliest = sums_outwards(steps, np.zeros(z.shape[1], int)).argmax(axis=0)
+        return normalised(sums_outwards(steps, likeliest))[0]
 
     def probability_gradient(self, z: Floats, distribution: Distribution, weights: Floats) -> Floats:
         tails, shares = hazards(z, distribution), self.probabilities(z, distribution)
@@ -35,25 +36,21 @@ class Adjacent(LikelihoodModel):
         return (tails.lower + tails.upper) * (weighted_below * above - weighted_above * below)
 
     def level_terms(self, z: Floats, y: Ints, distribution: Distribution, information: bool) -> Terms:
-        tails, cut = hazards(z, distribution), np.arange(len(z))
-        shares, log_total = normalised(_log_odds_against(y, tails))
+        tails = hazards(z, distribution)
+        shares, log_total = normalised(sums_outwards(tails.log_upper - tails.log_lower, y))
         below, above = below_and_above(shares)
-        residual = np.where(cut[:, None] >= y, above, -below)
         rate = tails.lower + tails.upper  # of the log odds in the cut
-        gradient = residual * rate
-        if not information:
-            return Terms(-log_total, gradient, None)
         below *= rate
         above *= rate
-        matrix = np.empty((len(z), *z.shape))
-        for at in range(len(z)):
-            matrix[at:, at] = np.multiply(below[at], above[at:], out=matrix[at, at:])
-        matrix[cut, cut] -= gradient * (tails.slope - tails.lower + tails.upper)
-        return Terms(-log_total, gradient, matrix)
+        gradient = np.where(np.arange(len(z))[:, None] >= y, above, -below)
+        if not information:
+            return Terms(-log_total, gradient, None)
+        diagonal = below * above - gradient * (tails.slope - tails.lower + tails.upper)
+        return Terms(-log_total, gradient, Semiseparable(diagonal, [(below, above)]))
 
     def steps(self, z: Floats, distribution: Distribution) -> Steps:
         lower, upper = hazards(z, distribution).logs()
-        return Steps(np.zeros(lower.shape), upper - lower, np.arange(len(z)))
+        return Steps(np.zeros(lower.shape), upper - lower)
 
     def level_inequalities(self, z: Floats, y: Ints, distribution: Distribution) -> list[Inequality]:
         cut = np.arange(len(z))[:, None]
@@ -61,13 +58,3 @@ class Adjacent(LikelihoodModel):
             Inequality((cut >= y) * 1.0 - (cut >= level), share)
             for level, share in enumerate(self.probabilities(z, distribution))
         ]
-
-
-def _log_odds_against(level: Ints, tails: Hazards) -> Floats:
-    """log(p_j / p_level), summed outwards from that level so that a huge far term swamps no near one."""
-    steps = tails.log_lower - tails.log_upper
-    upwards = np.arange(len(steps))[:, None] >= level
-    result = np.zeros((len(steps) + 1, steps.shape[1]))
-    result[1:] -= np.cumsum(steps * upwards, axis=0)
-    result[:-1] += np.cumsum((steps * ~upwards)[::-1], axis=0)[::-1]
-    return result

@@ -12,6 +12,7 @@ from ordformula.design.chain import Terms
 from ordformula.design.point import Cuts, Point
 from ordformula.design.ranges import Ranges
 from ordformula.design.rows import Chunk, Rows
+from ordformula.design.semiseparable import running_sums
 from ordformula.errors import OrdformulaError
 from ordformula.families.base import Distribution
 from ordformula.models.mixture import Steps, range_terms
@@ -126,7 +127,7 @@ class LikelihoodModel(Model):
 
     @abstractmethod
     def level_terms(self, z: Floats, y: Ints, distribution: Distribution, information: bool) -> Terms:
-        """`terms` for rows that each have one level."""
+        """`compact_terms` for rows that each have one level, in any order unless the model is windowed."""
 
     @abstractmethod
     def level_inequalities(self, z: Floats, y: Ints, distribution: Distribution) -> list[Inequality]:
@@ -136,8 +137,13 @@ class LikelihoodModel(Model):
         """
 
     def steps(self, z: Floats, distribution: Distribution) -> Steps:
-        """What a model must add to take ranges, unless it has `terms` of its own for them."""
+        """What a model must add to take ranges, unless it has `compact_terms` of its own for them."""
         raise OrdformulaError(f'model="{self.name}" does not take ranges in interval(). Use another model.')
+
+    @property
+    def own_levels(self) -> Ints:
+        """The level whose probability each cut's `steps` change directly."""
+        return np.arange(self.n_cuts)
 
     @property
     def is_mixture(self) -> bool:
@@ -145,14 +151,21 @@ class LikelihoodModel(Model):
         return self.ranges is not None and not self.windowed
 
     def terms(self, z: Floats, y: Ints, distribution: Distribution, information: bool) -> Terms:
-        """Each row's log-likelihood and its derivatives."""
+        """Each row's log-likelihood and its derivatives, with every entry of its information."""
+        value, gradient, matrix = self.compact_terms(z, y, distribution, information)
+        return Terms(value, gradient, np.asarray(matrix) if information else None)
+
+    def compact_terms(self, z: Floats, y: Ints, distribution: Distribution, information: bool) -> Terms:
+        """`terms` whose information may be `Semiseparable`, which is all that the chain rule needs."""
         if self.ranges is None:
             return self.level_terms(z, y, distribution, information)
-
-        def of_levels(rows: Ints, levels: Ints) -> Terms:
-            return self.level_terms(z[:, rows], levels, distribution, information)
-
-        return range_terms(of_levels, self.steps(z, distribution), self.ranges.low[y], self.ranges.high[y])
+        return range_terms(
+            lambda levels: self.level_terms(z, levels, distribution, information),
+            lambda cuts, rows: self.steps(z[cuts, rows], distribution),
+            self.own_levels,
+            self.ranges.low[y],
+            self.ranges.high[y],
+        )
 
     def inequalities(self, z: Floats, y: Ints, distribution: Distribution) -> list[Inequality]:
         """The data are separated if some direction gains on one rival and loses to none.
@@ -180,7 +193,7 @@ class LikelihoodModel(Model):
 
 def below_and_above(shares: Floats) -> tuple[Floats, Floats]:
     """The probability at or below each cut and that above it, each summed from its own end."""
-    return np.cumsum(shares[:-1], axis=0), np.cumsum(shares[:0:-1], axis=0)[::-1]
+    return running_sums(shares[:-1]), running_sums(shares[1:], backwards=True)
 
 
 def on_diagonal(values: Floats) -> Floats:

@@ -5,16 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from ordformula.design.chain import Terms
+from ordformula.design.semiseparable import Semiseparable
 from ordformula.families.base import Distribution
-from ordformula.models.base import (
-    HAZARD,
-    ODDS,
-    Inequality,
-    LikelihoodModel,
-    below_and_above,
-    hazards,
-    on_diagonal,
-)
+from ordformula.models.base import HAZARD, ODDS, Inequality, LikelihoodModel, below_and_above, hazards
 from ordformula.models.mixture import Steps
 from ordformula.numerics.arrays import Floats, Ints
 
@@ -39,16 +32,20 @@ class Continuation(LikelihoodModel):
         return tails.lower * weighted[:-1] - tails.upper * below_and_above(weighted)[1]
 
     def level_terms(self, z: Floats, y: Ints, distribution: Distribution, information: bool) -> Terms:
-        tails, cut = hazards(z, distribution), np.arange(len(z))[:, None]
+        reached = slice(int(y.max(initial=0)) + 1)  # the later stages play no part
+        tails, cut = hazards(z[reached], distribution), np.arange(len(z))[reached, None]
         stopped, passed = cut == y, cut < y
         value = (stopped * tails.log_lower + passed * tails.log_upper).sum(axis=0)
-        gradient = stopped * tails.lower - passed * tails.upper
-        return Terms(
-            value, gradient, on_diagonal(gradient * (gradient - tails.slope)) if information else None
-        )
+        gradient = np.zeros(z.shape)
+        slopes = np.subtract(stopped * tails.lower, passed * tails.upper, out=gradient[reached])
+        if not information:
+            return Terms(value, gradient, None)
+        diagonal = np.zeros(z.shape)
+        np.multiply(slopes, slopes - tails.slope, out=diagonal[reached])
+        return Terms(value, gradient, Semiseparable(diagonal))
 
     def steps(self, z: Floats, distribution: Distribution) -> Steps:
-        return Steps(*hazards(z, distribution).logs(), np.arange(len(z)))
+        return Steps(*hazards(z, distribution).logs())
 
     @property
     def is_mixture(self) -> bool:

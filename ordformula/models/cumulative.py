@@ -48,7 +48,7 @@ class Cumulative(LikelihoodModel):
     def probability_gradient(self, z: Floats, distribution: Distribution, weights: Floats) -> Floats:
         return distribution.tails(z).density * (weights[:-1] - weights[1:])
 
-    def terms(self, z: Floats, y: Ints, distribution: Distribution, information: bool) -> Terms:
+    def compact_terms(self, z: Floats, y: Ints, distribution: Distribution, information: bool) -> Terms:
         """The sum over a range telescopes, so the range is the lowest, middle or highest of three levels."""
         if self.ranges is None:
             return self.level_terms(z, y, distribution, information)

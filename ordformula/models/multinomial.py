@@ -6,9 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from ordformula.design.chain import Terms
+from ordformula.design.semiseparable import Semiseparable
 from ordformula.families.base import Distribution
 from ordformula.models.base import Inequality, LikelihoodModel, Ratio
-from ordformula.models.mixture import Steps
+from ordformula.models.mixture import Steps, normalised
 from ordformula.numerics.arrays import Floats, Ints
 
 
@@ -27,6 +28,10 @@ class Multinomial(LikelihoodModel):
     def others(self) -> Ints:
         return np.delete(np.arange(self.n_levels), self.reference)
 
+    @property
+    def own_levels(self) -> Ints:
+        return self.others
+
     def cut_labels(self, levels: list[str]) -> list[str]:
         return [levels[level] for level in self.others]
 
@@ -41,30 +46,38 @@ class Multinomial(LikelihoodModel):
         return shares[self.others], shares[[self.reference] * self.n_cuts]
 
     def probabilities(self, z: Floats, distribution: Distribution) -> Floats:
-        return normalised(np.insert(z, self.reference, 0, axis=0))[0]
+        return normalised(self._log_odds(z))[0]
 
     def probability_gradient(self, z: Floats, distribution: Distribution, weights: Floats) -> Floats:
         shares = self.probabilities(z, distribution)
         return (shares * (weights - (weights * shares).sum(axis=0)))[self.others]
 
     def level_terms(self, z: Floats, y: Ints, distribution: Distribution, information: bool) -> Terms:
-        shares, log_total = normalised(np.insert(z, self.reference, 0, axis=0))
-        shares = shares[self.others]
-        value, gradient = -log_total, -shares
-        starts = y.searchsorted(np.arange(self.n_levels + 1).astype(np.promote_types(y.dtype, np.int16)))
-        for cut, level in enumerate(self.others):
-            rows = slice(starts[level], starts[level + 1])
-            value[rows] += z[cut, rows]
-            gradient[cut, rows] += 1
+        logs = self._log_odds(z)
+        observed = y.astype(np.intp) * len(y) + np.arange(len(y))
+        own = logs.take(observed)
+        shares, log_total = normalised(logs)
+        residuals = np.negative(shares)
+        residuals.reshape(-1)[observed] += 1
+        terms = Terms(own - log_total, self._of_others(residuals), None)
         if not information:
-            return Terms(value, gradient, None)
-        matrix = shares[:, None] * -shares
-        np.einsum("ccn->cn", matrix)[:] += shares
-        return Terms(value, gradient, matrix)
+            return terms
+        shares = self._of_others(shares)
+        return terms._replace(information=Semiseparable(shares * (1 - shares), [(-shares, shares)]))
+
+    def _log_odds(self, z: Floats) -> Floats:
+        logs, split = np.empty((self.n_levels, z.shape[1])), self.reference
+        logs[:split], logs[split], logs[split + 1 :] = z[:split], 0, z[split:]
+        return logs
+
+    def _of_others(self, values: Floats) -> Floats:
+        """Without the reference's row, which is overwritten."""
+        values[1 : self.reference + 1] = values[: self.reference]
+        return values[1:]
 
     def steps(self, z: Floats, distribution: Distribution) -> Steps:
         at = np.array([z, np.ones(z.shape), np.zeros(z.shape)])
-        return Steps(at, np.zeros(at.shape), self.others)
+        return Steps(at, np.zeros(at.shape))
 
     def level_inequalities(self, z: Floats, y: Ints, distribution: Distribution) -> list[Inequality]:
         others = self.others[:, None]
@@ -72,13 +85,3 @@ class Multinomial(LikelihoodModel):
             Inequality((others == y) * 1.0 - (others == level), share)
             for level, share in enumerate(self.probabilities(z, distribution))
         ]
-
-
-def normalised(logs: Floats) -> tuple[Floats, Floats]:
-    """Probabilities from their logs up to a constant (overwritten), and that constant, from one exp."""
-    largest = logs.max(axis=0)
-    logs -= largest
-    shares = np.exp(logs, out=logs)
-    total = shares.sum(axis=0)
-    shares /= total
-    return shares, largest + np.log(total)

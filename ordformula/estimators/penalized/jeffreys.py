@@ -127,6 +127,7 @@ def _every_level(model: LikelihoodModel, point: Point, z: Floats, information: b
         slots = np.tile(z, model.n_levels)
     levels = np.arange(model.n_levels, dtype=np.int8).repeat(shape[1])
     terms = model.level_terms(slots, levels, point.distribution, information)
+    terms = terms._replace(information=np.asarray(terms.information)) if information else terms
     shares = np.exp(terms.value).reshape(shape)
     gradient, matrix = (None if one is None else one.reshape(*one.shape[:-1], *shape) for one in terms[1:])
     if not shares.min() > 0:  # a level that is out of reach adds nothing, whatever its derivatives
