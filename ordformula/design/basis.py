@@ -58,13 +58,14 @@ class ColumnBasis:
 
     def block(self, columns: Columns, rows: Ints) -> Block:
         dense = np.empty((len(columns.dense), len(rows)))
-        for column, out in zip(columns.dense, dense, strict=True):
+        centres, spreads = self.centre[self.dense].tolist(), self.spread[self.dense].tolist()
+        for column, out, centre, spread in zip(columns.dense, dense, centres, spreads, strict=True):
             if column.flags.c_contiguous:
                 column.take(rows, out=out, mode="clip")  # "clip" spares a buffer
             else:
                 out[:] = column[rows]  # take would first copy the whole column
-        dense -= self.centre[self.dense, None]
-        dense *= 1 / self.spread[self.dense, None]
+            out -= centre
+            out *= 1 / spread
         block = Block(dense)
         if columns.sparse is not None:
             positions, part = np.array(columns.positions), columns.sparse[rows]

@@ -15,6 +15,8 @@ from ordformula.numerics.matrices import side_by_side
 
 _FEW_VALUES = 2000  # so few that the number of NumPy calls is all that counts
 _FEW_RUNS = 24
+_NARROW_PRODUCT = 500
+_UNPACKED = 1_000_000  # OpenBLAS does up to so many multiplications without packing, twice as fast if narrow
 _WIDE = 48  # from here the symmetric product, at half the arithmetic, repays its square roots
 
 
@@ -120,6 +122,8 @@ class Block:
         if other is self and len(self.dense) >= _WIDE and weights.min() >= 0 and self.sparse is None:
             rooted = self.dense * np.sqrt(weights)
             return rooted @ rooted.T
+        if self.sparse is other.sparse is None and len(self.dense) * len(other.dense) < _NARROW_PRODUCT:
+            return _tiled_cross(self.dense, weights, other.dense)
         top = other.sums(self.dense * weights)
         if self.sparse is None:
             return top
@@ -169,6 +173,15 @@ class Block:
         assert self.positions is not None
         order = np.argsort(self.positions)
         return values[:, order] if values.ndim == 2 else values[..., order]
+
+
+def _tiled_cross(left: Floats, weights: Floats, right: Floats) -> Floats:
+    size = _UNPACKED // max(len(left) * len(right), 1)
+    total = (left[:, :size] * weights[:size]) @ right[:, :size].T
+    for start in range(size, len(weights), size):
+        tile = slice(start, start + size)
+        total += (left[:, tile] * weights[tile]) @ right[:, tile].T
+    return total
 
 
 def _by_run(values: Floats, starts: Ints) -> list[sparse.csr_array]:

@@ -24,10 +24,10 @@ class Logistic(LatentFamily):
 
     def tails(self, z: Floats, *shapes: float) -> Tails:
         upper = np.exp(z)
-        lower = np.reciprocal(upper)
+        lower = 1.0 / upper  # quicker than np.reciprocal
         for tail in (lower, upper):
             tail += 1.0
-            np.reciprocal(tail, out=tail)
+            np.divide(1.0, tail, out=tail)
         return Tails(lower, upper, lower * upper, upper - lower)
 
     def log_tails(self, z: Floats, *shapes: float) -> Tails:
@@ -94,7 +94,7 @@ class Cauchy(LatentFamily):
     formula = "1/2 + atan(z) / pi"
 
     def tails(self, z: Floats, *shapes: float) -> Tails:
-        inverse = np.reciprocal(z)
+        inverse = 1.0 / z
         lower, upper = both_tails(np.arctan(np.abs(inverse)) * (1 / math.pi), z > 0)
         return Tails(lower, upper, (1 / math.pi) / (1 + z * z), -2 / (z + inverse))
 

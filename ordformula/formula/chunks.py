@@ -3,17 +3,16 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Any
+from itertools import accumulate, pairwise
 
 import numpy as np
 
 from ordformula.data import Observations, Table
 from ordformula.design.basis import Basis
 from ordformula.design.layout import Layout
-from ordformula.design.rows import Chunk, Encoded
+from ordformula.design.rows import Encoded
 from ordformula.design.source import InMemory, Source, chunk_rows
 from ordformula.numerics.arrays import Floats, Ints, compact
-from ordformula.numerics.threads import each
 from ordformula.optimize.settings import SETTINGS
 
 Encoder = Callable[[Table], Encoded]
@@ -48,11 +47,15 @@ class DesignMatrix:
         """`rows`, or those in `order`, in chunks of up to `size`."""
         rows, order = self.rows, self._order() if order is None else order
         columns = {"y": rows.y, "weight": self.weight, **rows.sampling_design}
-        make = partial(_sorted_chunk, self.encoded, basis, columns)
+        make = partial(self.encoded.chunk, basis, **columns)
         pieces = [order] if len(order) <= size else np.array_split(order, -(-len(order) // size))
+        pieces = [piece[rows.y[piece].argsort(kind="stable")] for piece in pieces]
         if on_demand:
-            return InMemory(list(map(compact, pieces)), len(order), make)
-        return InMemory(list(each(make, pieces)), len(order))
+            return InMemory(list(map(compact, pieces)), len(order), lambda at: make(at.astype(np.intp)))
+        # The chunks are views of one array, which gets the system's large pages and so is filled sooner.
+        whole, ends = make(np.concatenate(pieces)), [0, *accumulate(map(len, pieces))]
+        chunks = [whole] if len(pieces) == 1 else [whole.take(slice(*pair)) for pair in pairwise(ends)]
+        return InMemory(chunks, len(order))
 
     def sources(self, layout: Layout, basis: Basis) -> tuple[Source, Source | None]:
         """All the data in this basis, and a pilot sample of it where that pays."""
@@ -67,8 +70,3 @@ class DesignMatrix:
     def _order(self) -> Ints:
         """Neighbouring rows are quickest to gather; with many levels, a chunk should meet few thresholds."""
         return np.argsort(self.rows.y) if len(self.counts) > _FEW_LEVELS else np.arange(len(self.rows.y))
-
-
-def _sorted_chunk(encoded: Encoded, basis: Basis, columns: dict[str, Any], positions: Ints) -> Chunk:
-    positions = positions[columns["y"][positions].argsort(kind="stable")].astype(np.intp, copy=False)
-    return encoded.chunk(basis, positions, **columns)

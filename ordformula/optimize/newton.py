@@ -80,7 +80,8 @@ def newton(
     while True:
         step, moving, factored = _newton_step(here, x, free, bounds)
         decrement, length = float(step @ here.gradient), float(np.abs(step).max(initial=0))
-        stationary = decrement <= tolerance
+        is_settled = length < SETTINGS.negligible_step and SETTINGS.fast_rate * decrement < previous < np.inf
+        stationary = decrement <= tolerance * (SETTINGS.fast_rate if is_settled else 1)
         if stationary and (away := factored.negative_curvature) is not None:  # a saddle point
             step[moving], stationary = away / np.abs(away).max(), False
         if stationary or iterations >= most_iterations:

@@ -16,6 +16,8 @@ class Settings:
     iterations_before_bundle: int = 8  # Newton's method stalls at kinks, so it gets few steps there
     iterations_before_examining: int = 60  # a run that needs more is probably separated
     quadratic_step: float = 0.02  # so short that the quadratic model is exact
+    negligible_step: float = 1e-5  # it changes a standard error only in the sixth digit, so such a step,
+    fast_rate: float = 1e3  # if the decrement has just shrunk by this factor, may exceed the tolerance by it
     short_step: float = 1e-3  # a last step that is longer suggests a supremum at infinity,
     slow_rate: float = 0.05  # as does a decrement that shrinks only to this share,
     least_decrement: float = 1e-18  # unless it is rounding error,
