@@ -1,10 +1,10 @@
 # Rscript peers.R PEER CSV FORMULA LINK SCALE PROFILE: prints the best time and the log-likelihood.
 arguments <- commandArgs(trailingOnly = TRUE)
 peer <- arguments[1]
-package <- switch(peer, orm = , `rms::validate` = "rms", svyolr = "survey", bam = "mgcv", brglm2 = , glmnet = peer, "ordinal")
+package <- switch(peer, orm = , `rms::validate` = "rms", svyolr = "survey", bam = "mgcv", brglm2 = , glmmTMB = , glmnet = peer, "ordinal")
 suppressMessages(library(package, character.only = TRUE))
 data <- data.table::fread(arguments[2], data.table = FALSE, stringsAsFactors = TRUE)
-if (peer %in% c("clm", "clmm", "svyolr")) data$y <- ordered(data$y)
+if (peer %in% c("clm", "clmm", "clmm, Laplace", "svyolr")) data$y <- ordered(data$y)
 model <- as.formula(arguments[3])
 call <- switch(peer,
   orm = bquote(orm(.(model), data = data, y.precision = 15)),
@@ -16,6 +16,8 @@ call <- switch(peer,
     data = data, weights = ~weight, repweights = "rep[0-9]+", type = "Fay", rho = 0.5, mse = TRUE
   ))),
   clmm = bquote(clmm(.(model), data = data, nAGQ = 10)),
+  `clmm, Laplace` = bquote(clmm(.(model), data = data)),
+  glmmTMB = bquote(glmmTMB(.(model), data, binomial)),
   clm = bquote(clm(.(model), data = data, link = .(arguments[4])))
 )
 if (arguments[5] != "") call$scale <- as.formula(arguments[5])

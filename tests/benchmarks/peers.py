@@ -14,6 +14,7 @@ import pandas as pd
 R_LINKS = {
     "logistic": "logit",
     "normal": "probit",
+    "cauchit": "cauchit",
     "rev_genlogistic": "Aranda-Ordaz",
     "loggamma": "log-gamma",
 }
@@ -30,14 +31,18 @@ def best_time(function, seconds=2.0):
 
 
 def time_peer(peer, workload, data):
-    if peer in ("bam", "brglm2", "glmnet", "clm", "clmm", "orm", "svyolr", "rms::validate"):
+    in_python = {
+        "edi-kernels": _edi,
+        "firthmodels": _firthmodels,
+        "sklearn": _sklearn,
+        "statsmodels": _statsmodels,
+    }
+    if peer not in in_python:
         return _r(peer, workload, data) if shutil.which("Rscript") else None
     if importlib.util.find_spec(peer.replace("-", "_")) is None:
         return None
     with warnings.catch_warnings(action="ignore"):
-        if peer == "firthmodels":
-            return _firthmodels(workload, data)
-        return (_edi if peer == "edi-kernels" else _statsmodels)(workload, data)
+        return in_python[peer](workload, data)
 
 
 def _r(peer, workload, data):
@@ -76,6 +81,16 @@ def _firthmodels(workload, data):
     FirthLogisticRegression().fit(x, y)  # compiles
     seconds, result = best_time(lambda: FirthLogisticRegression().fit(x, y))
     return seconds, np.log(result.predict_proba(x)[np.arange(len(y)), y]).sum()
+
+
+def _sklearn(workload, data):
+    """Without a penalty, at its default tolerance. It gives no standard errors."""
+    from sklearn.linear_model import LogisticRegression
+    from sklearn.metrics import log_loss
+
+    x, y = data[workload.predictors], data["y"]
+    seconds, result = best_time(lambda: LogisticRegression(C=np.inf).fit(x, y))
+    return seconds, -log_loss(y, result.predict_proba(x), normalize=False)
 
 
 def _statsmodels(workload, data):

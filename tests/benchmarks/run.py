@@ -18,6 +18,7 @@ import pandas as pd
 import pyarrow
 
 from ordformula import OrdformulaWarning, compare_families, ordfit, side_by_side
+from tests.benchmarks.hard import hard
 from tests.benchmarks.peers import best_time, time_peer
 from tests.benchmarks.workloads import WORKLOADS
 
@@ -55,9 +56,10 @@ def peers(arguments):
         results = {peer: result for peer in chosen if (result := time_peer(peer, workload, data))}
         times = pd.Series({peer: result[0] for peer, result in results.items()}, dtype=float)
         logliks = pd.Series({peer: result[1] for peer, result in results.items()}, dtype=float)
-        # Only quadrature with the same accuracy is a yardstick for a mixed model.
-        lead = loglik - (logliks.get("clmm", float("nan")) if workload.group_size else logliks.max())
-        agrees = not (abs(lead) > 0.01 if workload.group_size else lead < -0.001)
+        # For a mixed model, only an integral of the same accuracy can be compared.
+        alike = logliks.get("clmm", logliks.get("glmmTMB", float("nan")))
+        lead = loglik - (alike if workload.groups else logliks.max())
+        agrees = not (abs(lead) > 0.01 if workload.groups else lead < -0.001)
         ratio = times.min() / seconds
         yield {
             "workload": name,
@@ -94,6 +96,12 @@ def large(arguments):
     cases = {
         "1,000,000 rows, a 5,000-level factor": replace(
             WORKLOADS["factor"], rows=10**6, factors={"g": (5000, 0.5)}
+        ),
+        "1,000,000 rows, a 50,000-level factor": replace(
+            WORKLOADS["factor"], rows=10**6, factors={"g": (50_000, 0.5)}
+        ),
+        "9,000 rows and response levels, in 900 groups": replace(
+            WORKLOADS["mixed"], rows=9_000, group_size=10, continuous=True
         ),
         "1,000,000 rows in 50,000 groups": replace(WORKLOADS["mixed"], rows=10**6),
         "100,000 levels, estimated shape": replace(
@@ -214,7 +222,7 @@ def calls(arguments):
 
 
 def main():
-    sections = {section.__name__: section for section in (peers, scaling, large, calls)}
+    sections = {section.__name__: section for section in (peers, hard, scaling, large, calls)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("section", nargs="?", choices=sections)
     parser.add_argument("--only", nargs="+", choices=WORKLOADS)
