@@ -250,7 +250,7 @@ def _tidy(label: Any) -> Any:
 def make_response(name: str, levels: Levels, codes: Ints) -> tuple[Response, list[Note]]:
     """The response, given the codes of the rows of positive weight, and a note of any absent level."""
     occurs = np.zeros(len(levels), dtype=bool)
-    occurs[codes] = True
+    occurs[codes.astype(np.intp)] = True  # NumPy converts small integers more slowly when it indexes
     if (n_occurring := np.count_nonzero(occurs)) < 2:
         only = listing(levels[code] for code in np.flatnonzero(occurs))
         raise OrdformulaError(

@@ -37,11 +37,6 @@ class Memory:
         below, above, fraction = order_statistics(values[inside], frequency, shares)
         return below + (above - below) * fraction
 
-    def tally(self, values: Floats) -> tuple[Floats, Floats]:
-        """The distinct values, rising, and the weight of each."""
-        distinct, codes = np.unique(values, return_inverse=True)
-        return distinct, np.bincount(codes, self.frequency)
-
 
 def order_statistics(values: Floats, frequency: Floats | None, shares: Floats) -> tuple[Floats, ...]:
     """The values on either side of each quantile, and how far it lies from the lower to the upper."""
@@ -235,15 +230,14 @@ def rcs(x: Any, k: Any = 5, *, memory: Memory, **options: Any) -> pd.DataFrame:
 
 def _harrell_knots(x: Floats, k: int, memory: Memory) -> Floats:
     """Equally spaced quantiles, as in Harrell's Regression Modeling Strategies, section 2.4.6."""
-    values, counts = memory.tally(x)
-    n, tail = counts.sum(), 0.1 if k == 3 else 0.05 if k < 7 else 0.025
+    n, tail = memory.count(x), 0.1 if k == 3 else 0.05 if k < 7 else 0.025
     shares = np.linspace(tail, 1 - tail, k)
     if n < 100:  # the fifth value from each end
         shares[[0, -1]] = np.clip([4 / (n - 1), 1 - 4 / (n - 1)], 0, 1)
-    knots = memory.quantiles(x, shares, _EVERYWHERE)
-    if not (np.diff([values[0], *knots, values[-1]]) > 0).all():
+    knots = memory.quantiles(x, np.array([0, *shares, 1]), _EVERYWHERE)
+    if not (np.diff(knots) > 0).all():
         raise ValueError("its values are too few or too tied to place knots. Give them: rcs(x, c(1, 5, 10))")
-    return knots
+    return knots[1:-1]
 
 
 def s(x: Any, k: Any = 10, *, memory: Memory, **options: Any) -> pd.DataFrame:

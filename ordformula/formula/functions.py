@@ -1,6 +1,7 @@
 """The names that a formula knows without the caller's help."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
 from itertools import product
@@ -66,8 +67,8 @@ def factor(x: Any, levels: Any = None, labels: Any = None, *, ordered: bool = Fa
     given = as_factor(x)
     marked = Marked(given.column, drops_unused=levels is None and labels is None)
     if levels is not None:
-        levels = _distinct(levels, "levels")
         coded = as_coded(marked.column)
+        levels = tuple(_unquoted(level, coded.levels) for level in _distinct(levels, "levels"))
         codes = recode(coded, levels)
         if (outside := (codes < 0) & (coded.codes >= 0)).any():
             raise ValueError(
@@ -82,6 +83,12 @@ def factor(x: Any, levels: Any = None, labels: Any = None, *, ordered: bool = Fa
             raise ValueError(f"it needs {len(coded.levels)} labels, one for each level")
         marked = replace(marked, column=Coded(coded.codes, labels, coded.ordered, labels))
     return replace(marked, contrasts=contrasts.PolyContrasts()) if ordered or given.is_ordered else marked
+
+
+def _unquoted(label: Any, levels: Sequence[Any]) -> Any:
+    """R names the levels of a logical factor "TRUE" and "FALSE"."""
+    is_logical = isinstance(label, str) and label in ("TRUE", "FALSE") and set(levels) <= {False, True}
+    return label == "TRUE" if is_logical else label
 
 
 def _distinct(values: Any, what: str) -> tuple[Any, ...]:
@@ -126,7 +133,7 @@ def relevel(x: Marked, /, ref: Any) -> Marked:
         raise ValueError("relevel() drops contrasts and order. Put it inside: C(relevel(g, 'b'), contr.sum)")
     coded = as_coded(x.column)
     levels = coded.declared or ()
-    first = _position(ref, levels)
+    first = _position(_unquoted(ref, levels), levels)
     column = with_levels(coded, (levels[first], *levels[:first], *levels[first + 1 :]))
     return Marked(column, reference=levels[first])
 

@@ -121,3 +121,10 @@ def test_the_warning_filters_are_never_replaced():
     read(Request("y ~ watched(x)", context={"watched": Watched()}), DATA)
     assert len(seen) > 1
     assert all(filters == warnings.filters for filters in seen)
+
+
+@pytest.mark.parametrize("logical", ["b", "x > 0"])
+@pytest.mark.parametrize("term", ["relevel(factor({}), 'TRUE')", "factor({}, levels=c('TRUE', 'FALSE'))"])
+def test_a_logical_factor_has_the_levels_that_r_names(design, term, logical):
+    data = DATA.assign(b=DATA["x"] > 0)
+    assert_allclose(design(f"y ~ {term.format(logical)}", data).iloc[:, 0], ~data["b"])

@@ -48,7 +48,6 @@ def buckets(values: Floats, frequency: Floats | None, brackets: Floats) -> Float
     values, weights = _distinct(values, frequency)
     begins = np.zeros(len(values), bool)
     begins[:: -(-len(values) // _BUCKETS)] = True
-    begins[:3] = begins[-2:] = begins[weights > 0.01 * weights.sum()] = True  # for `Bucketed.tally`
     for low, high in brackets:
         begins[np.searchsorted(values, low) : np.searchsorted(values, high, "right") + 1] = True
     starts = np.flatnonzero(begins)
@@ -69,9 +68,8 @@ class Bucketed(Memory):
 
     runs: Floats = field(kw_only=True)
 
-    def tally(self, values: Floats) -> tuple[Floats, Floats]:
-        """Exact for the two values at each end. Others may count as the lowest of their bucket."""
-        return _distinct(self.runs[0], self.runs[2])
+    def count(self, values: Floats) -> float:
+        return self.runs[2].sum()
 
     def quantiles(self, values: Floats, shares: Floats, bounds: Sequence[float]) -> Floats:
         lows, highs, counts = self.runs
