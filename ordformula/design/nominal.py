@@ -1,6 +1,7 @@
 """The chain rule for effects that differ from cut to cut."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterable
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -26,83 +27,73 @@ def add_nominal(
 ) -> None:
     """Add the nominal effects' sums to the gradient and the information. `by_run` has each slot's cut."""
     assert cuts.nominal is not None
-    n_cuts, width, information = layout.n_cuts, cuts.nominal.width, terms.information
+    n_cuts, width = layout.n_cuts, cuts.nominal.width
     head = n_cuts * (1 + width)
-    for run, places in zip(_runs(cuts), by_run, strict=True):
+    runs = [slice(None)] if cuts.window is None else [run for _, run in cuts.window.runs()]
+    for run, places in zip(runs, by_run, strict=True):
         block = cuts.nominal.take(run)
         effects = places[:, None] + np.arange(n_cuts, head, n_cuts)
         np.subtract.at(gradient, effects, block.sums(terms.gradient[:, run]))
         if matrix is None:
             continue
-        by_cut = matrix[:head, :head].reshape(1 + width, n_cuts, 1 + width, n_cuts).transpose(1, 3, 0, 2)
-        own = information if cuts.window is None else information[:, :, run]
-        for firsts, seconds, crosses in _crosses(own, block):
-            is_apart = firsts != seconds
-            by_cut[places[firsts], places[seconds]] += crosses
-            by_cut[places[seconds[is_apart]], places[firsts[is_apart]]] += crosses[is_apart]
+        by_column = matrix[:head, :head].reshape(1 + width, n_cuts, 1 + width, n_cuts)
+        information = terms.information if cuts.window is None else terms.information[:, :, run]
+        is_narrow = block.sparse is None and width * block.dense.size <= 2 * _MOST_PRODUCTS
+        if cuts.window is None and is_narrow and width <= 2 * n_cuts**2:
+            by_column += _by_products(information, block)
+        else:
+            _add_by_pairs(information, block, places, by_column)
         for slot in shared:
             columns = slot.block.take(run)
             for effect, weights in zip(effects, slot.with_cuts[:, run], strict=True):
                 matrix[:, head:][effect, slot.place] -= block.cross(weights, columns)
 
 
-def _runs(cuts: Cuts) -> list[slice]:
-    return [slice(None)] if cuts.window is None else [run for _, run in cuts.window.runs()]
+def _pairs(information: Floats | Semiseparable) -> Iterable[tuple[Ints, Ints, Floats]]:
+    """The pairs of slots that have information, as `Semiseparable.pairs` gives them."""
+    if isinstance(information, Semiseparable):
+        return information.pairs()
+    firsts, seconds = np.nonzero(np.triu(information.any(axis=2)))
+    return [(firsts, seconds, information[firsts, seconds])]
 
 
-def _crosses(information: Floats | Semiseparable, block: Block) -> Iterator[tuple[Ints, Ints, Floats]]:
-    """Pairs of slots, each with the information between their thresholds and effects.
-
-    That between the thresholds themselves is left at 0.
-    """
-    if isinstance(information, np.ndarray):
-        firsts, seconds = np.nonzero(np.triu(information.any(axis=2)))
-        yield firsts, seconds, _weighted_crosses(block, len(firsts))(information[firsts, seconds])
-        return
-    n_cuts, n_products = len(information.diagonal), block.width * (block.width + 3) // 2
-    if information.factors and block.sparse is None and _CUTS_PER_PRODUCT * n_products <= n_cuts:
-        firsts, seconds = np.triu_indices(n_cuts)
-        sums = np.array([information.total(product)[firsts, seconds] for product in _products(block)])
-        yield firsts, seconds, _unpacked(sums.T, block.width)
-        return
-    crosses = _weighted_crosses(block, n_cuts * (n_cuts + 1) // 2 if information.factors else n_cuts)
-    for firsts, seconds, entries in information.pairs():
-        yield firsts, seconds, crosses(entries)
+def _add_by_pairs(information: Floats | Semiseparable, block: Block, places: Ints, by_column: Floats) -> None:
+    """One weighted cross product of the columns for each pair of slots."""
+    for firsts, seconds, entries in _pairs(information):
+        for first, second, sums, row in zip(
+            places[firsts], places[seconds], block.sums(entries), entries, strict=True
+        ):
+            cross = block.cross(row, block)
+            for one, other in {(first, second), (second, first)}:
+                by_column[1:, one, 1:, other] += cross
+                by_column[1:, one, 0, other] -= sums
+                by_column[0, one, 1:, other] -= sums
 
 
-def _weighted_crosses(block: Block, n_pairs: int) -> Callable[[Floats], Floats]:
-    """The function that gives X' diag(w) X for each row w, where X is -1 and then the block's columns."""
-    width = block.width
-    if block.sparse is None and width <= 4 * n_pairs and width * block.dense.size <= 2 * _MOST_PRODUCTS:
-        products = _products(block).T  # formed once for all the pairs
-        return lambda weights: _unpacked(weights @ products, width)
-
-    def one_by_one(weights: Floats) -> Floats:
-        crosses = np.zeros((len(weights), 1 + width, 1 + width))
-        crosses[:, 0, 1:] = crosses[:, 1:, 0] = -block.sums(weights)
-        for cross, row in zip(crosses, weights, strict=True):
-            cross[1:, 1:] = block.cross(row, block)
-        return crosses
-
-    return one_by_one
-
-
-def _products(block: Block) -> Floats:
-    """Minus each column, and then the product of each pair of columns."""
+def _by_products(information: Floats | Semiseparable, block: Block) -> Floats:
+    """The same as matrix products, between the pairs of cuts and the pairs of columns."""
     columns, width = block.dense, block.width
-    products = np.empty((width * (width + 3) // 2, columns.shape[1]))
+    places = _triangle_places(
+        1 + width
+    )  # the thresholds come first, and the effects are subtracted from them
+    products = np.empty((places[-1, -1], columns.shape[1]))
     np.negative(columns, out=products[:width])
-    start = width
-    for column in range(width):
-        np.multiply(
-            columns[column], columns[column:], out=products[start : (start := start + width - column)]
-        )
-    return products
+    for column, start in enumerate(places.diagonal()[1:] - 1):
+        np.multiply(columns[column], columns[column:], out=products[start : start + width - column])
+    n_cuts = len(information)
+    sums = np.zeros((1 + len(products), n_cuts, n_cuts))  # the thresholds' own are summed elsewhere
+    if isinstance(information, Semiseparable) and _CUTS_PER_PRODUCT * len(products) <= n_cuts:
+        for total, product in zip(sums[1:], products, strict=True):
+            total[:] = information.total(product)
+    else:
+        for firsts, seconds, entries in _pairs(information):
+            sums[1:, firsts, seconds] = sums[1:, seconds, firsts] = products @ entries.T
+    return sums[places].transpose(0, 2, 1, 3)
 
 
-def _unpacked(sums: Floats, width: int) -> Floats:
-    """Symmetric matrices from sums of the `_products`."""
-    firsts, seconds = (places[1:] for places in np.triu_indices(1 + width))
-    crosses = np.zeros((len(sums), 1 + width, 1 + width))
-    crosses[:, firsts, seconds] = crosses[:, seconds, firsts] = sums
-    return crosses
+@cache
+def _triangle_places(size: int) -> Ints:
+    """Each entry's place in the upper triangle of a symmetric matrix, counted along its rows."""
+    upper, places = np.triu_indices(size), np.empty((size, size), np.intp)
+    places[upper] = places.T[upper] = np.arange(len(upper[0]))
+    return places

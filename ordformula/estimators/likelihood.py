@@ -16,6 +16,7 @@ from ordformula.design.source import Source, add
 from ordformula.design.sums import Sums
 from ordformula.errors import OrdformulaError
 from ordformula.estimators.base import Estimator, Optimum, required
+from ordformula.estimators.many_levels import near_maximum
 from ordformula.estimators.optimizer import ModelOptimizer
 from ordformula.estimators.separation import find_separation
 from ordformula.estimators.starts import from_logistic
@@ -158,6 +159,8 @@ class MaximumLikelihood(Estimator):
         if not starts and pilot and (on_pilot := optimizer.over(pilot)):
             rough = on_pilot.maximize([default], free, *SETTINGS.on_pilot)
             starts = [rough.x] if rough and rough.converged else []
+        if isinstance(optimizer.objective, Likelihood):
+            starts = [*near_maximum(optimizer, [*starts, default][0], free), *starts]
         found = optimizer.maximize([*starts, default], free, iterations=SETTINGS.iterations_before_examining)
         if parameters.anchored and not (found and found.converged):
             found = from_logistic(optimizer, default, free) or found

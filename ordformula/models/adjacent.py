@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ordformula.design.chain import Terms
-from ordformula.design.semiseparable import Semiseparable
+from ordformula.design.semiseparable import Factors, Semiseparable
 from ordformula.families.base import Distribution
 from ordformula.models.base import ODDS, Inequality, LikelihoodModel, below_and_above, hazards
 from ordformula.models.mixture import Steps, normalised, sums_outwards
@@ -46,7 +46,7 @@ class Adjacent(LikelihoodModel):
         if not information:
             return Terms(-log_total, gradient, None)
         diagonal = below * above - gradient * (tails.slope - tails.lower + tails.upper)
-        return Terms(-log_total, gradient, Semiseparable(diagonal, [(below, above)]))
+        return Terms(-log_total, gradient, Semiseparable(diagonal, (Factors(below, above),)))
 
     def steps(self, z: Floats, distribution: Distribution) -> Steps:
         lower, upper = hazards(z, distribution).logs()

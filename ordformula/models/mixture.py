@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ordformula.design.chain import Terms
-from ordformula.design.semiseparable import Semiseparable, running_sums
+from ordformula.design.semiseparable import Factors, Semiseparable, running_sums
 from ordformula.numerics.arrays import Floats, Ints
 
 
@@ -70,7 +70,7 @@ def range_terms(
         # The covariance of the scores in two cuts is a factor of the earlier times one of the later.
         earlier, later = np.zeros((2, *gradient.shape))
         earlier[entries], later[entries] = (a * here - b * lower)[has_cut], (a * here + b * upper)[has_cut]
-        matrix.factors.append((earlier, later))
+        matrix.factors += (Factors(earlier, later, slice(entries[0].min(), entries[0].max() + 1)),)
     return Terms(value, gradient, matrix)
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ordformula.design.chain import Terms
-from ordformula.design.semiseparable import Semiseparable
+from ordformula.design.semiseparable import Factors, Semiseparable
 from ordformula.families.base import Distribution
 from ordformula.models.base import Inequality, LikelihoodModel, Ratio
 from ordformula.models.mixture import Steps, normalised
@@ -63,7 +63,7 @@ class Multinomial(LikelihoodModel):
         if not information:
             return terms
         shares = self._of_others(shares)
-        return terms._replace(information=Semiseparable(shares * (1 - shares), [(-shares, shares)]))
+        return terms._replace(information=Semiseparable(shares * (1 - shares), (Factors(-shares, shares),)))
 
     def _log_odds(self, z: Floats) -> Floats:
         logs, split = np.empty((self.n_levels, z.shape[1])), self.reference

@@ -1,0 +1,90 @@
+"""Many levels in the models whose rows meet every cut."""
+
+import tracemalloc
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+
+from ordformula import OrdformulaWarning, ordfit
+from ordformula.design.chain import accumulate
+from ordformula.estimators import likelihood
+
+FORMULA = "y ~ " + " + ".join("abcdefghij")
+
+
+def choices(n_rows=3000, n_levels=20):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(n_rows, 10))
+    y = (x @ rng.normal(0, 0.3, (10, n_levels)) + rng.gumbel(size=(n_rows, n_levels))).argmax(axis=1)
+    return pd.DataFrame(x, columns=list("abcdefghij")).assign(y=y)
+
+
+def blurred(n_rows, n_levels):
+    rng = np.random.default_rng(0)
+    x, w = rng.normal(size=(2, n_rows))
+    y, is_wide = pd.qcut(x + rng.logistic(size=n_rows), n_levels, labels=False), rng.random(n_rows) < 0.3
+    low, high = np.clip([y - 2 * is_wide, y + rng.integers(4, size=n_rows) * is_wide], 0, n_levels - 1)
+    return pd.DataFrame(
+        {"x": x, "w": w, "y": y, "low": low, "high": high, "count": rng.integers(1, 4, n_rows)}
+    )
+
+
+@pytest.mark.parametrize("response", ["y", "interval(low, high)"])
+@pytest.mark.parametrize(
+    ("terms", "options"),
+    [
+        ("x", {"model": "multinomial", "reference": 7}),
+        ("x + w", {"model": "multinomial"}),
+        ("x", {"model": "adjacent", "scale": "~ w", "fix": {"scale: w": 0.1}}),
+        ("x", {"model": "continuation", "nominal": "~ w"}),
+    ],
+)
+def test_the_compact_information_gives_the_sums_of_the_full_one(response, terms, options):
+    fit = ordfit(f"{response} ~ {terms}", blurred(500, 20), weights="count", **options)._estimate
+    model, point = fit.model, fit.point
+
+    def information(of):
+        def total(chunk):
+            cuts = point.cuts(chunk)
+            return accumulate(point.layout, cuts, of(cuts.z, chunk.y, point.distribution, True), chunk.weight)
+
+        return fit.estimator.problem.source.total(total).information
+
+    assert_allclose(information(model.compact_terms), information(model.terms), atol=1e-8)
+
+
+@pytest.mark.parametrize("model", ["multinomial", "adjacent", "continuation"])
+def test_no_array_has_an_entry_for_each_row_and_pair_of_levels(model):
+    data = blurred(2000, 100)
+    tracemalloc.start()
+    try:
+        assert ordfit("y ~ x", data, model=model).converged
+        assert tracemalloc.get_traced_memory()[1] < 25e6
+    finally:
+        tracemalloc.stop()
+
+
+def test_quasi_newton_steps_leave_newton_one_hessian_and_the_same_answer(monkeypatch):
+    data, rows, evaluate = choices(4000), [], likelihood.Likelihood.evaluate
+
+    def counted(self, points):
+        rows.append(self.source.n_rows)
+        return evaluate(self, points)
+
+    monkeypatch.setattr(likelihood.Likelihood, "evaluate", counted)
+    fit = ordfit(FORMULA, data, model="multinomial")
+    assert rows.count(len(data)) == 1
+    monkeypatch.setattr(likelihood, "near_maximum", lambda *_: [])
+    plain = ordfit(FORMULA, data, model="multinomial")
+    assert_allclose(fit.params, plain.params, atol=1e-9)
+    assert_allclose(fit.se, plain.se, rtol=1e-6)
+
+
+def test_quasi_newton_steps_hide_no_separation():
+    data = choices(1500)
+    data["a"] = ((data.a > 0) & (data.y != 3)) * 1.0
+    with pytest.warns(OrdformulaWarning, match="separat"):
+        fit = ordfit(FORMULA, data, model="multinomial")
+    assert list(fit.params.index[~np.isfinite(fit.params)]) == ["3: a"]
