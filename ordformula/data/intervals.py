@@ -18,9 +18,17 @@ from ordformula.numerics.arrays import Bools, Floats, Ints
 
 
 def read_intervals(
-    name: str, ends: Sequence[Column], rows: Observations, given: Levels | None, accepted: Collection[Any]
+    name: str,
+    ends: Sequence[Column],
+    undefined: Bools,
+    rows: Observations,
+    given: Levels | None,
+    accepted: Collection[Any],
 ) -> tuple[Response, Observations, list[Note]]:
-    """The response, the rows of positive weight with their y, and notes on how the levels were found."""
+    """The response, the rows of positive weight with their y, and notes on how the levels were found.
+
+    `undefined` marks the rows in which the expression for an end failed.
+    """
     rows = rows.with_response(np.arange(len(rows.y)))
     if not len(rows.y):
         raise OrdformulaError("There are no rows to fit: every weight or count is 0.")
@@ -29,6 +37,11 @@ def read_intervals(
         raise OrdformulaError(
             f"Neither end of {name!r} can be computed in {count:,} of its rows, as with the logarithm of a "
             "negative number. Change the term, or drop those rows."
+        )
+    if count := int(undefined[rows.y].sum()):
+        raise OrdformulaError(
+            f"One end of {name!r} cannot be computed in {count:,} of its rows, as with the logarithm of a "
+            "negative number. Correct those values, or make them missing if that end is open."
         )
     known = np.array([_is_known(end, side) for end, side in zip(ends, (-np.inf, np.inf), strict=True)])
     if not known.any():

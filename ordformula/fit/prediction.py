@@ -1,7 +1,7 @@
 """A fit's members for prediction."""
 
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import pandas as pd
 
@@ -116,7 +116,8 @@ class Prediction:
         if not isinstance(fitted, Estimate):
             return Sample(fitted, None, invariant)
         profiler = partial(_slices, fitted) if estimated_outer(fitted) else None
-        return Sample(fitted, fitted.rows, invariant, profiler)
+        total = None if fitted.can(Capability.ROWS) else cast(Any, fitted.dataset).total  # of a Dask frame
+        return Sample(fitted, fitted.rows, invariant, profiler, total=total)
 
 
 def _slices(fitted: Estimate, evaluate: Evaluation) -> Slices:

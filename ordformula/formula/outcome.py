@@ -26,7 +26,7 @@ from ordformula.formula.expressions import Expression
 from ordformula.formula.factors import Bound, bind
 from ordformula.formula.scope import Scope
 from ordformula.formula.terms import Atom, column_atom, expression_atom
-from ordformula.numerics.arrays import Floats, Ints
+from ordformula.numerics.arrays import Bools, Floats, Ints
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,6 +68,16 @@ class Outcome:
             if isinstance(column, Coded) and column.declared and _lists_levels(source, value.mark, column):
                 columns[-1] = Listed(column.codes, column.levels, True, column.declared)
         return replace(self, sources=sources), columns
+
+    def undefined(self, table: Table, ends: Sequence[Column]) -> Bools:
+        """The rows in which arithmetic on an end has no result, which must not pass for an open end."""
+        found = np.zeros(table.n_rows, bool)
+        for source, end in zip(self.sources.values(), ends, strict=True):
+            if isinstance(source, str) or isinstance(end, Coded) or not _is_arithmetic(source.source):
+                continue
+            inputs = [one for name in _variables(source) if not isinstance(one := table[name], Coded)]
+            found |= np.isnan(end) & ~np.isnan(inputs).any(axis=0) & bool(inputs)
+        return found
 
     def evaluate(self, table: Table) -> list[Column]:
         """The response's columns for other rows, with the state from `learn`."""
@@ -124,6 +134,14 @@ def _lists_levels(expression: Expression, mark: object, column: Coded) -> bool:
         expression.name.startswith(("factor(", "ordered(")) and len(found) > 1 and found[1][0] is None
     )
     return has_levels or is_positional
+
+
+def _is_arithmetic(source: str) -> bool:
+    """Whether it has only operators and NumPy's elementwise functions, and so no way to say "missing"."""
+    calls = set(re.findall(r"(\w+)\s*\(", source)) - {"I"}
+    return all(isinstance(getattr(np, name, None), np.ufunc) for name in calls) and not re.search(
+        r"\bnan\b", source
+    )
 
 
 def bind_response(atom: Atom, columns: Collection[str]) -> dict[str, Bound]:

@@ -110,7 +110,8 @@ def _read_response(
     levels, request, earlier = plan.levels, plan.request, plan.request.accepted
     accepted = earlier.levels if earlier is not None and earlier.name == outcome.name else ()
     if outcome.is_interval:
-        response, rows, found = read_intervals(outcome.name, values, rows, levels, accepted)
+        undefined = outcome.undefined(rows.table, values)
+        response, rows, found = read_intervals(outcome.name, values, undefined, rows, levels, accepted)
         notes += found
         return outcome, response, rows
     if outcome.is_counts:

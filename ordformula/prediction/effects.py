@@ -1,32 +1,34 @@
 """Average marginal effects."""
 
-from collections.abc import Callable
-from dataclasses import replace
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from operator import add
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
-from ordformula.data import Table
+from ordformula.data import Coded, Observations, Table
 from ordformula.data.labels import as_text
 from ordformula.data.table import Column
 from ordformula.errors import OrdformulaError, choose, listing, warn
+from ordformula.fitted.data_summary import weights_of
 from ordformula.fitted.reference import critical_value
 from ordformula.numerics.arrays import Floats
 from ordformula.prediction import pooled
-from ordformula.prediction.averaging import averages, choose_measure, for_differences, stacked
+from ordformula.prediction.averaging import choose_measure, stacked
 from ordformula.prediction.curvature import Curvature, Terms
 from ordformula.prediction.delta import Faults, Measure, Total, check_work
+from ordformula.prediction.differences import Average, Change, Slope
 from ordformula.prediction.estimates import Estimates
-from ordformula.prediction.grid import crossed, merged, with_setting, with_settings
+from ordformula.prediction.grid import crossed, merged, only, with_setting, with_settings
 from ordformula.prediction.outputs import BY_LEVEL, as_list
 from ordformula.prediction.sample import Sample
 from ordformula.prediction.scales import Scale
 from ordformula.prediction.tables import joined, labelled
 from ordformula.progress import progress
 
-_STEP = 1e-4  # of a central difference, in standard deviations
 _CALL = 10_000  # the fixed cost of one average, in evaluations
 
 
@@ -53,34 +55,43 @@ def _effects(
     fitted = sample.fitted
     default = "prob" if fitted.model.has_probabilities else "mean"
     kind = choose("type of effect", default if type is None else type, (*BY_LEVEL, "mean"))
-    (rows, row_weights), faults = sample.observed("effects()"), Faults()
+    (rows, row_weights), faults = sample.observed("effects()", can_stream=True), Faults()
     if variables is None:
         held = [name for name in sample.given(given) if sample.levels(name) is not None]
         variables = _default_variables(sample, held)
     names = {name: _compared(sample, name, values) for name, values in sample.chosen(variables).items()}
     varied = [name for name, levels in names.items() if levels is not None]
     settings = crossed(sample.given(given, [*varied, *([] if by is None else as_list(by))]))
-    groups, subsets = _groups(sample, rows, row_weights, by)
+    by = [] if by is None else sample.check(by)
+    for name in by:
+        sample.few_values(name, "by= takes factors, or numbers with few values")
     repeats = 2 * len(names) * settings.n_rows
     measure, outputs = choose_measure(fitted, kind, at, with_settings(rows, settings), repeats, faults)
     check_work(repeats * (rows.n_rows * measure.cost + _CALL), 'Pick levels with at=, or use type="mean"')
-    subsets = [
-        merged(with_setting(table, settings, position), weights)
-        for table, weights in subsets
-        for position in range(settings.n_rows)
+    variables = [
+        Slope.of(sample, name, rows) if levels is None else Change(crossed({name: levels}))
+        for name, levels in names.items()
     ]
 
-    keys, columns, unsmooth = [], [], []
-    for name, levels in progress(names.items(), "Effects"):
+    if sample.total is None:
+        groups, members = _groups(rows, row_weights, by)
+        subsets = [subset for group in members for subset in _at_settings(*group, settings)]
+        found = [
+            [one.average(measure, *subset) for subset in subsets] for one in progress(variables, "Effects")
+        ]
+    else:
+        subsets, of_rows = [], partial(_ByGroup.of, measure, faults, variables, list(rows), by, settings)
+        groups, found = sample.total(of_rows).in_order(only(rows, by), faults)
+    columns = [_estimates(sample, measure, *each, subsets) for each in zip(variables, found, strict=True)]
+
+    keys, unsmooth = [], []
+    for (name, levels), variable, averages in zip(names.items(), variables, found, strict=True):
         if levels is None:
-            estimates, is_smooth = _slopes(sample, measure, name, rows[name], subsets)
             keys.append((name, "slope"))
-            unsmooth += [] if is_smooth else [name]
+            unsmooth += [name] * any(np.isnan(variable.effects(one).undetermined).any() for one in averages)
         else:
-            estimates = _changes(sample, measure, crossed({name: levels}), subsets)
             first, *rest = map(as_text, np.asarray(sample.labels(name, levels)).tolist())
             keys += [(name, f"{label} - {first}") for label in rest]
-        columns.append(estimates)
     faults.warn()
     if unsmooth:
         warn(
@@ -88,48 +99,26 @@ def _effects(
             "slope is NaN. Make the term a column of the data, or compare chosen values with "
             "effects({name: [a, b]})."
         )
-    labels = [pd.DataFrame(keys, columns=["variable", "contrast"]), groups, sample.frame(settings)]
+    labels = [pd.DataFrame(keys, columns=["variable", "contrast"]), *map(sample.frame, (groups, settings))]
     return labels, outputs, columns
 
 
-def _changes(sample: Sample, measure: Measure, settings: Table, subsets: Terms) -> Estimates:
-    """From the first setting to each other one: by setting, subset and output."""
-    found = stacked([averages(measure, table, weights, settings)[1] for table, weights in subsets])
-    each = Total(*(part.swapaxes(0, 1) for part in found))
-    total = Total(*(part[1:] for part in each)).minus(Total(*(part[:1] for part in each)))
+def _estimates(
+    sample: Sample, measure: Measure, variable: Change | Slope, averages: list[Average], subsets: Terms
+) -> Estimates:
+    """By effect, subset and output. Without the `subsets`' rows there is no correction for curvature."""
+    total = Total(*(part.swapaxes(0, 1) for part in stacked(list(map(variable.effects, averages)))))
+    span = measure.scale.high - measure.scale.low
+    scale = Scale(-span, span) if isinstance(variable, Change) else Scale()
+    estimates = total.estimates(measure.covariance, sample.fitted.reference, scale)
+    if not subsets:
+        return estimates
 
     def terms(position: int) -> Terms:
-        setting, subset = divmod(position, len(subsets))
-        table, weights = subsets[subset]
-        return [
-            (with_setting(table, settings, setting + 1), weights),
-            (with_setting(table, settings, 0), -weights),
-        ]
+        effect, subset = divmod(position, len(subsets))
+        return variable.terms(*subsets[subset], effect)
 
-    span = measure.scale.high - measure.scale.low
-    return _estimates(sample, measure, total, terms, subsets, Scale(-span, span))
-
-
-def _slopes(
-    sample: Sample, measure: Measure, name: str, column: Column, subsets: Terms
-) -> tuple[Estimates, bool]:
-    """By subset and output; and whether each subset has a slope."""
-    totals, terms = zip(*(_slope(measure, sample, name, column, *subset) for subset in subsets), strict=True)
-    total = stacked(list(totals))
-    estimates = _estimates(sample, measure, total, terms.__getitem__, subsets, Scale())
-    return estimates, not np.isnan(total.undetermined).any()
-
-
-def _estimates(
-    sample: Sample,
-    measure: Measure,
-    total: Total,
-    terms: Callable[[int], Terms],
-    subsets: Terms,
-    scale: Scale,
-) -> Estimates:
     n_rows = 2 * sum(table.n_rows for table, _ in subsets) // len(subsets)
-    estimates = total.estimates(measure.covariance, sample.fitted.reference, scale)
     return replace(estimates, curvatures=Curvature.of(sample, measure, total, terms, n_rows))
 
 
@@ -155,60 +144,61 @@ def _compared(sample: Sample, name: str, values: Column | None) -> Column | None
     return values
 
 
-def _groups(sample: Sample, rows: Table, weights: Floats, by: Any) -> tuple[pd.DataFrame, Terms]:
-    """A row of labels for each group of the sample; and its rows, with weights that sum to 1."""
-    if by is None:
-        return pd.DataFrame(index=range(1)), [(rows, weights)]
-    names = sample.check(by)
-    for name in names:
-        sample.few_values(name, "by= takes factors, or numbers with few values")
-    codes, first = rows.distinct(names)
-    labels = pd.DataFrame({name: sample.labels(name, rows[name][first]) for name in names})
+def _groups(rows: Table, weights: Floats, by: list[str]) -> tuple[Table, Terms]:
+    """A row of labels for each group; and its rows, with their weights."""
+    if not by:
+        return Table({}, 1), [(rows, weights)]
+    codes, first = rows.distinct(by)
     members = np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1])
-    return labels, [(rows.take(own), weights[own] / weights[own].sum()) for own in members]
+    return only(rows, by).take(first), [(rows.take(own), weights[own]) for own in members]
 
 
-def _slope(
-    measure: Measure, sample: Sample, name: str, column: Column, table: Table, weights: Floats
-) -> tuple[Total, Terms]:
-    """By a difference in the variable itself, which passes through every term that uses it.
-
-    Where there is no slope, all of the result is NaN.
-    """
-    terms = [one for one in sample.fitted.spec.all_factors() if name in one.variables and one.expression]
-    everywhere, x = np.asarray(column, float), np.asarray(table[name], float)
-    step = np.full(len(x), _STEP * (everywhere.std() or 1.0))
-    if terms and (everywhere.min() >= 0 or everywhere.max() <= 0):
-        step = np.where(x == 0, step, np.minimum(step, _STEP * np.abs(x)))  # a logarithm turns fast near 0
-
-    def defined(values: Floats) -> bool:
-        try:
-            return all(term.covers(table.assign(name, values)).all() for term in terms)
-        except OrdformulaError:
-            return False
-
-    above, below = x + step, x - step
-    if not (defined(above) and defined(below)):  # then stay within the data, with one-sided steps at its ends
-        above, below = np.clip([above, below], min(everywhere.min(), x.min()), max(everywhere.max(), x.max()))
-    rates = weights / (above - below)
-    upper, lower = table.assign(name, above), table.assign(name, below)
-    total = measure.total(upper, rates).minus(measure.total(lower, rates))
-    total = for_differences(measure, total, [upper, lower], rates)
-    if sample.predictors[name].has_steps or not all(
-        _is_smooth(term, table, name, above, below) for term in terms
-    ):
-        total = Total(*(part * np.nan for part in total))
-    return total, [(upper, rates), (lower, -rates)]
+def _at_settings(rows: Table, weights: Floats, settings: Table) -> Iterator[tuple[Table, Floats]]:
+    """The rows at each setting, with weights that sum to 1."""
+    for position in range(settings.n_rows):
+        yield merged(with_setting(rows, settings, position), weights / weights.sum())
 
 
-def _is_smooth(term: Any, table: Table, name: str, above: Floats, below: Floats) -> bool:
-    """Whether a quarter of the step gives the same slopes, and the term is not flat between its jumps."""
-    x = np.asarray(table[name], float)
+@dataclass
+class _ByGroup:
+    """The averages of some partitions: for each group's codes or values, by setting and variable."""
 
-    def slopes(high: Floats, low: Floats) -> Floats:
-        upper, lower = (np.array(term.values(table.assign(name, end)), float) for end in (high, low))
-        return (upper - lower) / (high - low)
+    averages: dict[tuple[float, ...], list[list[Average]]]
+    faults: Faults
 
-    wide, narrow = slopes(above, below), slopes(x + (above - x) / 4, x + (below - x) / 4)
-    is_stairs = not wide.any() and len(term.variables) == 1 and np.ptp(term.values(table), axis=1).any()
-    return not is_stairs and bool(np.abs(wide - narrow).sum() <= 0.01 * np.abs(wide).sum())
+    @classmethod
+    def of(
+        cls, measure: Measure, faults: Faults, variables: list[Change | Slope], predictors: list[str],
+        by: list[str], settings: Table, rows: Observations,
+    ) -> Self:  # fmt: skip
+        """`faults` is where the measure notes them."""
+        groups, members = _groups(only(rows.table, predictors), weights_of(rows), by)
+        keys, found = [one.codes if isinstance(one, Coded) else one for one in groups.columns.values()], {}
+        for group, (table, weights) in enumerate(members):
+            found[tuple(key[group] for key in keys)] = [
+                [replace(one.average(measure, *subset), weight=weights.sum()) for one in variables]
+                for subset in _at_settings(table, weights, settings)
+            ]
+        return cls(found, Faults(dict(faults.reasons)))
+
+    def __iadd__(self, other: "_ByGroup") -> Self:
+        for key, more in other.averages.items():
+            own = self.averages.get(key)
+            self.averages[key] = (
+                more if own is None else [list(map(add, *both)) for both in zip(own, more, strict=True)]
+            )
+        self.faults.reasons |= other.faults.reasons
+        return self
+
+    def in_order(self, like: Table, faults: Faults) -> tuple[Table, list[list[Average]]]:
+        """The groups, with the columns of `like`, and the averages by variable and subset."""
+        faults.reasons |= self.faults.reasons
+        keys = sorted(self.averages)
+        columns = {
+            name: one.with_codes(np.array(values))
+            if isinstance(one := like[name], Coded)
+            else np.array(values)
+            for name, values in zip(like, zip(*keys, strict=True), strict=True)
+        }
+        subsets = [subset for key in keys for subset in self.averages[key]]
+        return Table(columns, len(keys)), list(map(list, zip(*subsets, strict=True)))

@@ -1,6 +1,6 @@
 """The predictors that a user names, and the values that they are given."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -26,7 +26,8 @@ class Sample:
     """The fitted sample as its summary shows it, and its rows if the model has them.
 
     `invariant` replaces the Wald tests and intervals of latent means and their contrasts, and `profiler`
-    those of effects and of other means' contrasts.
+    those of effects and of other means' contrasts. Where `rows` are only some of a Dask frame's, `total` adds
+    up a function of the observations in each of its partitions.
     """
 
     fitted: FittedModel
@@ -34,14 +35,16 @@ class Sample:
     invariant: InvariantTests | None = None
     profiler: Profiler | None = None
     imputations: tuple["Sample", ...] = ()  # of a pooled fit
+    total: Callable[[Callable[[Observations], Any]], Any] | None = None
 
     @cached_property
     def predictors(self) -> dict[str, PredictorSummary]:
         return self.fitted.data_summary.predictors
 
-    def observed(self, feature: str) -> tuple[Table, Floats]:
-        """The rows' predictors, and weights that sum to 1."""
-        self.fitted.require(Capability.ROWS, feature)
+    def observed(self, feature: str, can_stream: bool = False) -> tuple[Table, Floats]:
+        """The rows' predictors, and weights that sum to 1. A feature that `can_stream` may get only some."""
+        if not (can_stream and self.total):
+            self.fitted.require(Capability.ROWS, feature)
         assert self.rows is not None
         weights = weights_of(self.rows)
         return only(self.rows.table, self.predictors), weights / weights.sum()

@@ -327,3 +327,29 @@ def test_a_cluster_survives_a_restart_with_a_plugin_family(data, tmp_path):
         client.wait_for_workers(2, timeout=60)
         assert len(set(client.run(os.getpid).values()) - before) == 1
     assert_same(found, fit(data))
+
+
+@pytest.mark.parametrize(
+    ("formula", "options", "asked"),
+    [
+        ("y ~ x * g + np.log(u)", {"weights": "w"}, {}),
+        ("y ~ bs(x, df=4) + g + k", {"sampling_weights": "s", "subset": "u > 0.5"}, {"by": ["g", "k"]}),
+        ("y ~ x + g", {"model": "multinomial"}, {"variables": {"x": [0, 1, 2]}, "given": {"g": ["a", "b"]}}),
+        ("score ~ x + g", {"scale": "~ u"}, {"type": "mean", "variables": ["x", "g"]}),
+    ],
+)
+def test_effects_take_one_pass(data, passes, formula, options, asked):
+    fit, expected = ordfit(formula, lazy(data), **options), ordfit(formula, data, **options).effects(**asked)
+    assert not fit._estimate.can(Capability.ROWS)
+    passes.clear()
+    found = fit.effects(**asked)
+    assert len(passes) == 1
+    columns = list(expected.columns[: expected.columns.get_loc("std_error") + 1])
+    pd.testing.assert_frame_equal(found[columns], expected[columns], rtol=1e-5, atol=1e-9)
+
+
+def test_steps_that_no_one_partition_shows_have_no_slope(data):
+    parts = [part for _, part in data.groupby(np.floor(data.k / 2))]
+    fit = ordfit("y ~ x + np.floor(k / 2 + 0.1)", dd.from_map(pd.DataFrame, parts))
+    with pytest.warns(OrdformulaWarning, match="jumps"):
+        assert fit.effects("k").estimate.isna().all()

@@ -322,6 +322,23 @@ def test_many_levels_get_few_starts(monkeypatch):
     assert max(counts) <= 6
 
 
+@pytest.mark.parametrize("term", ["np.log({})", "sqrt({}) + 1", "I({} ** 0.5)"])
+@pytest.mark.parametrize("ends", [(-1.0, 2), (2, -9.0)])
+def test_an_end_that_cannot_be_computed_is_not_open(term, ends):
+    data = {"low": [ends[0], 1, 2, 3, 4, 2], "high": [ends[1], 1, 2, 3, np.nan, 3]}
+    with pytest.raises(OrdformulaError, match=r"One end .* in 1 of its rows"):
+        ordfit(f"interval({term.format('low')}, {term.format('high')}) ~ 1", data)
+
+
+@pytest.mark.parametrize(
+    "high", ["np.log(high)", "ifelse(died, np.log(low), np.nan)", "np.log(low.where(died > 0))"]
+)
+def test_an_expression_may_leave_an_end_open(high):
+    data = pd.DataFrame({"low": [1, 2, 3, 4, 2.5, -1], "high": [1, 2, 3, 4, np.nan, 1], "n": [1] * 5 + [0]})
+    fit = ordfit(f"interval(np.log(low), {high}) ~ 1", data.assign(died=data.high.notna()), weights="n")
+    assert fit.loglik == pytest.approx(ordfit("interval(low, high) ~ 1", data, weights="n").loglik)
+
+
 def test_rows_in_which_neither_end_can_be_computed_are_refused():
     data = {"low": [-1.0, 1, 2, 3, 4, 2], "high": [-0.5, 1, 2, 3, np.nan, 3]}
     with pytest.raises(OrdformulaError, match=r"Neither end .* in 1 of its rows"):

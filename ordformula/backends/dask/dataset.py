@@ -12,7 +12,6 @@ from ordformula.backends.dask.scan import cluster_index
 from ordformula.data import Observations
 from ordformula.design.basis import Basis
 from ordformula.design.layout import Layout
-from ordformula.design.rows import Chunk
 from ordformula.design.source import Source, chunk_rows
 from ordformula.errors import OrdformulaError
 from ordformula.formula import Dataset, Spec
@@ -60,6 +59,13 @@ class DaskDataset(Dataset):
         weight = self.rows.weights(totals.mean_sampling)
         return _Sample(self.rows, encoder, weight, totals.counts, totals.nobs, self, totals)
 
+    def total(self, function: Callable[[Observations], T]) -> T:
+        """Add up a function of each partition's observations, in one pass."""
+        assert self.totals is not None
+        return Streamed(self.partitions, partial(_of_observations, self.spec), self.totals.n_rows).total(
+            function
+        )
+
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.__dict__.update(state, data=state["partitions"].frame)
 
@@ -82,6 +88,11 @@ class _Sample(DesignMatrix):
         return source, self.chunks(basis, size) if has_pilot else None
 
 
+def _of_observations(spec: Spec, function: Any, partition: Any) -> tuple[int, Any] | None:
+    rows = spec.observe(partition)
+    return (len(rows.y), function(rows)) if len(rows.y) else None
+
+
 def _partition_total(
     spec: Spec, encoder: Encoder, totals: Totals, basis: Basis, size: int, function: Any, partition: Any
 ) -> tuple[int, Any] | None:
@@ -102,7 +113,7 @@ class Streamed:
     partition_total: Callable[..., tuple[int, Any] | None]
     n_rows: int
 
-    def total(self, function: Callable[[Chunk], T]) -> T:
+    def total(self, function: Callable[[Any], T]) -> T:
         result = self.partitions.total(partial(self.partition_total, function))
         if result is None or result[0] != self.n_rows:
             raise OrdformulaError(CHANGED)
