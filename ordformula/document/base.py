@@ -41,6 +41,8 @@ class Report(ABC):
     def to_latex(self, caption: str | None = None, label: str | None = None) -> str:
         """The report as a fragment of LaTeX, which needs booktabs and, for long ones, longtable.
 
+        With graphicx, a table that is wider than the line shrinks to fit, unless it is a longtable.
+
         Args:
             caption: Plain text, which makes it a numbered table.
             label: The key by which to refer to that table.

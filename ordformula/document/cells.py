@@ -12,6 +12,7 @@ from ordformula.document.section import Section
 from ordformula.errors import OrdformulaError
 
 _STATISTICS = ("statistic", "deviance", "pearson", "loglik", "aic", "bic")
+_MOST_DF = 9999  # an estimate beyond this says only that t is normal
 _CONTROL_CHARACTERS = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]+")
 
 
@@ -74,7 +75,7 @@ def grid_of(section: Section) -> Grid | None:
     for name, column in table.items():
         header.append(_label(headings.get(name, name)))
         columns.append(_cells(name, column.tolist()))
-        has_numbers = any(re.match(r"[-<]?(\d|inf$|NaN$)", cell) for cell in columns[-1])
+        has_numbers = any(re.match(r"[-<>]?(\d|inf$|NaN$)", cell) for cell in columns[-1])
         alignments.append("right" if has_numbers else "left")
     rows = list(map(list, zip(*columns, strict=True)))
     return Grid(header, rows, alignments, section.indented or [False] * len(rows))
@@ -98,6 +99,8 @@ def _cells(name: Any, values: list[Any]) -> list[str]:
             return _label(value)
         if str(name).startswith("p_value"):
             return format_p_value(value)
+        if str(name).endswith("df") and not is_whole and _MOST_DF < value < math.inf:
+            return f">{_MOST_DF}"
         if is_whole or isinstance(value, Integral):
             return f"{value:.0f}"
         return f"{value:z.3f}" if name in _STATISTICS else format_number(value)

@@ -30,6 +30,11 @@ div.ordformula th, div.ordformula td {padding: .2em .7em; text-align: left; whit
 div.ordformula th {border-bottom: 1px solid}
 </style>"""
 
+# graphicx shrinks a table that is wider than the line. Without that package the table is set as it is.
+_LATEX_SHRINK = (
+    r"\providecommand{\resizebox}[3]{#3}\smallskip\noindent"
+    r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%"
+)
 _LATEX_KEY = r"[A-Za-z0-9:._-]+"
 _LATEX = str.maketrans(
     {character: f"\\{character}" for character in "&%$#_{}"}
@@ -206,6 +211,6 @@ def _latex_table(grid: Grid, footer: int, caption: str = "") -> str:
         first = [caption + r" \\", *head, r"\endfirsthead"] if caption else []
         begin, end = [rf"\begin{{longtable}}[l]{{{sides}}}", *first, *head, r"\endhead"], r"\end{longtable}"
     else:
-        begin, end = [rf"\smallskip\noindent\begin{{tabular}}{{{sides}}}", *head], r"\end{tabular}"
+        begin, end = [_LATEX_SHRINK, rf"\begin{{tabular}}{{{sides}}}", *head], r"\end{tabular}}"
     # Set a little tighter, so that a table of effects fits the width of a plain article.
     return "\n".join([r"{\small\setlength{\tabcolsep}{4pt}", *begin, *rows, r"\bottomrule", end + r"\par}"])

@@ -1,7 +1,7 @@
 """The parameters in words, as the rows of a journal's table: variables, with their levels beneath."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -68,6 +68,19 @@ def rows_of(fit: FittedModel, labels: Labels) -> list[Row]:
     if layout.shape_names:
         add(layout.shapes, "Shape", list(layout.shape_names) if len(layout.shape_names) > 1 else [""])
     return [_renamed(row, labels) for row in rows]
+
+
+def lines_of(fit: FittedModel, labels: Mapping[Any, str] | None) -> dict[str, str]:
+    """Each parameter on one line, as "Temperature: warm vs cold"."""
+    words = Labels(labels)
+    rows = rows_of(fit, words)
+    words.require_used()
+    against = {row.group: f" vs {row.text}" for row in rows if row.name is None}
+    return {
+        row.name: f"{row.heading}: {row.text}{against.get(row.group, '')}" if row.text else row.heading
+        for row in rows
+        if row.name is not None
+    }
 
 
 def _renamed(row: Row, labels: Labels) -> Row:

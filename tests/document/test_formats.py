@@ -118,3 +118,11 @@ def test_a_long_table_breaks_across_pages():
     short, long = (Fixed(Section(table=pd.DataFrame({"n": range(n)}))).to_latex() for n in (40, 41))
     assert "longtable" not in short
     assert r"\begin{longtable}" in long
+
+
+def test_huge_estimated_df_are_not_spelt_out():
+    assert Fixed(Section(table=pd.DataFrame({"df": [7.5, 193458.36]}))).to_text().split()[2:] == [
+        "7.5000",
+        ">9999",
+    ]
+    assert "193458" in Fixed(Section(table=pd.DataFrame({"df": [7.0, 193458.0]}))).to_text()

@@ -21,7 +21,7 @@ def test_basis_coefficients_are_no_ratios(ratings):
     assert not report.table.index.str.contains(r"\(").any()
     assert "are left out" in str(report)
     ax = fit.plot("forest", new_axes(), exponentiate=True)
-    assert [tick.get_text() for tick in ax.get_yticklabels()] == ["w", "g[T.b]", "g[T.c]"]
+    assert [tick.get_text() for tick in ax.get_yticklabels()] == ["w", "g: b vs a", "g: c vs a"]
     with pytest.raises(OrdformulaError, match="no ratios"):
         fit.plot("forest", exponentiate=True, names=table.index[is_basis][:1])
 

@@ -90,14 +90,16 @@ def test_the_forest(wine):
     figure.canvas.draw()
     assert_allclose(ax.lines[1].get_xdata(), np.exp(wine.coef))
     assert (ax.get_xscale(), ax.get_xlabel()) == ("log", "Odds ratio, with 95% Wald interval")
-    assert texts(ax.get_yticklabels()) == list(wine.coef.index)
+    assert texts(ax.get_yticklabels()) == ["temp: warm vs cold", "contact: yes vs no"]
+    ax = wine.plot("forest", labels={"temp": "Temperature", ("temp", "cold"): "chilled"})
+    assert texts(ax.get_yticklabels())[0] == "Temperature: warm vs chilled"
 
 
 def test_the_forest_names_an_infinite_effect(table_a):
     data = pd.concat([table_a, table_a.tail(5).assign(g="c")])
     with pytest.warns(OrdformulaWarning):
         fit = ordfit("y ~ g", data)
-    assert texts(fit.plot("forest").get_yticklabels()) == ["g[T.b]", "g[T.c] (inf)"]
+    assert texts(fit.plot("forest").get_yticklabels()) == ["g: b vs a", "g: c vs a (inf)"]
 
 
 def test_residual_means_are_the_same_for_rows_and_cells():

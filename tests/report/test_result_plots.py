@@ -37,6 +37,14 @@ def test_bars(trial):
     assert_allclose(widths(draw(trial, "bars", by="sex", shares="observed")), observed)
 
 
+def test_bars_by_the_first_factor(trial):
+    assert_allclose(
+        widths(draw(trial, "bars", by="arm")), widths(draw(trial, "bars", variable="sex", by="arm"))
+    )
+    alone = ordfit("improved ~ arm + age", DATA)
+    assert_allclose(widths(draw(alone, "bars", by="arm")), widths(draw(alone, "bars")))
+
+
 def test_curves_by_group(trial):
     panels = draw(
         trial, "probabilities", variable="age", by="arm", at=[60, 30], given={"sex": "Male"}

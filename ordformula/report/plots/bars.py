@@ -29,8 +29,13 @@ def plot_bars(
 ) -> Any:
     fit, response = sample.fitted, sample.fitted.spec.response
     style.require_few_levels(fit, "bars")
-    factors = (name for name in fit.spec.variables if sample.levels(name) is not None)
-    name, _ = predictors.choose_variable(fit, next(factors, None) if variable is None else variable)
+    if variable is None:
+        taken = {} if by is None else sample.chosen(by)
+        factors = [name for name in fit.spec.variables if sample.levels(name) is not None]
+        variable = next(iter([name for name in factors if name not in taken] or factors), None)
+        if isinstance(by, str) and by == variable:  # the only factor
+            by = None
+    name, _ = predictors.choose_variable(fit, variable)
     groups = predictors.groups_of(fit, by, name, style.MOST_ROWS)
     varied = groups | {name: predictors.values_of(fit, name, at, style.MOST_ROWS)}
     held, cells = (

@@ -14,6 +14,7 @@ from ordformula.report.plots import style
 from ordformula.report.plots.checks import bins_of
 
 _MOST_CUTS = 6
+_LEAST_ROWS = 20  # in a group, or its share is mostly noise
 
 
 def plot_calibration(
@@ -34,10 +35,11 @@ def plot_calibration(
     blocks = (shares for _, shares in predicted_shares(predictor, rows.table))
     predicted = np.hstack([(below_and_above(one)[1] if is_ordered else one)[shown] for one in blocks])
 
+    n_groups = int(np.clip(max(len(weight), weight.sum() * (rows.sampling is None)) // _LEAST_ROWS, 2, 10))
     ax, handles = style.axes(ax, 4.8), []
     ax.plot([0, 1], [0, 1], color=style.GREY, linewidth=1)
     for number, (level, chance) in enumerate(zip(shown, predicted, strict=True)):
-        bins = np.unique(bins_of(chance.round(12), weight), return_inverse=True)[1]
+        bins = np.unique(bins_of(chance.round(12), weight, n_groups), return_inverse=True)[1]
         event = rows.y > level if is_ordered else rows.y == level
         x, y = (np.bincount(bins, weight * part) / np.bincount(bins, weight) for part in (chance, event))
         handles += ax.plot(x, y, linewidth=1, markersize=5, **style.series(number))

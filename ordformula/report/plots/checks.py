@@ -108,11 +108,11 @@ def _sample(n_rows: int) -> Ints:
     return np.random.default_rng(0).choice(n_rows, min(n_rows, _MOST_POINTS), replace=False)
 
 
-def bins_of(x: Floats, weight: Floats) -> Ints:
+def bins_of(x: Floats, weight: Floats, most: int = _BINS) -> Ints:
     distinct, codes = np.unique(x, return_inverse=True)
     if len(distinct) <= _BINS:
         return codes
-    edges = np.quantile(x, np.arange(1, _BINS) / _BINS, weights=weight, method="inverted_cdf")
+    edges = np.quantile(x, np.arange(1, most) / most, weights=weight, method="inverted_cdf")
     return np.searchsorted(edges, x)
 
 

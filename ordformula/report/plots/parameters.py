@@ -12,6 +12,7 @@ from ordformula.report.parameters import BASIS, EFFECTS, describe_tests, paramet
 from ordformula.report.plots import style
 from ordformula.report.plots.forest import draw_intervals, plot_subgroups
 from ordformula.report.plots.scales import LIMITS
+from ordformula.report.row_labels import lines_of
 
 
 def plot_forest(
@@ -23,15 +24,17 @@ def plot_forest(
     by: Any = None,
     variable: Any = None,
     at: Any = None,
+    labels: Any = None,
 ) -> Any:
-    if by is not None and names is None:
+    if by is not None and names is None and labels is None:
         return plot_subgroups(sample, ax, variable, at, by, exponentiate, level)
     if any(option is not None for option in (by, variable, at)):
         raise OrdformulaError(
-            "A forest plot takes either names=, for parameters, or by= with variable= and at=, for one "
-            "variable's effect in subgroups."
+            "A forest plot takes either names= and labels=, for parameters, or by= with variable= and at=, "
+            "for one variable's effect in subgroups."
         )
     fit = sample.fitted
+    in_words = lines_of(fit, labels)
     table = tidy(fit, exponentiate, level, EFFECTS)
     effects = table[np.isin(parameter_kinds(fit), EFFECTS)]
     if names is not None:
@@ -58,8 +61,8 @@ def plot_forest(
     rows, drawn = np.flatnonzero(is_drawn), effects[is_drawn]
     ax.axvline(float(exponentiate), color=style.GREY, linestyle="--", linewidth=1)
     draw_intervals(ax, rows, drawn[LIMITS].to_numpy(), exponentiate)
-    labels = zip(effects.index, values, is_drawn, strict=True)
-    style.label_rows(ax, [name if shown else f"{name} ({value:g})" for name, value, shown in labels])
+    texts = zip(map(in_words.get, effects.index), values, is_drawn, strict=True)
+    style.label_rows(ax, [text if shown else f"{text} ({value:g})" for text, value, shown in texts])
     what = " or ".join(effects["kind"].unique()).capitalize() if exponentiate else "Estimate"
     ax.set_xlabel(
         f"{what}, with " + style.intervals(fit, f"{100 * level:g}% {describe_tests(drawn)} interval")
