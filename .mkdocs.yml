@@ -23,6 +23,7 @@ nav:
   - index.md
   - tutorial.md
   - translation.md
+  - Case studies: [studies/latent.md, studies/survey.md, studies/trial.md, studies/prediction.md, studies/raters.md]
   - Fitting: [data.md, response.md, ranges.md, missing-data.md, formulas.md, smooths.md, families.md, models.md, penalties.md, wls.md, repeated.md, surveys.md, random-effects.md, large-data.md]
   - Using a fit: [inference.md, checking.md, prediction.md, prediction-models.md, comparisons.md, reporting.md, planning.md, saving.md]
   - Evidence: [paper.md, speed.md, validation.md, calibration.md]

@@ -38,6 +38,15 @@ TABLES = {
         ("mild", "moderate", "severe"),
         factors={"occ": tuple("ABCDEFGHIJ")},
     ),
+    "cervix": Entry(
+        "Seven pathologists' grades of 118 slides, from 1 (negative) to 5 (invasive carcinoma)",
+        "Holmquist, McMahan and Williams (1967), as printed by Landis and Koch (1977)",
+        "grade",
+        (1, 2, 3, 4, 5),
+        factors={"pathologist": tuple("ABCDEFG")},
+        count=None,
+        subject="slide",
+    ),
     "depression": Entry(
         "Normal (n) or abnormal (a) at three times, by diagnosis and treatment",
         "Koch et al. (1977)",
@@ -84,6 +93,14 @@ TABLES = {
         },
         count="Freq",
     ),
+    "liver": Entry(
+        "Stage at biopsy in primary biliary cholangitis, with clinical signs and blood tests",
+        "Mayo Clinic; Dickson et al. (1989), CC BY 4.0",
+        "stage",
+        (1, 2, 3, 4),
+        factors={"sex": ("f", "m")},
+        count=None,
+    ),
     "mental_health": Entry(
         "Mental health by parents' socioeconomic status, with its orthogonal polynomials p1 to p5",
         "Srole et al. (1962), as analysed by Haberman (1974)",
@@ -117,6 +134,13 @@ TABLES = {
         _TEACHING,
         "confidence",
         ("very low", "low", "medium", "high", "very high"),
+    ),
+    "streptomycin": Entry(
+        "Chest X-ray after six months in a trial in tuberculosis, by arm and condition at entry",
+        "Medical Research Council (1948), as transcribed for Peter Higgins's R package medicaldata",
+        "outcome",
+        ("death", "much worse", "worse", "no change", "better", "much better"),
+        factors={"arm": ("Control", "Streptomycin"), "condition": ("poor", "fair", "good")},
     ),
     "wine": Entry(
         "Bitterness of wine as rated by nine judges, by temperature and skin contact",

@@ -7,16 +7,19 @@ from ordformula.errors import OrdformulaError
 OBSERVATIONS = {
     "arthritis": 84,
     "cancer": 11908,
+    "cervix": 118 * 7,
     "depression": 340 * 3,
     "drugs": 46 * 3,
     "dumping": 417,
     "guthrie": 45 * 4,
     "housing": 1681,
+    "liver": 399,
     "mental_health": 1660,
     "nhanes": 8591,
     "rats": 150,
     "school": 338,
     "signal": 605,
+    "streptomycin": 107,
     "wine": 72,
 }
 

@@ -13,6 +13,7 @@ import io
 import os
 import re
 import runpy
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -44,17 +45,27 @@ IMAGE = re.compile(r"!\[[^]]*\]\(([^)]+\.png)\)")
 class Page:
     """One run of a page. It notes what is stale, and with `write` it mends that."""
 
-    def __init__(self, path, write):
+    def __init__(self, path, write=False):
         self.path, self.write = path, write
-        self.stale = []
-        self.edits = []
+        self.stale, self.edits = [], []
+        self.names = {"__name__": "__main__"}
 
     def run(self):
-        if self.path.suffix == ".py":
-            runpy.run_path(str(self.path))
-            return self.figure(self.path.with_suffix(".png"))
+        """In a temporary folder, with the data files that stand beside the page."""
+        wide = pd.option_context("display.width", 120, "display.max_columns", None)
+        with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder), wide:
+            for file in self.path.parent.glob("*.dta"):
+                shutil.copy(file, folder)
+            if self.path.suffix == ".py":
+                runpy.run_path(str(self.path))
+                self.figure(self.path.with_suffix(".png"))
+            else:
+                self.run_blocks()
+        return self
+
+    def run_blocks(self):
         document = Sybil([CodeBlockParser("python", self.block), self.images]).parse(self.path)
-        document.namespace["__name__"] = "__main__"
+        document.namespace = self.names
         for example in document.examples():
             example.evaluate()
         if self.write:
@@ -62,12 +73,11 @@ class Page:
             for start, end, output in reversed(self.edits):
                 text = text[:start] + output + text[end:]
             self.path.write_text(text, "utf-8")
-        return None
 
     def block(self, example):
         with contextlib.redirect_stdout(io.StringIO()) as stream:
             PythonEvaluator()(example)
-        printed = re.sub(r"(?m) +$", "", stream.getvalue()).strip("\n")
+        printed = "\n".join(map(folded, stream.getvalue().splitlines())).strip("\n")
         shown = OUTPUT.match(example.document.text, example.end)
         before = shown[1] if shown else ""
         if not agree(before, printed):
@@ -101,10 +111,19 @@ class Page:
         pyplot.close("all")
 
 
+def folded(line):
+    """A long message wraps, as in a terminal. A table's row does not."""
+    return (
+        line.rstrip()
+        if "  " in line
+        else textwrap.fill(line, 100, break_long_words=False, break_on_hyphens=False)
+    )
+
+
 def show_warning(message, category, *_):
     """The library's warnings are part of the output."""
     if issubclass(category, OrdformulaWarning):
-        print(textwrap.fill(f"{category.__name__}: {message}", 100))
+        print(f"{category.__name__}: {message}")
 
 
 def main():
@@ -120,10 +139,7 @@ def main():
     warnings.simplefilter("error", RuntimeWarning)
     warnings.simplefilter("always", OrdformulaWarning)
     warnings.showwarning = show_warning
-    pd.set_option("display.width", 120, "display.max_columns", None)
-    page = Page(options.pages[0], write=not options.check)
-    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
-        page.run()
+    page = Page(options.pages[0], write=not options.check).run()
     for item in page.stale:
         print(f"{page.path.name}: {item}")
     return int(options.check and bool(page.stale))

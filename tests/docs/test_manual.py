@@ -19,7 +19,10 @@ def run(*arguments, folder=ROOT):
     return subprocess.run(command, cwd=folder, env=environment, capture_output=True, encoding="utf-8")
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+# The case studies run where they are compared with R.
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if page.parent.name != "studies"], ids=lambda page: page.name
+)
 def test_page(page):
     result = run("-m", "tests.docs.refresh", "--check", page)
     assert result.returncode == 0, f"{result.stdout}{result.stderr}\nRun: python -m tests.docs.refresh {page}"
