@@ -74,6 +74,11 @@ class Pattern:
         """Of the array that holds the remaining components: their positions, by the largest's size."""
         return (0, 0) if self.is_block_diagonal else (len(self.places), self.members[-1].shape[1])
 
+    def by_place(self, matrix: Any) -> Floats:
+        """A sparse matrix among the remaining positions, in an array of `dense_shape`."""
+        places = self.places.astype(matrix.indices.dtype).take(matrix.indices)
+        return sparse.csr_array((matrix.data, places, matrix.indptr), self.dense_shape).toarray()
+
     def gather(self, entries: Floats, vector: Floats) -> Floats:
         """A times a vector."""
         return np.einsum("an,an->n", entries, vector.take(self.index))
@@ -84,8 +89,11 @@ class Pattern:
 
     def matrix(self, entries: Floats) -> Any:
         """A itself."""
-        ends = np.arange(0, entries.size + 1, len(entries))
-        return sparse.csr_array((entries.T.ravel(), self.index.T.ravel(), ends), (len(ends) - 1, self.size))
+        return sparse.csr_array((entries.T.ravel(), *self._compressed), (entries.shape[1], self.size))
+
+    @cached_property
+    def _compressed(self) -> tuple[Ints, Ints]:
+        return self.index.T.ravel(), np.arange(0, self.index.size + 1, len(self.index))
 
 
 class Elimination:
@@ -125,11 +133,9 @@ class Elimination:
             return
         border, split, steps = border.tocsr(), pattern.n_leading, np.arange(pattern.n_blocks + 1)
         self._reach = sparse.bsr_array((self._inverses, steps[:-1], steps)).tocsr() @ border[:split]
-        complement = (border[split:] - border[:split].T @ self._reach).tocoo()
-        by_place = np.zeros(pattern.dense_shape)
-        by_place[complement.row, pattern.places[complement.col]] = complement.data
+        by_place = pattern.by_place(border[split:]) - pattern.by_place(border[:split].T.tocsr() @ self._reach)
         by_place[np.arange(len(by_place)), pattern.places] += 1
-        self._lowers = [np.linalg.cholesky(by_place[own, : own.shape[1]]) for own in pattern.members]
+        self._lowers = [_cholesky(by_place[:, : own.shape[1]].take(own, axis=0)) for own in pattern.members]
         self.log_determinant += sum(map(_log_determinant, self._lowers))
 
     @cached_property
@@ -139,24 +145,43 @@ class Elimination:
         for members, lowers in zip(self.pattern.members, self._lowers, strict=True):
             size = members.shape[1]
             if size <= _STACKED_UP_TO:
-                by_place[members, :size] = _solve(lowers, np.eye(size)[None])
+                by_place[members, :size] = np.linalg.inv(lowers @ lowers.mT)
                 continue
             for own, lower in zip(members, lowers, strict=True):
                 upper = lapack.dpotri(lower.T)[0]
-                by_place[own, :size] = upper + np.triu(upper, 1).T
+                np.fill_diagonal(upper, upper.diagonal() / 2)
+                by_place[own, :size] = upper + upper.T
         return by_place
 
     def solve(self, right: Floats) -> Floats:
         """The inverse times a vector or a matrix."""
-        pattern, columns = self.pattern, right.reshape(len(right), -1)
-        head = columns[: pattern.n_leading]
-        result = np.einsum("gab,gbc->gac", self._inverses, head.reshape(pattern.n_blocks, pattern.width, -1))
-        if pattern.is_block_diagonal:
-            return result.reshape(right.shape)
-        tail = columns[pattern.n_leading :] - self._reach.T @ head
-        for members, lowers in zip(pattern.members, self._lowers, strict=True):
-            tail[members] = _solve(lowers, tail[members])
-        return np.vstack([result.reshape(head.shape) - self._reach @ tail, tail]).reshape(right.shape)
+        return self.root_times(self.whitened(right.reshape(len(right), -1))).reshape(right.shape)
+
+    def root_times(self, columns: Floats) -> Floats:
+        """C times a matrix, where C C' is the inverse."""
+        head = _blocks_times(self.roots, columns[: self.pattern.n_leading])
+        if self.pattern.is_block_diagonal:
+            return head
+        tail = self._divided(columns[len(head) :].copy(), transposed=True)
+        return np.vstack([head - self._reach @ tail, tail])
+
+    def whitened(self, columns: Floats) -> Floats:
+        """C' times a matrix."""
+        head = columns[: self.pattern.n_leading]
+        if self.pattern.is_block_diagonal:
+            return _blocks_times(self.roots.mT, head)
+        tail = self._divided(columns[len(head) :] - self._reach.T @ head, transposed=False)
+        return np.vstack([_blocks_times(self.roots.mT, head), tail])
+
+    def _divided(self, tail: Floats, transposed: bool) -> Floats:
+        """In place, by the Cholesky factors of the remaining components."""
+        for members, lowers in zip(self.pattern.members, self._lowers, strict=True):
+            if members.shape[1] <= _STACKED_UP_TO:
+                tail[members] = np.linalg.solve(lowers.mT if transposed else lowers, tail[members])
+                continue
+            for own, lower in zip(members, lowers, strict=True):
+                tail[own] = lapack.dtrtrs(lower.T, tail[own], trans=int(not transposed))[0]
+        return tail
 
     def inverse_among(self, index: Ints) -> Floats:
         """For each column of an index like the pattern's, the inverse's entries among its positions."""
@@ -171,7 +196,7 @@ class Elimination:
         step = max(1, _CELLS_AT_ONCE // (width * self._rest.shape[1]))
         for start in range(0, pattern.n_blocks, step):
             reach = self._reach[start * width : min(start + step, pattern.n_blocks) * width].tocoo()
-            carried = (reach @ self._rest).reshape(-1, width, self._rest.shape[1])
+            carried = (reach.tocsr() @ self._rest).reshape(-1, width, self._rest.shape[1])
             block, within = np.divmod(reach.row, width)
             products = reach.data[:, None] * carried[block, :, pattern.places[reach.col]]
             np.add.at(inverses, (start + block, within), products)
@@ -192,12 +217,20 @@ def _inverse_roots(matrices: Floats) -> tuple[Floats, float]:
     return np.linalg.inv(lowers).mT, _log_determinant(lowers)
 
 
+def _cholesky(matrices: Floats) -> Floats:
+    """The lower factors of a stack, which may be overwritten."""
+    if matrices.shape[1] <= _STACKED_UP_TO:
+        return np.linalg.cholesky(matrices)
+    if any(lapack.dpotrf(matrix.T, overwrite_a=True)[1] for matrix in matrices):
+        raise np.linalg.LinAlgError
+    return matrices
+
+
 def _log_determinant(lowers: Floats) -> float:
     return 2 * float(np.log(np.einsum("gaa->ga", lowers)).sum())
 
 
-def _solve(lowers: Floats, rights: Floats) -> Floats:
-    """With a stack of Cholesky factors."""
-    if lowers.shape[1] <= _STACKED_UP_TO:
-        return np.linalg.solve(lowers.mT, np.linalg.solve(lowers, rights))
-    return np.array([lapack.dpotrs(lower.T, right)[0] for lower, right in zip(lowers, rights, strict=True)])
+def _blocks_times(blocks: Floats, columns: Floats) -> Floats:
+    if blocks.shape[1] == 1:
+        return blocks[:, 0] * columns
+    return (blocks @ columns.reshape(*blocks.shape[:2], -1)).reshape(columns.shape)

@@ -39,7 +39,7 @@ class LazyGroupEffects:
             conditional = marginal.conditional(batch, point)
             mode = find_mode(conditional)
             assert mode is not None
-            design = batch.pattern.matrix(conditional.loads)
+            design = conditional.design
             modes.append(mode.effects)
             blocks.append(design.T @ design.multiply(mode.curvature[:, None]))
         precision = sparse.block_diag(blocks, "csr") + sparse.eye_array(sum(map(len, modes)))

@@ -125,7 +125,10 @@ class MarginalLikelihood(Estimator):
         is_rough = (
             self.is_given and points < _TRUSTED_POINTS and self.problem.layout.n_inner <= _CHEAP_TO_DIFFERENCE
         )
-        if points < limits.FEWEST_FOR_INFORMATION or is_rough:
+        is_analytic = points == 1 and limits.has_exact_traces(
+            self.marginal.batches, self.problem.layout.n_inner
+        )
+        if (points < limits.FEWEST_FOR_INFORMATION or is_rough) and not is_analytic:
             exact = (
                 replace(optimum.optimizer, objective=self._exact).derivatives(regular, optimum.x).information
             )

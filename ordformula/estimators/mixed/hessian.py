@@ -1,14 +1,18 @@
 """Minus the Hessian of the joint log density in the standard normal effects: I + A' diag(w) A."""
 
 from functools import cached_property
+from typing import Any
 
 import numpy as np
+from scipy import sparse
 from scipy.linalg import lapack
 
+from ordformula.estimators.mixed.conditional import Conditional
 from ordformula.numerics.arrays import Floats, Ints
 from ordformula.numerics.elimination import Elimination, Pattern
 
 _MOST_DENSE_WORK = 8_000_000  # rows times effects squared, up to which sparse algebra is mostly overhead
+_ITERATIVE_FROM = 200  # connected effects outside the first factor
 
 
 class Dense:
@@ -23,6 +27,12 @@ class Dense:
     def solve(self, right: Floats) -> Floats:
         return lapack.dpotrs(self._lower.T, right)[0]
 
+    def root_times(self, right: Floats) -> Floats:
+        return lapack.dtrtrs(self._lower.T, right)[0]
+
+    def whitened(self, right: Floats) -> Floats:
+        return lapack.dtrtrs(self._lower.T, right, trans=1)[0]
+
     def inverse_among(self, index: Ints) -> Floats:
         return self._inverse[index[:, None], index]
 
@@ -32,6 +42,29 @@ class Dense:
 
 
 Hessian = Dense | Elimination
+
+
+def newton_step(conditional: Conditional, curvature: Floats, gradient: Floats) -> Floats | None:
+    """None if the Hessian is not finite."""
+    pattern = conditional.batch.pattern
+    is_costly = pattern.dense_shape[1] >= _ITERATIVE_FROM and curvature.min() >= 0
+    if is_costly and (step := _conjugate_gradients(conditional.design, curvature, gradient)) is not None:
+        return step
+    curved = factorise(pattern, conditional.loads, curvature)
+    return curved and curved[1].solve(gradient)
+
+
+def _conjugate_gradients(design: Any, curvature: Floats, right: Floats) -> Floats | None:
+    """With Jacobi's preconditioner. None if they are slow to converge."""
+    from scipy.sparse.linalg import LinearOperator, cg
+
+    def times(vector: Floats) -> Floats:
+        return vector + transposed @ (curvature * (design @ vector))
+
+    transposed, diagonal = design.T, 1 + curvature @ design.power(2)
+    matrix = LinearOperator((len(right),) * 2, times, dtype=float)
+    step, failed = cg(matrix, right, rtol=1e-5, maxiter=100, M=sparse.diags_array(1 / diagonal))
+    return None if failed else step
 
 
 def factorise(pattern: Pattern, loads: Floats, curvature: Floats) -> tuple[Floats, Hessian] | None:

@@ -14,7 +14,10 @@ MOST_CELLS = 200_000_000  # of one array over all the rows of a batch
 CHEAP_WORK = 50_000  # cuts times nodes, up to which a search can afford hundreds of passes
 
 _WIDEST_BY_DEFAULT = 4
-_CELLS = 24_000
+_CELLS = 72_000
+_FEWEST_NODES_AT_ONCE = 12  # so that adding up the rows' sums over pieces of the nodes costs little
+_MOST_SCORES = 2_000_000  # of one batch's groups at all the nodes
+_PROBES = (8, 3e6), (64, 3e7)  # the fewest, and the work that buys more: for a step, and for standard errors
 
 
 def first_points(problem: Problem, structure: Structure, asked: int | None) -> int:
@@ -49,6 +52,26 @@ def most_points(width: int) -> int:
 def cells_at_once(problem: Problem) -> int:
     """Pairs of a row and a node: few enough for the cache, and enough to outweigh the matrix they give."""
     return max(min(_CELLS, 200 * _CELLS // _row_size(problem)), problem.layout.n_inner**2 // 16, 256)
+
+
+def batch_rows(problem: Problem, structure: Structure, points: int) -> int:
+    first, n_rows = structure.factors[0], len(problem.rows.y)
+    nodes, per_group = points**first.width, len(structure.entries[0]) + problem.layout.random.start
+    scores = min(per_group * first.n_groups / n_rows, _row_size(problem) + len(structure.entries[0]))
+    cached = cells_at_once(problem) // min(max(nodes, 4), _FEWEST_NODES_AT_ONCE)
+    return max(1, min(cached, int(_MOST_SCORES / (scores * nodes))))
+
+
+def n_probes(batch: GroupBatch, n_parameters: int, exact: bool) -> int:
+    """For the traces in Laplace's Hessian. No more are used than make them exact."""
+    (fewest, work), pattern = _PROBES[exact], batch.pattern
+    wanted = max(fewest, int(work / (pattern.index.size * n_parameters)))
+    return max(pattern.width, min(wanted, MOST_CELLS // (pattern.size * n_parameters)))
+
+
+def has_exact_traces(batches: list[GroupBatch], n_parameters: int) -> bool:
+    """Whether even the probes for a step are enough."""
+    return all(batch.ranks.max() < n_probes(batch, n_parameters, False) for batch in batches)
 
 
 def check_sizes(problem: Problem, structure: Structure, batches: list[GroupBatch]) -> None:

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ordformula.estimators.mixed.batches import Conditional
-from ordformula.estimators.mixed.hessian import Hessian, factorise
+from ordformula.design.chain import Terms
+from ordformula.estimators.mixed.conditional import Conditional
+from ordformula.estimators.mixed.hessian import Hessian, factorise, newton_step
 from ordformula.numerics.arrays import Floats
 
 _MOST_STEPS, _MOST_HALVINGS = 60, 20
@@ -18,10 +19,14 @@ _FAR_OUT, _IMPOSSIBLE = -1e4, -1e50  # log probabilities of a row; models floor 
 
 @dataclass(frozen=True, eq=False)
 class Mode:
-    """`value` is the joint log density; `score` and `curvature` are the rows' derivatives in the location."""
+    """`values` has the joint log density of each independent part.
+
+    `terms` are the rows' own there, and `score` and `curvature` their derivatives in the shift.
+    """
 
     effects: Floats
-    value: float
+    values: Floats
+    terms: Terms
     score: Floats
     curvature: Floats
     hessian: Hessian
@@ -30,18 +35,15 @@ class Mode:
 def find_mode(conditional: Conditional, start: Floats | None = None) -> Mode | None:
     """None if some row has no probability."""
     zeros = np.zeros(conditional.batch.pattern.size)
-    mode = _newton(conditional, conditional.in_location, zeros if start is None else start, _FAR_OUT)
+    mode = _newton(conditional, conditional.terms, zeros if start is None else start, _FAR_OUT)
     if mode is None:  # a thin or bounded tail has no usable gradient, but the logistic's has
-        logistic = _newton(conditional, conditional.in_logistic_location, zeros, _IMPOSSIBLE)
-        mode = logistic and _newton(conditional, conditional.in_location, logistic.effects, _IMPOSSIBLE)
+        logistic = _newton(conditional, conditional.logistic_terms, zeros, _IMPOSSIBLE)
+        mode = logistic and _newton(conditional, conditional.terms, logistic.effects, _IMPOSSIBLE)
     return mode
 
 
 def _newton(
-    conditional: Conditional,
-    rows_at: Callable[[Floats], tuple[Floats, Floats, Floats]],
-    effects: Floats,
-    lowest_start: float,
+    conditional: Conditional, terms_at: Callable[[Floats], Terms], effects: Floats, lowest_start: float
 ) -> Mode | None:
     """Newton's method, damped separately for independent groups."""
     pattern, loads = conditional.batch.pattern, conditional.loads
@@ -51,19 +53,20 @@ def _newton(
         total = np.bincount(pattern.blocks, value) if n_parts > 1 else value.sum()
         return total - 0.5 * np.square(effects).reshape(n_parts, -1).sum(axis=1)
 
-    value, score, curvature = rows_at(effects)
-    if not (value / conditional.weight).min() > lowest_start:
+    terms = terms_at(conditional.shifted(effects))
+    if not (terms.value / conditional.weight).min() > lowest_start:
         return None
-    values, length, at_kink = by_part(value, effects), np.inf, np.zeros(n_parts, bool)
+    values, length, at_kink = by_part(terms.value, effects), np.inf, np.zeros(n_parts, bool)
     for count in range(_MOST_STEPS + 1):
+        score, curvature = -terms.gradient.sum(axis=0), terms.information.sum(axis=(0, 1))
         if not np.isfinite(values.sum() + score.sum() + curvature.sum()):
             return None
-        if (curved := factorise(pattern, loads, curvature)) is None:
-            return None
-        curvature, hessian = curved
         if length < _LAST_STEP or count == _MOST_STEPS:
             break
-        step = hessian.solve(pattern.scatter(loads, score) - effects).reshape(n_parts, -1)
+        gradient = pattern.scatter(loads, score) - effects
+        if (step := newton_step(conditional, curvature, gradient)) is None:
+            return None
+        step = step.reshape(n_parts, -1)
         step[at_kink] = 0
         lengths = np.abs(step).max(axis=1)
         if (length := lengths.max()) < _LAST_STEP**2:
@@ -72,12 +75,13 @@ def _newton(
         lowest = values - 1e-13 * np.abs(values)
         for _ in range(_MOST_HALVINGS):
             trial = effects + (fractions[:, None] * step).ravel()
-            value, score, curvature = rows_at(trial)
-            values = by_part(value, trial)
+            terms = terms_at(conditional.shifted(trial))
+            values = by_part(terms.value, trial)
             fell = ~(values >= lowest) & (fractions * lengths > _SURE_STEP)
             if not fell.any():
                 break
             fractions[fell] /= 2
             at_kink |= fell & (fractions * lengths <= _SURE_STEP)
         effects = trial
-    return Mode(effects, float(values.sum()), score, curvature, hessian)
+    curved = factorise(pattern, loads, curvature)
+    return curved and Mode(effects, values, terms, score, *curved)

@@ -14,9 +14,9 @@ import numpy as np
 from scipy.linalg import null_space
 
 from ordformula.design.point import Point
-from ordformula.estimators.mixed.batches import Conditional
+from ordformula.estimators.mixed.conditional import Conditional
 from ordformula.estimators.mixed.estimator import Mixed
-from ordformula.estimators.mixed.integral import score_changes
+from ordformula.estimators.mixed.laplace import score_changes
 from ordformula.estimators.mixed.modes import Mode, find_mode
 from ordformula.fitted.random.reference import RemlStep
 from ordformula.fitted.random.structure import loading_at, structure_of
@@ -85,8 +85,8 @@ class _WorkingModel:
         batch, self.factors = conditional.batch, structure_of(optimum.point).factors
         self.counts = [batch.pattern.n_blocks, *(factor.n_groups for factor in self.factors[1:])]
         self.ends = np.cumsum([0, *(n * one.width for n, one in zip(self.counts, self.factors, strict=True))])
-        self.design = batch.pattern.matrix(batch.columns)
-        self.gram = self.design.T @ batch.pattern.matrix(batch.columns * mode.curvature)
+        self.design = batch.pattern.matrix(conditional.columns)
+        self.gram = self.design.T @ batch.pattern.matrix(conditional.columns * mode.curvature)
 
     def sums(self, components: Floats, root: Floats) -> tuple[Floats, ...]:
         """B' G B; tr(T G T G) and tr(B' G T G B) for each pair of components; and the columns' products."""
@@ -101,14 +101,13 @@ class _WorkingModel:
         """Z' W X R, up to its sign: how the effects' scores change along each column of the root."""
         optimum, batch, layout = self.optimum, self.conditional.batch, self.optimum.point.layout
         changes = dense(self.design.T @ score_changes(self.conditional, self.mode))
-        entries = layout.location.stop + np.arange(len(self.conditional.entries[0]))
         inner = optimum.parameters.inner_directions(optimum.point, root)[: layout.random.start]
-        cross = np.delete(changes, entries, axis=1) @ inner
+        cross = changes[:, : len(inner)] @ inner
 
         def scores(point: Point) -> Floats:
             moved = optimum.estimator.marginal.conditional(batch, point)
             unit = point.distribution.spread / optimum.point.distribution.spread  # a shape changes it
-            return self.design.T @ moved.in_location(self.mode.effects)[1] * unit
+            return self.design.T @ moved.terms(moved.shifted(self.mode.effects)).gradient.sum(axis=0) * -unit
 
         for position in optimum.parameters.outer:
             if root[position].any():

@@ -11,13 +11,14 @@ from ordformula.data import Table
 from ordformula.design.basis import Basis
 from ordformula.design.point import Point
 from ordformula.errors import OrdformulaError, listing
-from ordformula.fitted.random.covariances import Triangular
+from ordformula.fitted.random.covariances import Polar, Triangular
 from ordformula.fitted.random.terms import Term, effect_names, learn_term
 from ordformula.formula import RandomTerm
 from ordformula.numerics.arrays import Bools, Floats, Ints
 
 MOST_EFFECTS = 20  # in all the terms together, for one row
 _START_FIRST, _START_OTHERS = 0.8, 0.4
+_STEP = 1e-5
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,6 +112,19 @@ class Structure:
         """The block diagonal matrix that turns standard normal effects into those of the columns."""
         return self._stack([covariance.loading(inner[place]) for covariance, place in self.parts])
 
+    def jacobian(self, inner: Floats) -> Floats:
+        """Of the loading's `entries`: a row for each parameter."""
+        return self._linear_jacobian if self._is_linear else self._jacobian(inner)
+
+    def curvature(self, inner: Floats, weights: Floats) -> Floats | float:
+        """The Hessian of a weighted sum of the `entries`."""
+        if self._is_linear:
+            return 0.0
+        changes = [
+            self._jacobian(inner + step) - self._jacobian(inner - step) for step in _STEP * np.eye(len(inner))
+        ]
+        return np.array(changes) @ weights / (2 * _STEP)
+
     def natural(self, inner: Floats) -> Floats:
         return np.concatenate([covariance.natural(inner[place]) for covariance, place in self.parts])
 
@@ -140,6 +154,19 @@ class Structure:
         for covariance, place in self.parts:
             for positions, values in covariance.edges(inner[place]):
                 yield positions + place.start, values
+
+    @cached_property
+    def _is_linear(self) -> bool:
+        return not any(isinstance(term.covariance, Polar) for term in self.terms)
+
+    @cached_property
+    def _linear_jacobian(self) -> Floats:
+        return self._jacobian(np.zeros(len(self.names)))
+
+    def _jacobian(self, inner: Floats) -> Floats:
+        """By a complex step, which has no rounding error."""
+        steps = 1e-30j * np.eye(len(inner))
+        return np.array([self.loading(inner + step)[self.entries].imag for step in steps]) * 1e30
 
     def _stack(self, blocks: list[Floats] | list[Bools]) -> Floats:
         matrix = np.zeros((self.factors[-1].rows.stop,) * 2, blocks[0].dtype)
