@@ -27,4 +27,4 @@ nav:
   - Fitting: [data.md, response.md, ranges.md, missing-data.md, formulas.md, smooths.md, families.md, models.md, penalties.md, wls.md, repeated.md, surveys.md, random-effects.md, large-data.md]
   - Using a fit: [inference.md, checking.md, prediction.md, prediction-models.md, comparisons.md, reporting.md, planning.md, saving.md]
   - Evidence: [paper.md, speed.md, validation.md, calibration.md]
-  - Reference: [api.md, plugins.md, datasets.md, limits.md, mathematics.md, architecture.md]
+  - Reference: [api.md, plugins.md, datasets.md, limits.md, file-format.md, mathematics.md, architecture.md]

@@ -71,7 +71,7 @@ def test_the_manual_prints_the_table_that_drives_the_refusals():
         cells.append("yes" if feature.with_ranges and feature.ml else "")
         name = feature.name if " " in feature.name else f"`{feature.name}`"
         lines.append(f"| {name} | {' | '.join(cell or 'no' for cell in cells)} |")
-    assert "\n".join(lines) in (Path(__file__).parents[2] / "docs" / "models.md").read_text()
+    assert "\n".join(lines) in (Path(__file__).parents[2] / "docs" / "limits.md").read_text()
 
 
 @pytest.mark.parametrize(

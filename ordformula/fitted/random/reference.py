@@ -1,7 +1,7 @@
 """Tests that allow for the random effects' variances being estimated from few groups.
 
 One scoring step towards REML removes the variances' bias, and each test has Satterthwaite's degrees of
-freedom, as Elff, Heisig, Schaeffer and Shikano (2021) advise. docs/random-effects.md has the formulas.
+freedom, as Elff, Heisig, Schaeffer and Shikano (2021) advise. docs/mathematics.md has the formulas.
 """
 
 import math

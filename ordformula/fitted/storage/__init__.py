@@ -1,1 +1,1 @@
-"""A fitted model as JSON. docs/saving.md defines the format, which every later release must read."""
+"""A fitted model as JSON. docs/file-format.md defines the format, which every later release must read."""
