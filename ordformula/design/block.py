@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import accumulate, combinations, pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -45,6 +45,37 @@ class Columns:
         return np.array(sizes)[np.argsort(self.positions)]
 
 
+class Levels(NamedTuple):
+    """Columns that share no row: each row's column, or `count` if it has none, and its value unless 1."""
+
+    codes: Ints
+    values: Floats | None
+    count: int
+
+    def sums(self, weights: Floats, groups: Ints | None = None, n_groups: int = 1) -> Floats:
+        """The weighted sum of each column, in a row for each group."""
+        places = self.codes if groups is None else self.codes + groups * (self.count + 1)
+        sums = np.bincount(places.ravel(), self._times(weights).ravel(), n_groups * (self.count + 1))
+        return sums.reshape(n_groups, -1)[:, :-1]
+
+    def squares(self, weights: Floats) -> Floats:
+        return self.sums(self._times(weights))
+
+    def cross(self, weights: Floats, other: Block) -> Floats:
+        """Y' diag(weights) X, for the other block's columns Y."""
+        sums = [np.empty((0, self.count)), *(self.sums(weights * column) for column in other.dense)]
+        if other.sparse is None:
+            return np.vstack(sums)
+        parts = self._times(weights), self.codes, np.arange(len(weights) + 1)
+        sums.append(
+            (other.sparse.T @ sparse.csr_array(parts, (len(weights), self.count + 1))).toarray()[:, :-1]
+        )
+        return np.vstack(sums)[np.argsort(np.asarray(other.positions))]
+
+    def _times(self, weights: Floats) -> Floats:
+        return weights if self.values is None else weights * self.values
+
+
 @dataclass(frozen=True)
 class Block:
     """`dense` has a row for each column. `positions` places the dense, then the sparse, columns."""
@@ -59,6 +90,28 @@ class Block:
 
     def take(self, rows: slice | Ints) -> Block:
         return Block(self.dense[:, rows], None if self.sparse is None else self.sparse[rows], self.positions)
+
+    def split(self, columns: range) -> tuple[Levels, Block]:
+        """Some sparse columns that share no row, and the others. A stored chunk is split only once."""
+        if columns not in (known := vars(self).setdefault("_splits", {})):
+            known[columns] = self._split(columns)
+        return known[columns]
+
+    def _split(self, columns: range) -> tuple[Levels, Block]:
+        assert self.sparse is not None and self.positions is not None
+        n_rows, count = self.dense.shape[1], len(columns)
+        is_level = (self.positions >= columns.start) & (self.positions < columns.stop)
+        entries = self.sparse.tocoo()
+        own = is_level[len(self.dense) :][entries.col] & (entries.data != 0)
+        codes, values, rows = np.full(n_rows, count), np.ones(n_rows), entries.row[own]
+        codes[rows] = self.positions[len(self.dense) :][entries.col[own]] - columns.start
+        values[rows] = entries.data[own]
+        levels = Levels(codes, None if (values == 1).all() else values, count)
+        if count == self.sparse.shape[1]:
+            return levels, Block(self.dense)
+        positions = self.positions[~is_level]
+        positions -= count * (positions > columns.start)
+        return levels, Block(self.dense, self.sparse[:, ~is_level[len(self.dense) :]], positions)
 
     def shifted(self, constants: Floats) -> Block:
         """With a constant added to each column. A sparse column stays sparse only if its constant is 0."""

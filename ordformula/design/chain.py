@@ -11,6 +11,7 @@ from scipy import sparse
 
 from ordformula.design.block import Block
 from ordformula.design.layout import Layout
+from ordformula.design.levels import sum_levels
 from ordformula.design.nominal import add_nominal
 from ordformula.design.point import Cuts
 from ordformula.design.semiseparable import Semiseparable
@@ -35,7 +36,10 @@ def accumulate(layout: Layout, cuts: Cuts, terms: Terms, weight: Floats | None) 
         if information is not None:
             information *= weight
     total = float(value.sum() if weight is None else value @ weight)
-    shared = _shared_slots(cuts, gradient, information)
+    shared, of_levels = _shared_slots(cuts, gradient, information), None
+    if layout.eliminated:
+        of_levels, shared = sum_levels(layout, cuts, _places(layout, cuts, len(gradient)), shared)
+        layout = layout.border
     starts = np.array([0, len(value)]) if cuts.window is None else cuts.window.starts
     runs = _sum_runs(layout, starts, gradient, information, shared)
     if layout.banded and cuts.window is not None:
@@ -52,7 +56,7 @@ def accumulate(layout: Layout, cuts: Cuts, terms: Terms, weight: Floats | None) 
         add_nominal(layout, cuts, places, terms, shared, full_gradient, matrix)
     if matrix is not None:
         matrix[head:, :head] = matrix[:head, head:].T
-    return Sums(total, full_gradient, matrix)
+    return Sums(total, full_gradient, matrix, of_levels)
 
 
 class _Runs(NamedTuple):

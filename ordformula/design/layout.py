@@ -1,7 +1,7 @@
 """The order and names of the parameters."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import accumulate, pairwise
 
@@ -50,6 +50,7 @@ class Layout:
     regression: bool = False
     tridiagonal: bool = False  # whether each row meets only two thresholds: neighbours, but for a range
     ranges: Ranges | None = None  # what y indexes, if not the levels
+    eliminated: range = range(0)  # location columns that share no row, as a factor's: see `levels.py`
 
     @cached_property
     def n_thresholds(self) -> int:
@@ -59,7 +60,23 @@ class Layout:
     def banded(self) -> bool:
         """Whether the thresholds' information is stored as a tridiagonal band."""
         has_far_pairs = self.ranges is not None and self.ranges.has_two_sided
-        return self._has_plain_thresholds and self.n_cuts >= _BAND_FROM and not has_far_pairs
+        return (
+            self._has_plain_thresholds
+            and self.n_cuts >= _BAND_FROM
+            and not (has_far_pairs or self.eliminated)
+        )
+
+    @property
+    def n_band(self) -> int:
+        """The parameters whose information is a band: many thresholds, or a factor's many levels."""
+        return self.n_cuts if self.banded else len(self.eliminated)
+
+    @cached_property
+    def border(self) -> "Layout":
+        """Without the eliminated columns."""
+        names, left_out = self.location_columns, self.eliminated
+        names = names[: left_out.start] + names[left_out.stop :]
+        return replace(self, location_columns=names, eliminated=range(0), tridiagonal=False)
 
     def cuts_around(self, y: Ints) -> Ints:
         """The cut below each response and that above it, counted from the missing one below the lowest."""

@@ -35,10 +35,11 @@ def add(first: Any, second: Any) -> Any:
 def chunk_rows(layout: Layout) -> int:
     """Few enough rows to stay in the processor's cache, and enough to outweigh the matrix that they give."""
     slots = 2 if layout.tridiagonal and not layout.nominal_columns else layout.n_cuts
-    border = layout.n_inner - (layout.n_cuts if layout.banded else 0)
-    for_pairs = max(64, 32 * CHUNK_ROWS // slots**2) * (1 + border // 64)
+    border = layout.n_inner - layout.n_band
+    width = border + len(layout.eliminated)
+    for_pairs = max(64, 32 * CHUNK_ROWS // slots**2) * (1 + width // 64)
     for_cuts = 0 if layout.tridiagonal else 4 * CHUNK_ROWS // slots  # the information is semiseparable
-    return min(max(CHUNK_ROWS, border**2 // 16), max(for_pairs, for_cuts))
+    return min(max(CHUNK_ROWS, border * width // 16, width), max(for_pairs, for_cuts))
 
 
 @dataclass(frozen=True)

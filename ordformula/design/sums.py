@@ -18,7 +18,7 @@ class Sums:
 
     In a banded layout the thresholds' part is a `band`, so that a chunk pays only for those that it meets.
     It has a column for each cut from `first` (counted from the missing one below the lowest), and rows for
-    the gradient, the diagonal, the entry beside it and the edge.
+    the gradient, the diagonal, the entry beside it and the edge. With eliminated columns it is their sums.
     """
 
     value: float
@@ -50,10 +50,23 @@ class Sums:
             band = self._whole_band()[:, 1:-1]
             bordered = None if matrix is None else Bordered(band[1], band[2], band[3:].T, matrix)
             return Derivatives(self.value, np.concatenate([band[0], gradient]), bordered)
+        if layout.eliminated:
+            return self._with_levels(layout)
         if layout.structure is not None:
             tie = _tie(layout)
             gradient, matrix = gradient @ tie, None if matrix is None else (tie.T @ matrix) @ tie
         return Derivatives(self.value, gradient, None if matrix is None else Bordered.from_dense(matrix))
+
+    def _with_levels(self, layout: Layout) -> Derivatives:
+        rest, start = self.derivatives(layout.border), layout.location.start + layout.eliminated.start
+        band = np.zeros((2 + len(self.gradient), layout.n_band)) if self.band is None else self.band
+        gradient = np.concatenate([rest.gradient[:start], band[0], rest.gradient[start:]])
+        if rest.information is None:
+            return Derivatives(self.value, gradient)
+        edge = band[2:].T if layout.structure is None else band[2:].T @ _tie(layout.border)
+        return Derivatives(
+            self.value, gradient, Bordered(band[1], None, edge, rest.information.corner, start)
+        )
 
 
 def _tie(layout: Layout) -> Any:

@@ -80,7 +80,7 @@ def _in_gaps(gap: Floats) -> tuple[Floats, Floats, Floats]:
 def _threshold_barrier(point: Point, weight: float) -> Sums:
     """Where all rows have the same gaps. Its information is tridiagonal, so it keeps a band."""
     layout, spread = point.layout, point.distribution.spread
-    n_cuts, width = layout.n_cuts, layout.n_inner - layout.nominal.stop
+    n_cuts, width = layout.n_cuts, layout.n_inner - layout.nominal.stop - len(layout.eliminated)
     value, slope, curvature = (weight * one for one in _in_gaps(_gaps(point)))
     slope, curvature = np.pad(slope / spread, 1), np.pad(curvature / spread**2, 1)
     band = np.zeros((3 + width, n_cuts))

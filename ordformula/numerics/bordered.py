@@ -1,11 +1,11 @@
-"""Symmetric matrices made of a tridiagonal band and a dense border.
+"""Symmetric matrices made of a diagonal or tridiagonal band and a dense border.
 
 A dense matrix is the case with an empty band. With a band of 100,000 the dense form would take 80 GB.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -26,31 +26,55 @@ def column_blocks(n_rows: int, n_columns: int) -> list[slice]:
 
 @dataclass(frozen=True)
 class Bordered:
-    """[[band, edge], [edge', corner]]. `beside[i]` joins band entries i and i + 1; its last value is 0."""
+    """[[band, edge], [edge', corner]], but that `start` of the border's entries come before the band's.
+
+    `beside[i]` joins band entries i and i + 1, and its last value is 0. A diagonal band has None.
+    """
 
     diagonal: Floats
-    beside: Floats
+    beside: Floats | None
     edge: Floats
     corner: Floats
+    start: int = 0
 
     @classmethod
     def from_dense(cls, matrix: Floats) -> "Bordered":
-        return cls(_EMPTY, _EMPTY, np.empty((0, len(matrix))), matrix)
+        return cls(_EMPTY, None, np.empty((0, len(matrix))), matrix)
+
+    @property
+    def band(self) -> slice:
+        return slice(self.start, self.start + len(self.diagonal))
+
+    def split(self, values: Any) -> tuple[Any, Any]:
+        """The band's rows of an array, and the border's."""
+        band = self.band
+        after = values[band.stop :]
+        return values[band], np.concatenate([values[: band.start], after]) if band.start else after
+
+    def joined(self, head: Any, tail: Any) -> Any:
+        """The inverse of `split`."""
+        return np.concatenate([tail[: self.start], head, tail[self.start :]])
+
+    def whole_diagonal(self) -> Floats:
+        return self.joined(self.diagonal, self.corner.diagonal())
 
     def __add__(self, other: "Bordered") -> "Bordered":
+        beside = None if self.beside is None else self.beside + other.beside
         return Bordered(
             self.diagonal + other.diagonal,
-            self.beside + other.beside,
+            beside,
             self.edge + other.edge,
             self.corner + other.corner,
+            self.start,
         )
 
     def __matmul__(self, columns: Floats) -> Floats:
-        head, tail = np.split(columns, [len(self.diagonal)])
+        head, tail = self.split(columns)
         top = self.diagonal[:, None] * head + self.edge @ tail
-        top[:-1] += self.beside[:-1, None] * head[1:]
-        top[1:] += self.beside[:-1, None] * head[:-1]
-        return np.vstack([top, self.edge.T @ head + self.corner @ tail])
+        if self.beside is not None:
+            top[:-1] += self.beside[:-1, None] * head[1:]
+            top[1:] += self.beside[:-1, None] * head[:-1]
+        return self.joined(top, self.edge.T @ head + self.corner @ tail)
 
     def is_finite(self) -> bool:
         total = self.corner.sum() + (self.diagonal.sum() + self.edge.sum() if len(self.diagonal) else 0)
@@ -58,39 +82,53 @@ class Bordered:
 
     def scaled(self, factors: Floats) -> "Bordered":
         """Multiply each row and each column by its factor."""
-        head, tail = factors[: len(self.diagonal)], factors[len(self.diagonal) :]
+        head, tail = self.split(factors)
         corner = self.corner * tail
         corner *= tail[:, None]
         if not len(head):
-            return Bordered(_EMPTY, _EMPTY, self.edge, corner)
-        beside = self.beside * head * np.roll(head, -1)
+            return Bordered(_EMPTY, None, self.edge, corner)
+        beside = None if self.beside is None else self.beside * head * np.roll(head, -1)
         edge = self.edge * tail
         edge *= head[:, None]
-        return Bordered(self.diagonal * head**2, beside, edge, corner)
+        return Bordered(self.diagonal * head**2, beside, edge, corner, self.start)
 
     def restricted(self, keep: Bools) -> "Bordered":
         """Only the kept rows and columns."""
         if keep.all():
             return self
-        head, tail = keep[: len(self.diagonal)], keep[len(self.diagonal) :]
-        beside = (self.beside * np.roll(head, -1))[head]
-        return Bordered(self.diagonal[head], beside, self.edge[head][:, tail], self.corner[tail][:, tail])
+        head, tail = self.split(keep)
+        corner = self.corner[tail][:, tail]
+        if not head.any():
+            return Bordered.from_dense(corner)
+        beside = None if self.beside is None else (self.beside * np.roll(head, -1))[head]
+        edge = self.edge[np.ix_(head, tail)]
+        return Bordered(self.diagonal[head], beside, edge, corner, int(keep[: self.start].sum()))
 
     def extended(self, cross: Floats, corner: Floats) -> "Bordered":
         """Append rows and columns to the border."""
-        head, tail = cross[: len(self.diagonal)], cross[len(self.diagonal) :]
+        head, tail = self.split(cross)
         grown = np.vstack([np.hstack([self.corner, tail]), np.hstack([tail.T, corner])])
-        return Bordered(self.diagonal, self.beside, np.hstack([self.edge, head]), grown)
+        return Bordered(self.diagonal, self.beside, np.hstack([self.edge, head]), grown, self.start)
 
-    def substituted(self, positions: Ints, coupling: Floats) -> "Bordered":
+    def substituted(self, positions: Ints, coupling: Any) -> "Bordered":
         """The matrix when the entries at `positions` follow the border's as `coupling @ x`."""
-        band = len(self.diagonal)
-        picks = np.zeros((coupling.shape[1], len(positions)))
-        picks[positions, np.arange(len(positions))] = 1
-        columns = self @ picks
-        change = (columns + 0.5 * coupling.T @ columns[positions]) @ coupling[:, band:]
-        corner = self.corner + change[band:] + change[band:].T
-        return Bordered(self.diagonal, self.beside, self.edge + change[:band], corner)
+        follows = dense(coupling[:, self.split(np.arange(coupling.shape[1]))[1]])
+        is_few = len(positions) < len(self.corner)
+        moves = np.zeros((coupling.shape[1], min(follows.shape)))
+        moves[positions] = np.eye(len(positions)) if is_few else follows
+        columns = (self @ moves) @ follows if is_few else self @ moves
+        head, tail = self.split(columns)
+        corner = self.corner + tail + tail.T + follows.T @ columns[positions]
+        return replace(self, edge=self.edge + head, corner=corner)
+
+
+class DiagonalInverse(NamedTuple):
+    """The inverse of a positive diagonal matrix."""
+
+    pivots: Floats
+
+    def solve(self, right: Floats) -> Floats:
+        return (right.T / self.pivots).T
 
 
 @dataclass(frozen=True)
@@ -141,28 +179,41 @@ class Factored:
 
     def __init__(self, matrix: Bordered) -> None:
         self.definite = True
-        self.band: BandInverse | None = None
-        self._edge, self.n_band = matrix.edge, len(matrix.edge)
+        self.band: BandInverse | DiagonalInverse | None = None
+        self.matrix, self.n_band = matrix, len(matrix.edge)
         self.complement = matrix.corner
-        if len(matrix.diagonal):
-            self.band = self._damped_band(matrix)
+        self.negative_curvature: Floats | None = None  # a direction of negative curvature
+        if self.n_band:
+            self.band = (
+                self._positive_diagonal() if matrix.beside is None else self._damped_band(matrix.beside)
+            )
             self.complement = matrix.corner.copy()
             for columns in column_blocks(*matrix.edge.shape):
                 self.complement[:, columns] -= matrix.edge.T @ self.band.solve(matrix.edge[:, columns])
         self._cholesky: Floats
         self._cholesky, failed = lapack.dpotrf(self.complement) if self.complement.size else (_EMPTY, 0)
-        self.negative_curvature: Floats | None = None  # a direction of negative curvature
         self._repaired_root: Floats | None = None
         if failed:
             self.definite = False
             self._repair()
 
-    def _damped_band(self, matrix: Bordered) -> BandInverse:
-        size = np.abs(matrix.diagonal) + np.abs(matrix.beside) + 1e-12
-        band, damping = BandInverse.of(matrix.diagonal, matrix.beside), 1e-13
+    def _positive_diagonal(self) -> DiagonalInverse:
+        """Its entries are its eigenvalues, so they are modified as those of the border are."""
+        diagonal = self.matrix.diagonal
+        if diagonal.min() > 0:
+            return DiagonalInverse(diagonal)
+        self.definite = False
+        if (bent := diagonal < -1e-3).any():
+            self.negative_curvature = self.matrix.joined(1.0 * bent, np.zeros(len(self.complement)))
+        return DiagonalInverse(np.where(diagonal > 0, diagonal, 1e-10 - diagonal))
+
+    def _damped_band(self, beside: Floats) -> BandInverse:
+        diagonal = self.matrix.diagonal
+        band, damping = BandInverse.of(diagonal, beside), 1e-13
         while band is None:
             self.definite = False
-            band, damping = BandInverse.of(matrix.diagonal + damping * size, matrix.beside), damping * 10
+            size = np.abs(diagonal) + np.abs(beside) + 1e-12
+            band, damping = BandInverse.of(diagonal + damping * size, beside), damping * 10
         return band
 
     def _repair(self) -> None:
@@ -177,10 +228,11 @@ class Factored:
 
     @property
     def smallest_pivot(self) -> float:
-        """The border's smallest pivot: near 0 if the matrix is nearly singular."""
+        """That of the border and of a diagonal band: near 0 if the matrix is nearly singular."""
         if not self.definite:
             return 0.0
-        return float(self._cholesky.diagonal().min()) ** 2 if self.complement.size else np.inf
+        least = float(self.band.pivots.min()) if isinstance(self.band, DiagonalInverse) else np.inf
+        return min(least, float(self._cholesky.diagonal().min()) ** 2) if self.complement.size else least
 
     @property
     def log_determinant(self) -> float:
@@ -194,19 +246,20 @@ class Factored:
         """Extend directions in the border by the band entries that keep the band's gradient unchanged."""
         if self.band is None:
             return tail
-        return np.concatenate([self.band.solve(self._edge @ -tail), tail])
+        return self.matrix.joined(self.band.solve(self.matrix.edge @ -tail), tail)
 
     def solve(self, right: Floats) -> Floats:
-        head, tail = right[: self.n_band], right[self.n_band :]
+        tail, edge = right, self.matrix.edge
         if self.band is not None:
-            tail = tail - self._edge.T @ self.band.solve(head)
+            head, tail = self.matrix.split(right)
+            tail = tail - edge.T @ self.band.solve(head)
         if self._repaired_root is not None:
             tail = self._repaired_root @ (self._repaired_root.T @ tail)
         elif tail.size:
             tail = lapack.dpotrs(self._cholesky, tail)[0]
         if self.band is None:
             return tail
-        return np.concatenate([self.band.solve(head - self._edge @ tail), tail])
+        return self.matrix.joined(self.band.solve(head - edge @ tail), tail)
 
     @cached_property
     def _border_root(self) -> Floats:

@@ -7,8 +7,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ordformula.errors import OrdformulaError
 from ordformula.numerics.arrays import Bools, Floats, Ints
-from ordformula.numerics.bordered import BandInverse, Factored, column_blocks
+from ordformula.numerics.bordered import BandInverse, DiagonalInverse, Factored, column_blocks
+
+MOST_DENSE_PARAMETERS = 10_000
 
 
 class TallRoot(NamedTuple):
@@ -32,12 +35,17 @@ def _padded_root(factored: Factored, kept: Bools, columns: slice) -> Floats:
 
 @dataclass(frozen=True)
 class Covariance:
-    """root root', plus gain^2 times the inverse of a band on the rows `band_rows`."""
+    """`shared` times its transpose, plus the inverse of a band on the rows `band_rows`.
+
+    That is gain^2 times `band` for thresholds, or the squares of `own` for a factor's levels. `root` is
+    complete but for the former, so only what must serve very many levels needs to know of `own`.
+    """
 
     given: Floats | TallRoot
     band: BandInverse | None = None
     band_rows: Ints = field(default_factory=lambda: np.empty(0, int))
     gain: float = 1.0
+    own: Floats | None = None
 
     @classmethod
     def inverse_of(cls, factored: Factored, kept: Bools) -> "Covariance":
@@ -45,11 +53,38 @@ class Covariance:
         columns = partial(_padded_root, factored, kept)
         if factored.band is None:
             return cls(columns(slice(None)))
-        band_rows = np.flatnonzero(kept)[: factored.n_band].astype(np.int32)
-        return cls(TallRoot(columns, (len(kept), len(factored.complement))), factored.band, band_rows)
+        given = TallRoot(columns, (len(kept), len(factored.complement)))
+        band_rows = np.flatnonzero(kept)[factored.matrix.band].astype(np.int32)
+        if isinstance(factored.band, DiagonalInverse):
+            return cls(given, None, band_rows, own=factored.band.pivots**-0.5)
+        return cls(given, factored.band, band_rows)
+
+    @property
+    def size(self) -> int:
+        return int(self.given.shape[0])
 
     @cached_property
     def root(self) -> Floats:
+        if self.own is None:
+            return self.shared
+        if self.size > MOST_DENSE_PARAMETERS:
+            raise OrdformulaError(
+                f"This needs the whole covariance matrix of {self.size:,} parameters, and the limit is "
+                f"{MOST_DENSE_PARAMETERS:,}. Merge levels, or write the factor as a random effect, (1 | id)."
+            )
+        return self.root_of(np.arange(self.size))
+
+    def root_of(self, positions: Ints) -> Floats:
+        """Rows of `root`, without the columns of other rows' `own`."""
+        if self.own is None:
+            return self.shared[positions]
+        used = np.isin(self.band_rows, positions)
+        return np.hstack(
+            [self.shared[positions], (positions[:, None] == self.band_rows[used]) * self.own[used]]
+        )
+
+    @cached_property
+    def shared(self) -> Floats:
         if not isinstance(self.given, TallRoot):
             return self.given
         root = np.empty(self.given.shape)
@@ -59,11 +94,15 @@ class Covariance:
 
     def mapped(self, function: Callable[[Floats], Floats], gain: float) -> "Covariance":
         """The covariance after a square linear map, given as its action on columns and on the band."""
-        if not isinstance(self.given, TallRoot):
-            return replace(self, given=function(self.given), gain=gain)
-        return replace(
-            self, given=TallRoot(partial(_composed, function, self.given), self.given.shape), gain=gain
-        )
+        given, own = self.given, self.own
+        if own is not None:  # a level's effect is mapped to no other
+            column = np.bincount(self.band_rows, own, self.size)
+            own = function(column[:, None])[self.band_rows, 0]
+        if isinstance(given, TallRoot):
+            return replace(
+                self, given=TallRoot(partial(_composed, function, given), given.shape), gain=gain, own=own
+            )
+        return replace(self, given=function(given), gain=gain, own=own)
 
     def diagonal(self) -> Floats:
         given, variances = self.given, np.zeros(self.given.shape[0])
@@ -73,25 +112,31 @@ class Covariance:
             variances += np.einsum("ij,ij->i", part, part)
         if self.band is not None:
             variances[self.band_rows] += self.gain**2 * self.band.variances()
+        if self.own is not None:
+            variances[self.band_rows] += self.own**2
         return variances
 
     def variances(self, jacobian: Any) -> Floats:
         """The variance of each row of a dense or sparse matrix times the parameters."""
-        moved = jacobian @ self.root
+        moved = jacobian @ self.shared
         variances = np.einsum("ij,ij->i", moved, moved)
         if self.band is not None:
             variances += self.gain**2 * self.band.quadratic(jacobian[:, self.band_rows])
+        if self.own is not None:
+            variances += jacobian[:, self.band_rows] ** 2 @ self.own**2
         return variances
 
     def of(self, jacobian: Floats) -> Floats:
         """The covariance matrix of a dense matrix times the parameters."""
-        return self._gram(jacobian @ self.root, jacobian[:, self.band_rows])
+        moved, on_band = jacobian @ self.shared, jacobian[:, self.band_rows]
+        return self._gram(moved if self.own is None else np.hstack([moved, on_band * self.own]), on_band)
 
     def block(self, positions: Ints) -> Floats:
         """The covariance matrix of some of the parameters."""
-        return self._gram(self.root[positions], (positions[:, None] == self.band_rows).astype(float))
+        on_band = self.band and (positions[:, None] == self.band_rows).astype(float)
+        return self._gram(self.root_of(positions), on_band)
 
-    def _gram(self, root: Floats, on_band: Floats) -> Floats:
+    def _gram(self, root: Floats, on_band: Any) -> Floats:
         matrix = root @ root.T
         if self.band is not None:
             matrix += self.gain**2 * on_band @ self.band.solve(on_band.T)

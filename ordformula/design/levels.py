@@ -1,0 +1,36 @@
+"""The chain rule for a factor with many levels, whose block of the information is diagonal.
+
+No row has two of its columns, so they are summed level by level and become the band of a `Bordered` matrix.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from ordformula.design.layout import Layout
+from ordformula.design.point import Cuts
+from ordformula.numerics.arrays import Floats, Ints
+
+
+def sum_levels(layout: Layout, cuts: Cuts, places: Ints, shared: list[Any]) -> tuple[Floats, list[Any]]:
+    """The eliminated columns' sums, and the shared slots without those columns.
+
+    The sums have a row for the gradient, for the diagonal, and for each of the border's parameters. `places`
+    has the cut in each slot of each run.
+    """
+    (location, *scale), count = shared, len(layout.eliminated)
+    levels, others = location.block.split(layout.eliminated)
+    rest = [location._replace(block=others, place=slice(0, others.width))]
+    rest += [slot._replace(place=slice(others.width, slot.place.stop - count)) for slot in scale]
+    sums = [levels.sums(location.gradient)]
+    if location.with_cuts is not None:
+        places = places.T if cuts.window is None else places.T.repeat(cuts.window.run_lengths, axis=1)
+        sums += [
+            levels.squares(location.with_shared[0]),
+            levels.sums(location.with_cuts, places, layout.n_cuts),
+        ]
+        if cuts.nominal is not None:
+            columns = (cuts.nominal.times(-pick) for pick in np.eye(cuts.nominal.width))
+            sums += [levels.sums(location.with_cuts * one, places, layout.n_cuts) for one in columns]
+        sums += [levels.cross(slot.with_shared[0], slot.block) for slot in rest]
+    return np.vstack(sums), rest
