@@ -1,8 +1,8 @@
 """Tests with a covariance that was estimated from the variation between clusters or replicates.
 
-docs/mathematics.md gives the method. Such a covariance has no rank to spare, so loadings alone may not say which
-combination they belong to. Its root therefore ends in columns that do, scaled by `VANISHING` so that they
-add nothing to any variance.
+docs/mathematics.md gives the method. Such a covariance has no rank to spare, so loadings alone may not say
+which combination they belong to. Its root therefore ends in columns that do, scaled by `VANISHING` so that
+they add nothing to any variance.
 """
 
 import math
