@@ -1,5 +1,5 @@
 site_name: ordformula
-theme: readthedocs
+theme: {name: readthedocs, highlightjs: false}  # that would need the network
 exclude_docs: |
   __pycache__/
   /mathml.py
@@ -10,6 +10,8 @@ validation:
 markdown_extensions:
   - admonition
   - tables
+  - pymdownx.superfences
+  - pymdownx.highlight: {noclasses: true}
   - pymdownx.arithmatex: {generic: true, inline_syntax: [dollar], block_syntax: [dollar]}
 hooks: [docs/mathml.py]
 extra_css: [site.css]
