@@ -13,6 +13,7 @@ from ordformula.covariance.base import Scores, ScoreTests, Variance
 from ordformula.covariance.leverage import corrected
 from ordformula.covariance.strata import Observed, Strata
 from ordformula.data.survey import StratifiedDesign
+from ordformula.data.table import code_numbers
 from ordformula.design.rows import Chunk
 from ordformula.errors import Note, OrdformulaError
 from ordformula.estimators.base import Estimator, Optimum
@@ -212,9 +213,9 @@ def _cluster_sums(scores: Scores, chunk: Chunk) -> _ClusterSums:
 
 
 def _by_cluster(codes: Ints, scores: Any, weight: Floats | None) -> tuple[Ints, Any]:
-    distinct, places = np.unique(codes, return_inverse=True)
+    places, distinct = code_numbers(codes)
     weight = np.ones(len(codes)) if weight is None else weight
-    return distinct, sparse.csr_array((weight, (places, np.arange(len(codes))))) @ scores
+    return distinct, sparse.csc_array((weight, places, np.arange(len(codes) + 1))) @ scores
 
 
 def _root(products: Any) -> Floats:

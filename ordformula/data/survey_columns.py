@@ -86,6 +86,11 @@ class Survey:
         if self.method != "brr":
             self._refuse(("fay",), 'without method="brr"')
         if self.method is not None:
+            if str(self.method).lower() in ("jkn", "jk2", "jackknife"):  # "jk1" is no misspelling of these
+                raise OrdformulaError(
+                    'For a jackknife without strata, use method="jk1". With strata, give scale= in place of '
+                    "method=: 1 for paired PSUs (JK2), or each replicate's (n - 1) / n in a stratum of n PSUs."
+                )
             choose("method of replication", self.method, _METHODS)
             return
         scale, count = np.asarray(self.scale), len(self.replicates or ())

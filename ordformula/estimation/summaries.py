@@ -45,9 +45,7 @@ def summarize_data(fitted: FittedModel, dataset: Dataset, rows: Observations) ->
     covariates = [name for name in levels if name not in factors]
     totals = partial(_weighted_sums, covariates)
     if covariates and not fitted.can(Capability.ROWS):
-        from ordformula.backends.dask.rowwise import sum_over_rows
-
-        sums = sum_over_rows(totals, dataset.data, spec)
+        sums = dataset.total(totals)
     else:
         sums = totals(rows)
     typical = dict(zip(covariates, sums[1:, None] / sums[0], strict=True))

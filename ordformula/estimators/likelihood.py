@@ -125,6 +125,8 @@ def _scores(model: LikelihoodModel, point: Point, differences: Differences[Point
     def values(at: Point) -> Floats:
         return model.terms(model.cuts(at, chunk).z, chunk.y, at.distribution, False).value
 
+    if layout.size == layout.n_inner:
+        return inner
     outer = np.zeros((len(chunk), layout.size - layout.n_inner))
     for position, derivative in differences.derivatives(values).items():
         outer[:, position - layout.n_inner] = derivative

@@ -1,7 +1,7 @@
 """A fit's members for prediction."""
 
 from functools import partial
-from typing import Any, cast
+from typing import Any
 
 import pandas as pd
 
@@ -116,7 +116,7 @@ class Prediction:
         if not isinstance(fitted, Estimate):
             return Sample(fitted, None, invariant)
         profiler = partial(_slices, fitted) if estimated_outer(fitted) else None
-        total = None if fitted.can(Capability.ROWS) else cast(Any, fitted.dataset).total  # of a Dask frame
+        total = None if fitted.can(Capability.ROWS) else fitted.dataset.total
         return Sample(fitted, fitted.rows, invariant, profiler, total=total)
 
 

@@ -1,6 +1,7 @@
 """A table as read for one model."""
 
 import contextlib
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
@@ -56,6 +57,10 @@ class Dataset:
         response = self.spec.response
         counts = level_totals(response.ranges, rows.y, weight, int(response.occurs.sum()))
         return DesignMatrix(rows, encoder, weight, counts, float(nobs))
+
+    def total(self, function: Callable[[Observations], Any]) -> Any:
+        """A function of all the observations. Out of memory, it is added up over parts of them."""
+        return function(self.rows)
 
     def __getstate__(self) -> dict[str, Any]:
         self._check_narrowed_functions()

@@ -14,7 +14,7 @@ import pytest
 from distributed import Client, LocalCluster
 from numpy.testing import assert_allclose
 
-from ordformula import OrdformulaError, OrdformulaWarning, families, ordfit
+from ordformula import OrdformulaError, OrdformulaWarning, Survey, families, ordfit
 from ordformula.backends.dask import digests, partitions, reading, scan
 from ordformula.fitted.capabilities import Capability
 from ordformula.formula import Request, read
@@ -335,12 +335,14 @@ def test_a_cluster_survives_a_restart_with_a_plugin_family(data, tmp_path):
         ("y ~ x * g + np.log(u)", {"weights": "w"}, {}),
         ("y ~ bs(x, df=4) + g + k", {"sampling_weights": "s", "subset": "u > 0.5"}, {"by": ["g", "k"]}),
         ("y ~ x + g", {"model": "multinomial"}, {"variables": {"x": [0, 1, 2]}, "given": {"g": ["a", "b"]}}),
+        ("y ~ x + g", {"survey": Survey("s", psu="id", strata="k")}, {}),
         ("score ~ x + g", {"scale": "~ u"}, {"type": "mean", "variables": ["x", "g"]}),
     ],
 )
 def test_effects_take_one_pass(data, passes, formula, options, asked):
     fit, expected = ordfit(formula, lazy(data), **options), ordfit(formula, data, **options).effects(**asked)
     assert not fit._estimate.can(Capability.ROWS)
+    fit.means("g", type="mean")  # the first such call takes a pass for the covariates' means
     passes.clear()
     found = fit.effects(**asked)
     assert len(passes) == 1

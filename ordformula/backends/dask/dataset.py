@@ -60,8 +60,8 @@ class DaskDataset(Dataset):
         return _Sample(self.rows, encoder, weight, totals.counts, totals.nobs, self, totals)
 
     def total(self, function: Callable[[Observations], T]) -> T:
-        """Add up a function of each partition's observations, in one pass."""
-        assert self.totals is not None
+        if self.totals is None:
+            return super().total(function)
         return Streamed(self.partitions, partial(_of_observations, self.spec), self.totals.n_rows).total(
             function
         )

@@ -1,14 +1,10 @@
-"""Predictions and sums over the rows of a Dask frame, partition by partition."""
+"""Predictions for the rows of a Dask frame, partition by partition."""
 
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-
-from ordformula.data import Observations
 from ordformula.data.frames import Frame, library_of
 from ordformula.formula import Spec
-from ordformula.numerics.arrays import Floats
 
 
 def empty_frame(data: Any) -> Frame | None:
@@ -25,14 +21,3 @@ def map_frames(function: Callable[[Frame], Any], data: Any, spec: Spec) -> Any:
     needed = [empty.names[name] for name in dict.fromkeys([*spec.required, *grouping])]
     chosen = data[needed] if needed else data
     return chosen.map_partitions(lambda partition: function(Frame(partition)), meta=function(empty))
-
-
-def sum_over_rows(function: Callable[[Observations], Floats], data: Any, spec: Spec) -> Floats:
-    """Add up a function of each partition's observations."""
-    import dask
-
-    task, shared = (
-        dask.delayed(lambda own, rows: function(own.observe(rows))),
-        dask.delayed(spec, traverse=False),
-    )
-    return np.sum(dask.compute(*(task(shared, partition) for partition in data.to_delayed())), axis=0)

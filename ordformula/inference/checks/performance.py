@@ -7,7 +7,7 @@ from typing import Any, cast
 import numpy as np
 import pandas as pd
 
-from ordformula.backends.dask.rowwise import empty_frame, sum_over_rows
+from ordformula.backends.dask.rowwise import empty_frame
 from ordformula.data import Observations
 from ordformula.data.frames import Frame
 from ordformula.errors import OrdformulaError
@@ -47,7 +47,7 @@ def _of_partitions(fit: FittedModel, data: Any, weights: Any, random: Any) -> di
     total = partial(_totals, Predictor.of(fit, kind))
     if empty is None:
         observed.refuse_weights(weights)
-        sums = sum_over_rows(total, cast(Estimate, fit).dataset.data, fit.spec)
+        sums = cast(Estimate, fit).dataset.total(total)
     else:
         if not isinstance(weights, str | None):
             raise OrdformulaError("For a Dask frame, weights= takes a column's name.")
