@@ -89,7 +89,7 @@ class Survey:
             if str(self.method).lower() in ("jkn", "jk2", "jackknife"):  # "jk1" is no misspelling of these
                 raise OrdformulaError(
                     'For a jackknife without strata, use method="jk1". With strata, give scale= in place of '
-                    "method=: 1 for paired PSUs (JK2), or each replicate's (n - 1) / n in a stratum of n PSUs."
+                    "method=: 1 for paired PSUs (JK2), or (n - 1) / n for a replicate in a stratum of n."
                 )
             choose("method of replication", self.method, _METHODS)
             return

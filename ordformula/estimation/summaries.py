@@ -44,10 +44,7 @@ def summarize_data(fitted: FittedModel, dataset: Dataset, rows: Observations) ->
     factors = {name: own for name, own in levels.items() if own is not None}
     covariates = [name for name in levels if name not in factors]
     totals = partial(_weighted_sums, covariates)
-    if covariates and not fitted.can(Capability.ROWS):
-        sums = dataset.total(totals)
-    else:
-        sums = totals(rows)
+    sums = dataset.total(totals) if covariates and not fitted.can(Capability.ROWS) else totals(rows)
     typical = dict(zip(covariates, sums[1:, None] / sums[0], strict=True))
     for name, own in factors.items():
         labels = tuple(own.to_categorical() if isinstance(own, Coded) else own)

@@ -232,3 +232,8 @@ def test_a_faulty_subset_is_refused(data, subset, message):
 def test_on_dask_a_subset_is_of_each_row_alone(data, subset):
     with pytest.raises(OrdformulaError, match="Dask frame"):
         ordfit("y ~ x", dd.from_pandas(data, 3), subset=subset)
+
+
+def test_a_stratified_jackknife_is_not_taken_for_a_misspelt_jk1():
+    with pytest.raises(OrdformulaError, match="With strata, give scale="):
+        Survey("w", replicates=["a", "b"], method="JKn")
