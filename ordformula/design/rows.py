@@ -131,6 +131,6 @@ class Encoded:
         self, basis: Basis, positions: Ints, y: Ints, weight: Floats | None, **extras: Floats | None
     ) -> Chunk:
         """`positions` must put y in order. `extras` are the chunk's `cluster`, `frequency` and so on."""
-        columns = {"y": y, "weight": weight, **extras}
-        taken: Any = {name: None if values is None else values[positions] for name, values in columns.items()}
-        return Chunk(**vars(self.rows(basis, positions)), **taken, positions=compact(positions))
+        columns, at = {"y": y, "weight": weight, **extras}, positions.astype(np.intp, copy=False)
+        taken: Any = {name: None if values is None else values[at] for name, values in columns.items()}
+        return Chunk(**vars(self.rows(basis, at)), **taken, positions=compact(positions))

@@ -16,7 +16,7 @@ from ordformula.design.source import Source, add
 from ordformula.design.sums import Sums
 from ordformula.errors import OrdformulaError
 from ordformula.estimators.base import Estimator, Optimum, required
-from ordformula.estimators.many_levels import near_maximum
+from ordformula.estimators.near_maximum import near_maximum
 from ordformula.estimators.optimizer import ModelOptimizer
 from ordformula.estimators.separation import find_separation
 from ordformula.estimators.starts import from_logistic
@@ -56,6 +56,10 @@ class Likelihood:
         totals = self.source.total(partial(_observed, self.model, points))
         return [sums.derivatives(points[0].layout) for sums in totals]
 
+    def gradient(self, point: Point) -> Derivatives:
+        (sums,) = self.source.total(partial(_observed, self.model, [point], information=False))
+        return sums.derivatives(point.layout)
+
     def is_concave(self, point: Point) -> bool:
         return is_concave(self.model, point)
 
@@ -84,11 +88,13 @@ class Likelihood:
 
 
 @np.errstate(all="ignore")
-def _observed(model: LikelihoodModel, points: Sequence[Point], chunk: Chunk) -> tuple[Sums, ...]:
+def _observed(
+    model: LikelihoodModel, points: Sequence[Point], chunk: Chunk, information: bool = True
+) -> tuple[Sums, ...]:
     results = []
     for point in points:
         cuts = model.cuts(point, chunk)
-        terms = model.compact_terms(cuts.z, chunk.y, point.distribution, point is points[0])
+        terms = model.compact_terms(cuts.z, chunk.y, point.distribution, information and point is points[0])
         results.append(accumulate(point.layout, cuts, terms, chunk.weight))
     return tuple(results)
 
@@ -158,11 +164,13 @@ class MaximumLikelihood(Estimator):
         parameters, pilot = optimizer.parameters, self.problem.pilot
         free = estimated & (np.arange(len(estimated)) < parameters.layout.random.start)
         default = optimizer.default_start(parameters.origin)
-        if not starts and pilot and (on_pilot := optimizer.over(pilot)):
-            rough = on_pilot.maximize([default], free, *SETTINGS.on_pilot)
-            starts = [rough.x] if rough and rough.converged else []
-        if isinstance(optimizer.objective, Likelihood):
-            starts = [*near_maximum(optimizer, [*starts, default][0], free), *starts]
+        if starts or not pilot or not (on_pilot := optimizer.over(pilot)):
+            pilot = None
+        elif (rough := on_pilot.maximize([default], free, *SETTINGS.on_pilot)) and rough.converged:
+            starts = [rough.x]
+        if self.penalty is None:
+            first, gradient = [*starts, default][0], self.criterion.gradient
+            starts = [*near_maximum(optimizer, gradient, first, free, pilot if starts else None), *starts]
         found = optimizer.maximize([*starts, default], free, iterations=SETTINGS.iterations_before_examining)
         if parameters.anchored and not (found and found.converged):
             found = from_logistic(optimizer, default, free) or found

@@ -10,7 +10,7 @@ import numpy as np
 from ordformula.data import Observations, Table
 from ordformula.design.basis import Basis
 from ordformula.design.layout import Layout
-from ordformula.design.rows import Encoded
+from ordformula.design.rows import Chunk, Encoded
 from ordformula.design.source import InMemory, Source, chunk_rows
 from ordformula.numerics.arrays import Floats, Ints, compact
 from ordformula.optimize.settings import SETTINGS
@@ -47,11 +47,11 @@ class DesignMatrix:
         """`rows`, or those in `order`, in chunks of up to `size`."""
         rows, order = self.rows, self._order() if order is None else order
         columns = {"y": rows.y, "weight": self.weight, **rows.sampling_design}
-        make = partial(self.encoded.chunk, basis, **columns)
+        make: Callable[[Ints], Chunk] = partial(self.encoded.chunk, basis, **columns)
         pieces = [order] if len(order) <= size else np.array_split(order, -(-len(order) // size))
         pieces = [piece[rows.y[piece].argsort(kind="stable")] for piece in pieces]
         if on_demand:
-            return InMemory(list(map(compact, pieces)), len(order), lambda at: make(at.astype(np.intp)))
+            return InMemory(list(map(compact, pieces)), len(order), make)
         # The chunks are views of one array, which gets the system's large pages and so is filled sooner.
         whole, ends = make(np.concatenate(pieces)), [0, *accumulate(map(len, pieces))]
         chunks = [whole] if len(pieces) == 1 else [whole.take(slice(*pair)) for pair in pairwise(ends)]

@@ -80,8 +80,8 @@ def newton(
     while True:
         step, moving, factored = _newton_step(here, x, free, bounds)
         decrement, length = float(step @ here.gradient), float(np.abs(step).max(initial=0))
-        is_settled = length < SETTINGS.negligible_step and SETTINGS.fast_rate * decrement < previous < np.inf
-        stationary = decrement <= tolerance * (SETTINGS.fast_rate if is_settled else 1)
+        is_fast = SETTINGS.fast_rate * decrement < previous
+        stationary = decrement <= tolerance or (is_fast and is_negligible(decrement, length, tolerance))
         if stationary and (away := factored.negative_curvature) is not None:  # a saddle point
             step[moving], stationary = away / np.abs(away).max(), False
         if stationary or iterations >= most_iterations:
@@ -107,6 +107,11 @@ def newton(
         # The last step is so short that the quadratic model is exact: take it without another evaluation.
         x, value = np.clip(x + step, *bounds), value + decrement / 2
     return Result(x, value, here, moving, factored, decrement, converged, diverging)
+
+
+def is_negligible(decrement: float, length: float, tolerance: float) -> bool:
+    """Whether a step may be taken without another evaluation, while convergence is fast."""
+    return length < SETTINGS.negligible_step and decrement <= SETTINGS.fast_rate * tolerance
 
 
 def _newton_step(

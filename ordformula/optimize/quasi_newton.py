@@ -9,27 +9,35 @@ import numpy as np
 
 from ordformula.numerics.arrays import Bools, Floats
 from ordformula.numerics.bordered import Factored
-from ordformula.optimize.newton import Evaluate
+from ordformula.optimize.newton import Evaluate, is_negligible
 from ordformula.optimize.settings import SETTINGS
 
 _MOST_ITERATIONS = 30  # which cost about three of Newton's
 _SHORTENINGS = (1, 0.5, 0.2, 0.05)
+_MARGIN = 3.0  # on a predicted decrement: one gradient too many is cheaper than another Hessian
 _LONG_STEP = 0.5  # after it the approximate information is out of date
 
 
 def quasi_newton(
-    gradient: Evaluate, approximate: Callable[[Floats], Factored], x: Floats, free: Bools, tolerance: float
+    gradient: Evaluate,
+    approximate: Callable[[Floats], Factored | None],
+    x: Floats,
+    free: Bools,
+    tolerance: float,
 ) -> Floats:
     """A point as near the maximum as this method gets. Only Newton's method can say whether it is one."""
-    here, taken = gradient(x), np.inf
+    here, taken, previous = gradient(x), np.inf, 0.0
     for _ in range(_MOST_ITERATIONS if here.is_finite() else 0):
         if taken > _LONG_STEP:
             factored, history = approximate(x), list[tuple[Floats, Floats]]()
-        if not factored.definite:
+        if factored is None or not factored.definite:
             break
         step = np.zeros(len(x))
         step[free] = _direction(factored, history, here.gradient[free])
-        if (decrement := step @ here.gradient) < tolerance:
+        decrement = float(step @ here.gradient)
+        # Convergence is linear, so the last ratio of decrements predicts the next.
+        rate = min(1.0, _MARGIN * decrement / previous) if previous else 1.0
+        if is_negligible(rate * decrement, np.sqrt(rate) * np.abs(step).max(), tolerance):
             return x + step
         for share in _SHORTENINGS:
             move = step * (length := share * min(1, SETTINGS.first_radius / np.abs(step).max()))
@@ -40,7 +48,7 @@ def quasi_newton(
             break
         if move @ (fall := here.gradient - there.gradient) > 0:
             history.append((move[free], fall[free]))
-        x, here, taken = x + move, there, np.abs(move).max()
+        x, here, taken, previous = x + move, there, np.abs(move).max(), decrement
     return x
 
 

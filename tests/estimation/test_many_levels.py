@@ -66,18 +66,19 @@ def test_no_array_has_an_entry_for_each_row_and_pair_of_levels(model):
         tracemalloc.stop()
 
 
-def test_quasi_newton_steps_leave_newton_one_hessian_and_the_same_answer(monkeypatch):
-    data, rows, evaluate = choices(4000), [], likelihood.Likelihood.evaluate
+@pytest.mark.parametrize(("model", "n_rows"), [("multinomial", 4000), ("cumulative", 20_000)])
+def test_quasi_newton_steps_leave_newton_one_hessian_and_the_same_answer(model, n_rows, monkeypatch):
+    data, rows, evaluate = choices(n_rows), [], likelihood.Likelihood.evaluate
 
     def counted(self, points):
         rows.append(self.source.n_rows)
         return evaluate(self, points)
 
     monkeypatch.setattr(likelihood.Likelihood, "evaluate", counted)
-    fit = ordfit(FORMULA, data, model="multinomial")
+    fit = ordfit(FORMULA, data, model=model)
     assert rows.count(len(data)) == 1
     monkeypatch.setattr(likelihood, "near_maximum", lambda *_: [])
-    plain = ordfit(FORMULA, data, model="multinomial")
+    plain = ordfit(FORMULA, data, model=model)
     assert_allclose(fit.params, plain.params, atol=1e-9)
     assert_allclose(fit.se, plain.se, rtol=1e-6)
 
