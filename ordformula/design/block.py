@@ -46,16 +46,16 @@ class Columns:
 
 
 class Levels(NamedTuple):
-    """Columns that share no row: each row's column, or `count` if it has none, and its value unless 1."""
+    """Columns that share no row: each row's column, or `width` if it has none, and its value unless 1."""
 
     codes: Ints
     values: Floats | None
-    count: int
+    width: int
 
     def sums(self, weights: Floats, groups: Ints | None = None, n_groups: int = 1) -> Floats:
         """The weighted sum of each column, in a row for each group."""
-        places = self.codes if groups is None else self.codes + groups * (self.count + 1)
-        sums = np.bincount(places.ravel(), self._times(weights).ravel(), n_groups * (self.count + 1))
+        places = self.codes if groups is None else self.codes + groups * (self.width + 1)
+        sums = np.bincount(places.ravel(), self._times(weights).ravel(), n_groups * (self.width + 1))
         return sums.reshape(n_groups, -1)[:, :-1]
 
     def squares(self, weights: Floats) -> Floats:
@@ -63,12 +63,12 @@ class Levels(NamedTuple):
 
     def cross(self, weights: Floats, other: Block) -> Floats:
         """Y' diag(weights) X, for the other block's columns Y."""
-        sums = [np.empty((0, self.count)), *(self.sums(weights * column) for column in other.dense)]
+        sums = [np.empty((0, self.width)), *(self.sums(weights * column) for column in other.dense)]
         if other.sparse is None:
             return np.vstack(sums)
         parts = self._times(weights), self.codes, np.arange(len(weights) + 1)
         sums.append(
-            (other.sparse.T @ sparse.csr_array(parts, (len(weights), self.count + 1))).toarray()[:, :-1]
+            (other.sparse.T @ sparse.csr_array(parts, (len(weights), self.width + 1))).toarray()[:, :-1]
         )
         return np.vstack(sums)[np.argsort(np.asarray(other.positions))]
 
