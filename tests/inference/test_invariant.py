@@ -63,11 +63,12 @@ def test_the_forest_plot_marks_open_sides(cancer):
     pyplot.close(ax.figure)
 
 
+# Without J the chi-square is flat to 2e-5 below a shape of 0.02, so that fit may end at the bound.
+@pytest.mark.filterwarnings("ignore:.*bound of its search")
 def test_weighted_least_squares_takes_differences_of_its_chi_square(cancer):
     fit = cancer.update(method="wls")
     assert fit.anova().p_value.item() < 1e-6 < 0.9 < fit.anova(test="wald").p_value.item()
-    with pytest.warns(OrdformulaWarning, match="bound"):
-        fall = fit.update(fix={J: 0}).gof().statistic - fit.gof().statistic
+    fall = fit.update(fix={J: 0}).gof().statistic - fit.gof().statistic
     assert fit.tidy().statistic[J] ** 2 == pytest.approx(fall, rel=1e-5)
     found = fit.groups("occ")
     assert found.groups == cancer.groups("occ").groups and found.test == "chi-square difference"
