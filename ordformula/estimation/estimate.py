@@ -58,6 +58,18 @@ class Estimate(FittedModel):
         return summarize_data(self, self.dataset, self.rows)
 
     @cached_property
+    def total_design_effect(self) -> float | None:
+        """The trace of the information times the covariance, plus 1 for each parameter with no variance."""
+        roles, regular = self.spec.roles, self.diagnosis.regular
+        if (roles.cluster is None and roles.sampling_weights is None) or not self.can(Capability.LIKELIHOOD):
+            return None
+        if not self.can(Capability.ERRORS):
+            return np.nan
+        information = self.estimator.information(self.optimum, regular).matrix
+        root = self.working_covariance.root[regular]
+        return float(np.vdot(root, information @ root) + self.edf - regular.sum())
+
+    @cached_property
     def group_effects(self) -> GroupEffects | None:
         if not self.spec.random:
             return None

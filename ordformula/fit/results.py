@@ -96,13 +96,13 @@ class Results:
     @property
     @refusing_as_attribute()
     def aic(self) -> float:
-        """Akaike's criterion. An estimated shape counts, even at its limit."""
+        """Akaike's criterion. With clusters or survey weights it is Lumley and Scott's design-based one."""
         return aic(self._with_likelihood())
 
     @property
     @refusing_as_attribute()
     def bic(self) -> float:
-        """Schwarz's criterion, with `nobs` observations."""
+        """Schwarz's criterion, with `nobs` observations. Clusters and survey weights have none."""
         return bic(self._with_likelihood())
 
     @property

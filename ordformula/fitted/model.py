@@ -40,7 +40,8 @@ class FittedModel:
     """Arrays have an entry for every parameter of the layout, hidden ones too.
 
     Three more attributes cost a pass over the rows. An `Estimate` computes them when they are first read,
-    and a `StandaloneModel` stores them: `estimability`, `data_summary` and `group_effects`.
+    and a `StandaloneModel` stores them: `estimability`, `data_summary` and `group_effects`. So it is with
+    `total_design_effect`, which AIC counts under clusters or survey weights, and which is otherwise None.
 
     Attributes:
         scores: A number for each declared level of the response.
@@ -85,6 +86,8 @@ class FittedModel:
         def data_summary(self) -> DataSummary: ...
         @property
         def group_effects(self) -> GroupEffects | None: ...
+        @property
+        def total_design_effect(self) -> float | None: ...
 
     def standalone(self, groups: bool = True) -> "StandaloneModel":
         """The model without the rows; and unless `groups`, without the effects of the fitted groups."""
@@ -101,6 +104,7 @@ class FittedModel:
             **shared,
             estimability=self.estimability,
             data_summary=self.data_summary,
+            total_design_effect=self.total_design_effect,
             group_effects=effects.conditional(with_derivatives=True) if effects else None,
         )
 
@@ -257,4 +261,5 @@ class StandaloneModel(FittedModel):
     estimability: Estimability
     data_summary: DataSummary
     group_effects: ConditionalModes | None
+    total_design_effect: float | None
     signed_roots: SignedRoots | None = None  # the default tests, where a shape or power is estimated

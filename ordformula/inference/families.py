@@ -75,8 +75,6 @@ def _row(fit: Estimate) -> dict[str, Any]:
         notes.insert(0, f"Shapes: {', '.join(values)}.")
     if fit.can(Capability.LIKELIHOOD):
         row |= {"loglik": fit.loglik, "aic": aic(fit)}
-        if not (fit.can(Capability.LIKELIHOOD_RATIO) or fit.penalization):
-            notes.append("The likelihood is a working one, so AIC is only a rough guide.")
     try:
         test = goodness_of_fit(fit)
         row |= {"deviance": test.statistic, "df": test.df, "p_value": test.p_value}

@@ -46,6 +46,8 @@ def write_model(fitted: FittedModel, groups: bool) -> Json:
     withheld = [name for name, one in variables.items() if one.get("levels") == []]
     names = [model.spec.response.name, *(factor.atom.name for factor in model.spec.all_factors())]
     names += [name for name in variables if name not in withheld]
+    if model.total_design_effect is not None:
+        data["total_design_effect"] = write_numbers(model.total_design_effect)
     return (
         data
         | write_solution(model)
@@ -81,6 +83,7 @@ def read_model(
         )
     if Capability.TESTS in estimation["lacks"]:
         solution["reference"] = Untested()
+    has_design = "total_design_effect" in data or solution["covariance_type"] in ("sandwich", "replicates")
     model = StandaloneModel(
         spec=spec,
         **solution,
@@ -94,6 +97,7 @@ def read_model(
         notes=tuple(Note(str(note["text"]), bool(note["warning"])) for note in data["notes"]),
         penalization=read_penalization(data, layout.size),
         estimability=read_estimability(data["estimability"], layout),
+        total_design_effect=float(data.get("total_design_effect", "NaN")) if has_design else None,
         data_summary=read_predictors(data["predictors"], spec),
         signed_roots=_read_signed_roots(data["signed_roots"], layout.size)
         if "signed_roots" in data

@@ -68,6 +68,5 @@ def plot_families(fit: Estimate, ax: Any, families: Any = None) -> Any:
     style.label_rows(ax, labels)
     ax.set_xlabel("AIC above the best family's" if has_aic else "Residual chi-square")
     shapes = ["estimated shapes in parentheses"] if table["shape"].notna().any() else []
-    caution = ["AIC is only a guide here"] if has_aic and not fit.can(Capability.LIKELIHOOD_RATIO) else []
-    style.caption(ax, "Best first", *shapes, *caution)
+    style.caption(ax, "Best first", *shapes)
     return ax
