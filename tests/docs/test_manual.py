@@ -7,6 +7,7 @@ import sys
 
 import pytest
 
+from ordformula import datasets
 from tests.docs.agreement import agree
 from tests.docs.refresh import PAGES, ROOT
 
@@ -32,6 +33,13 @@ def test_comments_quote_no_results():
     """Nothing would notice when such a number went stale: print it instead."""
     blocks = [(page.name, code) for page in PAGES for code in BLOCK.findall(page.read_text("utf-8"))]
     assert not [(name, comment) for name, code in blocks for comment in re.findall(r"# .*\d\.\d.*", code)]
+
+
+def test_every_dataset_is_listed():
+    listed = re.findall(
+        r"^\| `(\w+)` \| ([\d,]+) ", (ROOT / "docs/datasets.md").read_text("utf-8"), re.MULTILINE
+    )
+    assert dict(listed) == {name: f"{len(datasets.load(name)):,}" for name in datasets.available()["name"]}
 
 
 @pytest.mark.parametrize("example", sorted(ROOT.glob("docs/examples/*.py")), ids=lambda path: path.name)
