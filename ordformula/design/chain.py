@@ -146,15 +146,9 @@ class _Shared(NamedTuple):
 def _shared_slots(cuts: Cuts, gradient: Floats, information: Any) -> list[_Shared]:
     """Differentiate in the shared slots, and carry the cuts' derivatives, in place, to the latent scale."""
     shared, split = [], cuts.location.width
-    scale_cuts = scale_self = None
+    scale_cuts = None
     if cuts.precision is not None:
-        scale_gradient = -np.einsum("cn,cn->n", gradient, cuts.z)
-        if information is not None:
-            scale_cuts = gradient - _times(information, cuts.z)
-            scale_self = -np.einsum("cn,cn->n", scale_cuts, cuts.z)
-            scale_cuts *= cuts.precision
-            information *= np.square(cuts.precision)
-        gradient *= cuts.precision
+        scale_gradient, scale_cuts, scale_self = to_latent_scale(cuts.z, cuts.precision, gradient, information)
     if split:
         with_cuts = None if information is None else _minus_sum(information)
         with_self = None if with_cuts is None else [_minus_sum(with_cuts)]
@@ -164,6 +158,23 @@ def _shared_slots(cuts: Cuts, gradient: Floats, information: Any) -> list[_Share
         place = slice(split, split + cuts.scale.width)
         shared.append(_Shared(cuts.scale, place, scale_gradient, scale_cuts, [*earlier, scale_self]))
     return shared
+
+
+def to_latent_scale(
+    z: Floats, precision: Floats, gradient: Floats, information: Any
+) -> tuple[Floats, Any, Any]:
+    """Carry derivatives in the standardised cuts, in place, to the latent ones.
+
+    Returns the gradient in the log spread, and its information with the cuts and with itself.
+    """
+    in_scale, with_cuts, with_itself = -np.einsum("cn,cn->n", gradient, z), None, None
+    if information is not None:
+        with_cuts = gradient - _times(information, z)
+        with_itself = -np.einsum("cn,cn->n", with_cuts, z)
+        with_cuts *= precision
+        information *= np.square(precision)
+    gradient *= precision
+    return in_scale, with_cuts, with_itself
 
 
 def _times(information: Any, z: Floats) -> Floats:
@@ -211,3 +222,20 @@ def row_gradients(layout: Layout, cuts: Cuts, gradient: Floats, select: Ints | N
         parts.append(nominal[:, np.arange(nominal.shape[1]).reshape(layout.n_thresholds, -1).T.ravel()])
     parts += [slot.block.matrix(slot.gradient) for slot in shared]
     return side_by_side([*parts, np.zeros((n_rows, len(layout.random_names)))])
+
+
+def slot_jacobians(layout: Layout, cuts: Cuts) -> Floats:
+    """By slot, row and inner parameter: the derivatives of each latent cut, and then of any log spread."""
+    n_slots, n_rows = cuts.z.shape
+    by_cut = np.eye(layout.n_cuts) if layout.structure is None else layout.structure
+    by_cut = by_cut[_places(layout, cuts, n_slots).T]
+    by_cut = by_cut if cuts.window is None else by_cut.repeat(cuts.window.run_lengths, axis=1)
+    ones, jacobians = np.ones(n_rows), np.zeros((n_slots + (cuts.scale is not None), n_rows, layout.n_inner))
+    jacobians[:n_slots, :, layout.thresholds] = by_cut
+    if cuts.nominal is not None:
+        effects = dense(cuts.nominal.matrix(-ones))[:, :, None] * by_cut[:, :, None]
+        jacobians[:n_slots, :, layout.nominal] = effects.reshape(n_slots, n_rows, -1)
+    jacobians[:n_slots, :, layout.location] = dense(cuts.location.matrix(-ones))
+    if cuts.scale is not None:
+        jacobians[-1, :, layout.scale] = dense(cuts.scale.matrix(ones))
+    return jacobians

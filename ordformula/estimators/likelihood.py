@@ -16,6 +16,7 @@ from ordformula.design.source import Source, add
 from ordformula.design.sums import Sums
 from ordformula.errors import OrdformulaError
 from ordformula.estimators.base import Estimator, Optimum, required
+from ordformula.estimators.batch import LikelihoodBatch
 from ordformula.estimators.near_maximum import near_maximum
 from ordformula.estimators.optimizer import ModelOptimizer
 from ordformula.estimators.separation import find_separation
@@ -65,6 +66,9 @@ class Likelihood:
 
     def over(self, source: Source) -> Self:
         return replace(self, source=source)
+
+    def batch(self, parameters: Parameters, x: Floats) -> LikelihoodBatch | None:
+        return LikelihoodBatch.of(self.model, self.source, parameters, x)
 
     def expected_information(self, parameters: Parameters, x: Floats, varied: Bools) -> Bordered:
         """Fisher's information in x, with entries for the `varied` powers and shapes."""

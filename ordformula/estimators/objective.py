@@ -2,10 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
+from ordformula.design.parameters import Parameters
 from ordformula.design.point import Point
 from ordformula.design.source import Source
+from ordformula.estimators.batch import LikelihoodBatch
+from ordformula.numerics.arrays import Floats
 from ordformula.optimize.newton import Derivatives
 
 
@@ -30,6 +33,14 @@ class Objective(Penalty, Protocol):
 
     def over(self, source: Source) -> "Objective | None":
         """The same objective of a subsample or of reweighted rows; None unless it is a sum over rows."""
+
+
+@runtime_checkable
+class Batched(Protocol):
+    """An objective that can be evaluated at many points together."""
+
+    def batch(self, parameters: Parameters, x: Floats) -> LikelihoodBatch | None:
+        """With the powers and shapes of x; None if the problem is too large to gain."""
 
 
 @dataclass(frozen=True)

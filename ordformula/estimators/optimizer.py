@@ -1,7 +1,7 @@
 """An objective as a function of the working coordinates x."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
 
@@ -10,10 +10,12 @@ import numpy as np
 from ordformula.design.parameters import Parameters
 from ordformula.design.rows import Chunk
 from ordformula.design.source import Source, collect
+from ordformula.estimators.batch import LikelihoodBatch
 from ordformula.estimators.crossing import LogBarrier, touching
-from ordformula.estimators.objective import Objective, Penalized
+from ordformula.estimators.objective import Batched, Objective, Penalized
 from ordformula.estimators.problem import Problem
 from ordformula.numerics.arrays import Bools, Floats
+from ordformula.optimize.batch import End
 from ordformula.optimize.newton import Derivatives, Result
 from ordformula.optimize.optimizer import Optimizer
 
@@ -25,6 +27,7 @@ class ModelOptimizer(Optimizer):
     objective: Objective
     problem: Problem
     separated: Floats | None = None
+    _batches: dict[bytes, LikelihoodBatch | None] = field(default_factory=dict, init=False)
 
     @property
     def parameters(self) -> Parameters:
@@ -46,6 +49,13 @@ class ModelOptimizer(Optimizer):
     def derivatives(self, free: Bools, x: Floats) -> Derivatives:
         return self.parameters.derivatives(self._with_barrier.evaluate, free, x)
 
+    def batch(self, x: Floats) -> LikelihoodBatch | None:
+        if (key := x[~self.is_inner].tobytes()) not in self._batches:
+            objective = self._with_barrier
+            if isinstance(objective, Batched) and not self.has_kinks(x):
+                self._batches[key] = objective.batch(self.parameters, x)
+        return self._batches.setdefault(key, None)
+
     def value(self, x: Floats) -> float:
         return self._with_barrier.evaluate([self.parameters.point(x)])[0].value
 
@@ -59,7 +69,7 @@ class ModelOptimizer(Optimizer):
             self.objective.is_likelihood and touching(self.problem, self.parameters.point(x), 0) is not None
         )
 
-    def accepts(self, result: Result) -> bool:
+    def accepts(self, result: Result | End) -> bool:
         return not self.crosses(result.x)
 
     def default_start(self, x: Floats) -> Floats:

@@ -6,6 +6,7 @@ from ordformula.estimators.optimizer import ModelOptimizer
 from ordformula.estimators.starts import random_starts
 from ordformula.estimators.subsample import subsample
 from ordformula.numerics.arrays import Bools
+from ordformula.optimize.batch import End
 from ordformula.optimize.multistart import LocalMaxima, Multistart
 from ordformula.optimize.newton import Result
 from ordformula.optimize.settings import SETTINGS
@@ -26,9 +27,7 @@ def global_maximum(
     if small and (own := small.maximize([best.x], inner, *SETTINGS.for_a_start)):
         trial = Multistart(small, inner, own)
         _explore(trial, small, effort, SETTINGS.deepest_valley_in_subsample)
-        for x in trial.distinct:
-            if np.abs(x - own.x).max() > SETTINGS.distinct_in_subsample:
-                search.run(x)
+        search.run([x for x in trial.distinct if np.abs(x - own.x).max() > SETTINGS.distinct_in_subsample])
         if trial.n_maxima() == 1 or not optimizer.problem.in_memory:
             return search.best, search.summary()._replace(are_too_many=trial.summary().are_too_many)
     _explore(search, optimizer, effort, SETTINGS.deepest_valley)
@@ -37,7 +36,10 @@ def global_maximum(
 
 def _explore(search: Multistart, optimizer: ModelOptimizer, effort: float, deepest: float) -> None:
     """The less the data determine the fit, the more starts it gets; the more each costs, the fewer."""
-    n_rows, own = optimizer.problem.source.n_rows, search.run(search.best.x) or search.best
+    n_rows, own, inner = optimizer.problem.source.n_rows, search.best, search.free & optimizer.is_inner
+    if not (own.converged and np.array_equal(own.moving, inner)):
+        own = optimizer.maximize([own.x], inner, SETTINGS.rough_tolerance, search.iterations) or own
+    search.count(End.of(own))
     # Weights and repeated rows sharpen the maxima but merge none, so the variance is that of a small sample.
     copies = max(-own.value / SETTINGS.small_objective, 1)
     vagueness = copies / max(SETTINGS.vague_variance * own.factored.smallest_pivot, copies)
@@ -49,5 +51,5 @@ def _explore(search: Multistart, optimizer: ModelOptimizer, effort: float, deepe
     work = n_rows * max(int(search.free.sum()), 1 if model.windowed else model.n_cuts**2)
     most = np.clip(SETTINGS.most_work / work, SETTINGS.fewest_starts, SETTINGS.most_starts)
     search.explore(
-        random_starts(optimizer, search.free, lambda: search.best, deepest), fewest, int(most), effort
+        random_starts(optimizer, search.free, lambda: search.best, deepest, min(fewest, most)), fewest, int(most), effort
     )

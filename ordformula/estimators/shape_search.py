@@ -8,8 +8,9 @@ from ordformula.design.parameters import Parameters
 from ordformula.errors import OrdformulaError
 from ordformula.estimators.optimizer import ModelOptimizer
 from ordformula.numerics.arrays import Bools, Floats
+from ordformula.optimize.batch import End
 from ordformula.optimize.newton import Result
-from ordformula.optimize.outer import ProfilePoint, maximize_jointly, outer_profile
+from ordformula.optimize.outer import maximize_jointly, outer_profile
 from ordformula.optimize.settings import SETTINGS
 
 
@@ -19,7 +20,7 @@ def search_shapes(optimizer: ModelOptimizer, base: Result, free: Bools, strict: 
     `base` has them held at their starts. With `strict`, a flat profile is an error.
     """
     parameters, inner = optimizer.parameters, free & optimizer.is_inner
-    varied, starts = np.flatnonzero(free & ~inner).tolist(), [ProfilePoint.of(base)]
+    varied, starts = np.flatnonzero(free & ~inner).tolist(), [End.of(base)]
     for position in varied[:-1] if strict else ():
         if _is_confounded(optimizer, base.x, position, free):
             raise not_identified(parameters, position)
@@ -31,7 +32,7 @@ def search_shapes(optimizer: ModelOptimizer, base: Result, free: Bools, strict: 
     for position in varied[:-1]:  # once more, since the later ones have moved
         x = np.where(np.arange(len(free)) == position, base.x, starts[0].x)
         if middle := optimizer.maximize(optimizer.with_fallbacks(x), inner, SETTINGS.rough_tolerance):
-            starts += _best_maxima(_scan(optimizer, ProfilePoint.of(middle), position, inner))
+            starts += _best_maxima(_scan(optimizer, End.of(middle), position, inner))
     runs = (maximize_jointly(optimizer, optimizer.with_fallbacks(start.x), free) for start in starts)
     best = max(filter(None, runs), key=optimizer.merit, default=base)
     for position in varied:
@@ -59,14 +60,14 @@ def _is_confounded(optimizer: ModelOptimizer, x: Floats, position: int, free: Bo
     return bool(here and there and abs(here.value - there.value) < SETTINGS.flat)
 
 
-def _is_flat(scan: list[ProfilePoint], middle: ProfilePoint) -> bool:
+def _is_flat(scan: list[End], middle: End) -> bool:
     """Judged near the start: far from it, a fit can fall short for numerical reasons."""
     index = next(at for at, point in enumerate(scan) if point is middle)
     nearby = [point.value for point in scan[max(index - 1, 0) : index + 2] if point.converged]
     return len(nearby) == 3 and np.ptp(nearby) < SETTINGS.flat + SETTINGS.rounding * abs(middle.value)
 
 
-def _scan(optimizer: ModelOptimizer, middle: ProfilePoint, position: int, inner: Bools) -> list[ProfilePoint]:
+def _scan(optimizer: ModelOptimizer, middle: End, position: int, inner: Bools) -> list[End]:
     profile = outer_profile(optimizer, middle, position, inner, rough=True)
     low, high = (bound[position] for bound in optimizer.bounds)
     is_power = position < optimizer.parameters.layout.shapes.start
@@ -78,7 +79,7 @@ def _scan(optimizer: ModelOptimizer, middle: ProfilePoint, position: int, inner:
     return list(profile.feasible.values())
 
 
-def _best_maxima(scan: list[ProfilePoint]) -> list[ProfilePoint]:
+def _best_maxima(scan: list[End]) -> list[End]:
     """The highest of the points that are no lower than their neighbours."""
     values = np.pad([point.value for point in scan], 1, constant_values=-np.inf)
     found = compress(scan, values[1:-1] >= np.maximum(values[:-2], values[2:]))

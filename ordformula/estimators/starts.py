@@ -4,10 +4,11 @@ Scale terms, heavy tails, and adjacent categories under any family but the logis
 maxima, usually because one fits an outlying row and another does not.
 """
 
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
-from itertools import cycle
+from itertools import chain, cycle, islice, repeat
 
 import numpy as np
 
@@ -16,6 +17,7 @@ from ordformula.design.parameters import Parameters
 from ordformula.design.rows import Chunk
 from ordformula.estimators.optimizer import ModelOptimizer
 from ordformula.numerics.arrays import Bools, Floats
+from ordformula.optimize.batch import newton_batch
 from ordformula.optimize.newton import Result
 from ordformula.optimize.settings import SETTINGS
 
@@ -25,21 +27,30 @@ def random_starts(
     free: Bools,
     best: Callable[[], Result],
     deepest: float = SETTINGS.deepest_valley,
+    fewest: float = 0,
 ) -> Iterator[Floats]:
     """Seeded starts without end, each kind in turn. `best` gives the best maximum so far.
 
-    `deepest` is the deepest valley to cross along a scale effect, as a share of the objective.
+    `deepest` is the deepest valley to cross along a scale effect, as a share of the objective. Where runs
+    can be made together, the `fewest` that will be wanted are prepared at once.
     """
     parameters, inner, rng = optimizer.parameters, free & optimizer.is_inner, np.random.default_rng(0)
-    usual = _centred_shapes(parameters)
-    for distance in cycle(SETTINGS.other_shapes):
-        shapes = np.where(free, np.clip(usual + distance, *parameters.bounds), best().x)
-        default, other = optimizer.default_start(best().x), optimizer.default_start(shapes)
-        if distance == 0:
-            floor = min(best().value - SETTINGS.least_drop, (1 + deepest) * best().value)
-            yield from _along_scale_effects(optimizer, inner, other, floor, rng)
-        yield from _reweighted(optimizer, inner, default, rng)
-        yield _far(parameters, inner, other, rng)
+    usual, distances = _centred_shapes(parameters), cycle(SETTINGS.other_shapes)
+    for count in chain([max(math.ceil(fewest / 2), 1)], repeat(SETTINGS.starts_per_maximum)):
+        turns = list(islice(distances, count if optimizer.batch(best().x) else 1))
+        default = optimizer.default_start(best().x)
+        others = dict.fromkeys(turns, default)
+        for distance in others if (free != inner).any() else ():
+            shapes = np.where(free, np.clip(usual + distance, *parameters.bounds), default)
+            others[distance] = optimizer.default_start(shapes)
+        floor = min(best().value - SETTINGS.least_drop, (1 + deepest) * best().value)
+        paths = _along_scale_effects(optimizer, inner, others.get(0, default), floor, rng, turns.count(0))
+        reweighted = _reweighted(optimizer, inner, default, rng, len(turns))
+        for distance in turns:
+            if distance == 0:
+                yield from next(paths, ())
+            yield from islice(reweighted, 1)
+            yield _far(parameters, inner, others[distance], rng)
 
 
 def _centred_shapes(parameters: Parameters) -> Floats:
@@ -63,48 +74,53 @@ def _far(parameters: Parameters, inner: Bools, default: Floats, rng: np.random.G
 
 
 def _reweighted(
-    optimizer: ModelOptimizer, inner: Bools, default: Floats, rng: np.random.Generator
+    optimizer: ModelOptimizer, inner: Bools, default: Floats, rng: np.random.Generator, count: int
 ) -> Iterator[Floats]:
-    """The fit under very unequal random weights, so that each start neglects different rows."""
+    """Fits under very unequal random weights, so that each start neglects different rows."""
     seed = rng.integers(2**32)
 
     def weights(chunk: Chunk) -> Floats:
         own = np.random.default_rng([seed, chunk.positions[0]])  # chunks may run on threads, in any order
-        return chunk.weights * own.exponential(size=len(chunk)) ** 2 / 2
+        return chunk.weights * own.exponential(size=(count, len(chunk))) ** 2 / 2
 
-    other = optimizer.reweighted(weights)
-    if other and (found := other.maximize([default], inner, *SETTINGS.for_a_start)):
-        yield found.x
+    if batch := optimizer.batch(default):
+        batch = replace(batch, weights=weights(batch.chunk).T)
+        ends = newton_batch(batch, np.tile(default, (count, 1)), inner, *SETTINGS.for_a_start)
+        yield from (end.x for end in ends if end)
+    elif other := optimizer.reweighted(lambda chunk: weights(chunk)[0]):
+        if found := other.maximize([default], inner, *SETTINGS.for_a_start):
+            yield found.x
 
 
 def _along_scale_effects(
-    optimizer: ModelOptimizer, inner: Bools, start: Floats, floor: float, rng: np.random.Generator
-) -> Iterator[Floats]:
-    """The fits at ever larger scale effects, both ways along a random direction, while they beat `floor`.
+    optimizer: ModelOptimizer, inner: Bools, start: Floats, floor: float, rng: np.random.Generator, count: int
+) -> Iterator[list[Floats]]:
+    """Fits at ever larger scale effects, both ways along each of some random directions, while above `floor`.
 
     A wide spread accommodates the rows at one end and a narrow one fits them exactly, with valleys between.
     """
     layout = optimizer.parameters.layout
-    direction = np.zeros(layout.size)
-    direction[layout.scale] = rng.normal(size=len(layout.scale_columns)) * inner[layout.scale]
-    if not direction.any():
+    if not inner[layout.scale].any():
         return
-    largest = max(optimizer.problem.source.total(partial(_largest_log_spread, direction[layout.scale])))
-    direction *= rng.lognormal(0, SETTINGS.path_deviation) / largest
-    linear = inner & optimizer.parameters.in_linear_part
-    for sign in (-1, 1):
-        x = start
-        for log_spread in SETTINGS.log_spreads:
-            x = np.where(direction != 0, sign * log_spread * direction, x)
-            found = optimizer.maximize([x], linear, SETTINGS.rough_tolerance, SETTINGS.iterations_per_start)
-            if found is None or found.value < floor:
-                break
-            yield (x := found.x)
+    directions = rng.normal(size=(count, len(layout.scale_columns))) * inner[layout.scale]
+    largest = np.max(optimizer.problem.source.total(partial(_largest_log_spreads, directions)), axis=0)
+    directions *= (rng.lognormal(0, SETTINGS.path_deviation, count) / largest)[:, None]
+    linear, paths = inner & optimizer.parameters.in_linear_part, [[] for _ in directions]  # type: ignore[var-annotated]
+    places = [(number, sign, start) for number in range(count) for sign in (-1, 1)]
+    for log_spread in SETTINGS.log_spreads:
+        starts = [x.copy() for _, _, x in places]
+        for x, (number, sign, _) in zip(starts, places, strict=True):
+            x[layout.scale] = sign * log_spread * directions[number]
+        ends = optimizer.maximize_each(starts, linear, SETTINGS.iterations_per_start)
+        places = [(*at[:2], end.x) for at, end in zip(places, ends, strict=True) if end and end.value >= floor]
+        for number, _, x in places:
+            paths[number].append(x)
+    yield from paths
 
 
-def _largest_log_spread(effects: Floats, chunk: Chunk) -> list[float]:
+def _largest_log_spreads(effects: Floats, chunk: Chunk) -> list[Floats]:
     assert chunk.scale is not None
-    return [np.abs(chunk.scale.times(effects)).max()]
+    return [np.abs(chunk.scale.times(effects)).max(axis=1)]
 
 
 def from_logistic(optimizer: ModelOptimizer, default: Floats, free: Bools) -> Result | None:

@@ -1,7 +1,8 @@
 """Multistart: local maximization from many starts, for longer the more local maxima it meets."""
 
+import math
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
 from typing import NamedTuple
@@ -9,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ordformula.numerics.arrays import Bools, Floats
+from ordformula.optimize.batch import End
 from ordformula.optimize.newton import Result
 from ordformula.optimize.optimizer import Optimizer
 from ordformula.optimize.outer import maximize_jointly
@@ -44,36 +46,46 @@ class Multistart:
     _ends: dict[bytes, list[float]] = field(default_factory=lambda: defaultdict(list), init=False)
     _runners_up: list[float] = field(default_factory=list, init=False)
 
-    def run(self, start: Floats) -> Result | None:
-        """Maximize from one start. None if the run is not acceptable."""
+    def run(self, starts: Sequence[Floats]) -> None:
+        """Maximize from each start."""
         optimizer, inner = self.optimizer, self.free & self.optimizer.is_inner
-        starts = optimizer.with_fallbacks(start)
-        found = optimizer.maximize(starts, inner, SETTINGS.rough_tolerance, self.iterations)
-        if found and not found.converged and self._gap(found.value) < SETTINGS.promising:
-            found = optimizer.maximize([found.x], inner, SETTINGS.rough_tolerance, 2 * self.iterations)
-        if found is None or not optimizer.accepts(found):
-            return None
-        ends, gap = self._ends[start[~optimizer.is_inner].tobytes()], self._gap(found.value)
+        found = optimizer.maximize_each(starts, inner, self.iterations, with_fallbacks=True, known=self.best)
+        ends = sorted(filter(None, found), key=lambda end: -end.value)
+        for end in ends:
+            if end.converged:
+                self.count(end)
+        ends = [end for end in ends if not end.converged]
+        promising = [end.x for end in ends if self._gap(end.value) < SETTINGS.promising]
+        continued = filter(None, optimizer.maximize_each(promising, inner, 2 * self.iterations))
+        for end in sorted([*continued, *ends[len(promising) :]], key=lambda end: -end.value):
+            self.count(end)
+
+    def count(self, found: End) -> None:
+        """Take note of where a run ended, and finish it if it is new and promising."""
+        optimizer = self.optimizer
+        ends, gap = self._ends[found.x[~optimizer.is_inner].tobytes()], self._gap(found.value)
+        if found.value in ends or not optimizer.accepts(found):
+            return
         is_new = not any(abs(self._gap(end) - gap) < SETTINGS.same_maximum for end in ends)
         ends.append(found.value if found.converged or gap > SETTINGS.irrelevant else np.nan)
         if is_new and found.converged:
             self.distinct.append(found.x)
         is_promising = gap < (SETTINGS.promising if found.converged else 0)
         if is_new and is_promising and (abs(gap) > SETTINGS.same_maximum / 4 or self._is_better(found)):
-            self._record(maximize_jointly(optimizer, [found.x], self.free) or found)
-        return found
+            self._record(maximize_jointly(optimizer, [found.x], self.free))
 
     def explore(self, starts: Iterable[Floats], fewest: float, most: int, effort: float = 1.0) -> None:
         """Run starts until a higher maximum is unlikely. `effort` scales the number for each maximum seen."""
-        for count, start in enumerate(islice(starts, most), 1):
-            self.run(start)
-            n_maxima = self.n_maxima()
-            if count >= fewest and (
-                n_maxima == 1 or count >= effort * SETTINGS.starts_per_maximum * n_maxima
-            ):
-                break
-            if count >= SETTINGS.starts_if_unconverged and not self.best.converged:
-                break
+        starts, count, wanted = iter(starts), 0, fewest
+        while True:
+            limit = most if self.best.converged else min(most, SETTINGS.starts_if_unconverged)
+            more = max(math.ceil(min(wanted, limit)) - count, 0)
+            # One at a time, unless they run together, since any of them may end the search.
+            if not (batch := list(islice(starts, more if self.optimizer.batch(self.best.x) else min(more, 1)))):
+                return
+            self.run(batch)
+            count, n_maxima = count + len(batch), self.n_maxima()
+            wanted = fewest if n_maxima == 1 else max(fewest, effort * SETTINGS.starts_per_maximum * n_maxima)
 
     def n_maxima(self) -> int:
         """The most at any one value of the outer coordinates. Unconverged runs count as one more."""
@@ -81,7 +93,7 @@ class Multistart:
         for ends in self._ends.values():
             gaps = np.sort(list(map(self._gap, ends)))
             steps = np.diff(gaps[gaps < SETTINGS.irrelevant], prepend=-np.inf)
-            counts.append(np.count_nonzero(steps > SETTINGS.same_maximum) + np.isnan(gaps[-1]))
+            counts.append(np.count_nonzero(steps > SETTINGS.same_maximum) + np.isnan(gaps).any())
         return int(max(counts))
 
     def summary(self) -> LocalMaxima:
@@ -93,11 +105,11 @@ class Multistart:
         """The distance below the best, in units that grow with the function, as its valleys do."""
         return (self.best.value - value) / max(abs(self.best.value) / SETTINGS.gap_unit, 1)
 
-    def _is_better(self, result: Result) -> bool:
+    def _is_better(self, result: Result | End) -> bool:
         return self.optimizer.merit(result) > self.optimizer.merit(self.best) + SETTINGS.same_maximum / 2
 
-    def _record(self, result: Result) -> None:
-        if not self.optimizer.accepts(result):
+    def _record(self, result: Result | None) -> None:
+        if result is None or not self.optimizer.accepts(result):
             return
         if self._is_better(result):
             self.best, result = result, self.best

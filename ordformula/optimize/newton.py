@@ -5,12 +5,15 @@ See Nocedal and Wright, Numerical Optimization, chapter 3.
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from ordformula.numerics.arrays import Bools, Floats
 from ordformula.numerics.bordered import Bordered, Factored
 from ordformula.optimize.settings import SETTINGS
+
+_ROUNDING = 2e-14  # as a share of the value
 
 
 @dataclass(frozen=True)
@@ -145,15 +148,32 @@ def _line_search(
     # Slightly past the bound, so that clipping lands exactly on it.
     to_bound = (1 + 1e-9) / max(float((step[ends] / room).max(initial=0)), 1e-300)
     length = min(1.0, radius / float(np.abs(step).max()), to_bound)
-    slope, rounding = float(step @ here.gradient), 2e-14 * (1 + abs(here.value))
+    slope = float(step @ here.gradient)
     for attempt in range(40):
         trial = np.minimum(np.maximum(x + length * step, bounds[0]), bounds[1])
         there = evaluate(trial)
         gain = there.value - here.value
-        if there.is_finite() and gain >= 1e-4 * length * slope - rounding:
+        if there.is_finite() and is_enough(gain, length * slope, here.value):
             return trial, there
-        if length * slope < rounding or (attempt >= 3 and 0 < slope < SETTINGS.flat / 10):
+        if is_hopeless(length * slope, here.value) or (attempt >= 3 and 0 < slope < SETTINGS.flat / 10):
             break
-        parabola = 0.5 * length * slope / (length * slope - gain) if gain < 0 < slope else 0.5
-        length *= max(parabola, 0.2) if np.isfinite(gain) else 0.4
+        length = float(shortened(length, gain, slope))
     return None
+
+
+# The rules of the line search, for one run or for an array of them.
+
+
+def is_enough(gain: Any, predicted: Any, value: Any) -> Any:
+    """Armijo's condition, allowing for rounding in the value."""
+    return gain - 1e-4 * predicted > -_ROUNDING * (1 + abs(value))
+
+
+def is_hopeless(predicted: Any, value: Any) -> Any:
+    return predicted < _ROUNDING * (1 + abs(value))
+
+
+def shortened(length: Any, gain: Any, slope: Any) -> Any:
+    """The maximum of the parabola through the trial, within limits."""
+    parabola = np.where((gain < 0) & (slope > 0), 0.5 / (1 - np.divide(gain, length * slope)), 0.5)
+    return length * np.where(np.isfinite(gain), np.maximum(parabola, 0.2), 0.4)

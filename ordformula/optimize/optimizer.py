@@ -1,12 +1,15 @@
 """The one entry to local maximization."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Self
 
+import numpy as np
+
 from ordformula.numerics.arrays import Bools, Floats
+from ordformula.optimize.batch import End, EvaluateBatch, newton_batch
 from ordformula.optimize.bundle import bundle_method
 from ordformula.optimize.newton import Derivatives, Evaluate, Result, newton
 from ordformula.optimize.settings import SETTINGS
@@ -46,15 +49,19 @@ class Optimizer(ABC):
         """What one run evaluates."""
         return partial(self.derivatives, free)
 
+    def batch(self, x: Floats) -> EvaluateBatch | None:
+        """The function at many points with the outer coordinates of x, if that is quicker than one by one."""
+        return None
+
     def has_kinks(self, x: Floats) -> bool:
         """Whether the gradient can jump, at the outer coordinates of x."""
         return False
 
-    def accepts(self, result: Result) -> bool:
+    def accepts(self, result: Result | End) -> bool:
         """Whether a run ended where the function's value counts."""
         return True
 
-    def merit(self, result: Result) -> float:
+    def merit(self, result: Result | End) -> float:
         """The order of preference among runs: of two that tie, the one that converged."""
         return result.value + SETTINGS.tie * result.converged
 
@@ -75,6 +82,34 @@ class Optimizer(ABC):
                     return bundle_method(evaluate, result, tolerance, 3 * (iterations - most))
                 return result
         return None
+
+    def maximize_each(
+        self,
+        starts: Sequence[Floats],
+        inner: Bools,
+        iterations: int,
+        *,
+        with_fallbacks: bool = False,
+        known: Result | None = None,
+    ) -> list[End | None]:
+        """A rough run from each start, in `inner` coordinates. `known` is a maximum that many will reach."""
+        ends: dict[int, End | None] = {}
+        outer, tolerance = [x[~self.is_inner].tobytes() for x in starts], SETTINGS.rough_tolerance
+        for key in dict.fromkeys(outer):
+            runs = [run for run, own in enumerate(outer) if own == key]
+            if not (evaluate := self.batch(first := starts[runs[0]])):
+                for run in runs:
+                    tried = self.with_fallbacks(starts[run]) if with_fallbacks else [starts[run]]
+                    found = self.maximize(tried, inner, tolerance, iterations)
+                    ends[run] = End.of(found) if found else None
+                continue
+            is_known = known and known.is_regular and np.array_equal(known.moving, inner) and known.x[~self.is_inner].tobytes() == key
+            batch = newton_batch(
+                evaluate, np.array([starts[run] for run in runs]), inner, tolerance, iterations,
+                self.default_start(first) if with_fallbacks else None, known if is_known else None,
+            )  # fmt: skip
+            ends.update(zip(runs, batch, strict=True))
+        return [ends[run] for run in range(len(starts))]
 
     def with_fallbacks(self, x: Floats) -> Iterator[Floats]:
         """x, then points ever nearer to the default start, in case the function is not finite at x."""

@@ -2,39 +2,27 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 
 from ordformula.numerics.arrays import Bools, Floats
+from ordformula.optimize.batch import End
 from ordformula.optimize.newton import Result
 from ordformula.optimize.optimizer import Optimizer
 from ordformula.optimize.profile import Profile
 from ordformula.optimize.settings import SETTINGS
 
 
-class ProfilePoint(NamedTuple):
-    """A result without its matrices, which can be large."""
-
-    x: Floats
-    value: float
-    converged: bool
-
-    @classmethod
-    def of(cls, result: Result) -> "ProfilePoint":
-        return cls(result.x, result.value, result.converged)
-
-
 def outer_profile(
-    optimizer: Optimizer, known: ProfilePoint, position: int, inner: Bools, rough: bool
-) -> Profile[ProfilePoint]:
+    optimizer: Optimizer, known: End, position: int, inner: Bools, rough: bool
+) -> Profile[End]:
     """The profile of an outer coordinate over the `inner` ones, through a known point."""
     effort = (SETTINGS.rough_tolerance, SETTINGS.iterations_on_grid) if rough else (None, SETTINGS.iterations)
 
-    def solve(place: float, near: ProfilePoint) -> ProfilePoint | None:
+    def solve(place: float, near: End) -> End | None:
         x = np.where(np.arange(len(inner)) == position, place, near.x)
         found = optimizer.maximize(optimizer.with_fallbacks(x), inner, *effort)
-        return None if found is None else ProfilePoint.of(found)
+        return None if found is None else End.of(found)
 
     return Profile(solve, {float(known.x[position]): known})
 
@@ -80,7 +68,7 @@ def _brent_on_profile(optimizer: Optimizer, result: Result, free: Bools, positio
     best = optimizer.maximize([result.x], inner) or result
     if best.decrement > SETTINGS.unsolved:
         return optimizer.maximize([best.x], free, iterations=0) or result
-    profile = outer_profile(optimizer, ProfilePoint.of(best), position, inner, rough=False)
+    profile = outer_profile(optimizer, End.of(best), position, inner, rough=False)
     ends = np.clip(best.x[position] + np.array([-1, 1]) * SETTINGS.bracket, low, high)
     best = optimizer.maximize([profile.maximize(tuple(ends)).x], inner) or best
     joint = optimizer.maximize([best.x], free, iterations=0) or result

@@ -44,6 +44,7 @@ class Settings:
 
     # Multistart.
     same_maximum: float = 2e-5  # runs that end this close in value found the same one
+    beside_maximum: float = 0.25  # in squared standard errors; a step that lands so near ends at that maximum
     promising: float = 2.0  # a run this near the best is continued, and then its shapes are freed
     irrelevant: float = 10.0  # a maximum this far below the best is not counted
     gap_unit: float = 60.0  # beyond this size of the objective, those three grow in proportion
@@ -56,6 +57,7 @@ class Settings:
     starts_per_maximum: int = 30  # a basin a tenth the size of the others is then seldom missed
     most_starts: int = 210  # enough for seven maxima; a fit with more says so
     most_work: int = 20_000_000  # starts times rows times parameters, or pairs of cuts if those are more
+    largest_batch: int = 2_000_000  # products of the Jacobian; with more, runs are quicker one by one
     refit_effort: float = 0.3  # the share of those starts in a refit, since tests make dozens of refits
 
     # Starting values.

@@ -1,0 +1,100 @@
+"""The chain rule for many values of the inner parameters at once, on a few rows.
+
+The latent cuts and the log spread are linear in x. With their Jacobian and its products formed once, the
+cuts, the gradients and the information of a whole batch are each one matrix product.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cache
+
+import numpy as np
+
+from ordformula.design.chain import Terms, slot_jacobians, to_latent_scale
+from ordformula.design.layout import Layout
+from ordformula.design.parameters import Parameters
+from ordformula.design.point import Cuts, Point
+from ordformula.numerics.arrays import Floats, Ints
+
+
+@dataclass(frozen=True)
+class Batch:
+    """The slots are a row's latent cuts, and then any log spread. Arrays have the batch as their last axis.
+
+    Attributes:
+        origin: The slots where the inner entries of x are 0, by slot and row.
+        jacobian: By slot, row and inner entry of x.
+        products: Those of the Jacobian, by pair of entries, then by pair of slots and row.
+    """
+
+    n_cuts: int
+    origin: Floats
+    jacobian: Floats
+    products: Floats
+
+    @staticmethod
+    def size(layout: Layout, n_cuts: int, n_rows: int) -> int:
+        """That of `products`."""
+        n_slots, n_inner = n_cuts + bool(layout.scale_columns), layout.n_inner
+        return n_slots * (n_slots + 1) * n_rows * n_inner * (n_inner + 1) // 4
+
+    @classmethod
+    def of(cls, parameters: Parameters, x: Floats, cuts_at: Callable[[Point], Cuts]) -> "Batch":
+        """At the powers and shapes of x."""
+        layout, point = parameters.layout, parameters.point(np.where(parameters.is_inner, 0, x))
+        linear = point.inner * parameters.in_linear_part[: layout.n_inner]
+        cuts = cuts_at(replace(point, inner=linear))
+        origin = cuts.z
+        if cuts.scale is not None:
+            origin = np.vstack([origin, cuts.scale.times(point.inner[layout.scale])])
+        directions = np.diag(parameters.free * 1.0)[:, : layout.n_inner]
+        jacobian = slot_jacobians(layout, cuts) @ parameters.inner_directions(point, directions)
+        (one, other, _), (first, second, _) = _pairs(len(jacobian)), _pairs(layout.n_inner)
+        by_entry = np.ascontiguousarray(jacobian.transpose(2, 0, 1))
+        left, right = by_entry[first], by_entry[second]
+        products = np.empty((len(first), len(one), origin.shape[1]))
+        for pair, (a, b) in enumerate(zip(one, other, strict=True)):
+            np.multiply(left[:, a], right[:, b], out=products[:, pair])
+            if a != b:
+                products[:, pair] += left[:, b] * right[:, a]
+        return cls(len(cuts.z), origin, jacobian, products.reshape(len(first), -1))
+
+    def derivatives(
+        self, terms_at: Callable[[Floats], Terms], x: Floats, weights: Floats | None
+    ) -> tuple[Floats, Floats, Floats]:
+        """The value, gradient and information at each row of x. The value is -inf unless all are finite.
+
+        `terms_at` takes the cuts of each row repeated for each x. `weights` are by row and x.
+        """
+        n_slots, n_rows, n_inner = self.jacobian.shape
+        jacobian = self.jacobian.reshape(-1, n_inner)
+        slots = (jacobian @ x[:, :n_inner].T + self.origin.reshape(-1, 1)).reshape(n_slots, -1)
+        z, precision = slots[: self.n_cuts], np.exp(-slots[-1]) if n_slots > self.n_cuts else None
+        if precision is not None:
+            z *= precision
+        value, gradient, information = terms_at(z)
+        assert information is not None
+        one, other, _ = _pairs(self.n_cuts)
+        if precision is None:
+            pairs = information[one, other]
+        else:
+            in_scale, with_cuts, with_itself = to_latent_scale(z, precision, gradient, information)
+            gradient = np.vstack([gradient, in_scale])
+            pairs = np.vstack([information[one, other], with_cuts, with_itself])
+        value, gradient, pairs = (part.reshape(-1, n_rows, len(x)) for part in (value, gradient, pairs))
+        if weights is not None:
+            for part in (value, gradient, pairs):
+                part *= weights
+        total, packed = value[0].sum(axis=0), self.products @ pairs.reshape(-1, len(x))
+        gradient = gradient.reshape(-1, len(x)).T @ jacobian
+        is_finite = np.isfinite(total + packed.sum(axis=0) + gradient.sum(axis=1)) & (total > -1e50)
+        return np.where(is_finite, total, -np.inf), gradient, packed.T[:, _pairs(n_inner)[2]]
+
+
+@cache
+def _pairs(size: int) -> tuple[Ints, Ints, Ints]:
+    """The rows and columns of a triangle, by row; and each entry's place among them in a symmetric matrix."""
+    rows, columns = np.tril_indices(size)
+    places = np.empty((size, size), np.intp)
+    places[rows, columns] = places[columns, rows] = np.arange(len(rows))
+    return rows, columns, places
