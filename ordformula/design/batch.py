@@ -12,7 +12,7 @@ import numpy as np
 
 from ordformula.design.chain import Terms, slot_jacobians, to_latent_scale
 from ordformula.design.layout import Layout
-from ordformula.design.parameters import Parameters
+from ordformula.design.parameters import IMPOSSIBLE, Parameters
 from ordformula.design.point import Cuts, Point
 from ordformula.numerics.arrays import Floats, Ints
 
@@ -87,7 +87,7 @@ class Batch:
                 part *= weights
         total, packed = value[0].sum(axis=0), self.products @ pairs.reshape(-1, len(x))
         gradient = gradient.reshape(-1, len(x)).T @ jacobian
-        is_finite = np.isfinite(total + packed.sum(axis=0) + gradient.sum(axis=1)) & (total > -1e50)
+        is_finite = np.isfinite(total + packed.sum(axis=0) + gradient.sum(axis=1)) & (total > IMPOSSIBLE)
         return np.where(is_finite, total, -np.inf), gradient, packed.T[:, _pairs(n_inner)[2]]
 
 

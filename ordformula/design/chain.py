@@ -148,7 +148,9 @@ def _shared_slots(cuts: Cuts, gradient: Floats, information: Any) -> list[_Share
     shared, split = [], cuts.location.width
     scale_cuts = None
     if cuts.precision is not None:
-        scale_gradient, scale_cuts, scale_self = to_latent_scale(cuts.z, cuts.precision, gradient, information)
+        scale_gradient, scale_cuts, scale_self = to_latent_scale(
+            cuts.z, cuts.precision, gradient, information
+        )
     if split:
         with_cuts = None if information is None else _minus_sum(information)
         with_self = None if with_cuts is None else [_minus_sum(with_cuts)]

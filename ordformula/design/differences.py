@@ -71,9 +71,7 @@ def with_outer_derivatives(
     if results is None:
         return INFEASIBLE
     here, *around = results
-    if (n_inner := len(here.gradient)) == size:
-        return here
-
+    n_inner = len(here.gradient)
     changes = np.reshape([there.value - here.value for there in around], (-1, len(stencil.places)))
     along = dict(zip((*varied, *pairs), -(changes @ stencil.second) / OUTER_STEP**2, strict=True))
     gradient = np.concatenate([here.gradient, np.zeros(size - n_inner)])

@@ -27,7 +27,7 @@ from ordformula.families.base import Distribution, LatentFamily
 from ordformula.families.shape import Shape
 from ordformula.numerics.arrays import Bools, Floats, Ints
 from ordformula.numerics.bordered import Bordered
-from ordformula.optimize.newton import Derivatives
+from ordformula.optimize.newton import INFEASIBLE, Derivatives
 
 
 class _Power(Shape):
@@ -43,6 +43,7 @@ class _Power(Shape):
 # Not quite 1, where power(x) would repeat a plain x beside it.
 POWER = _Power("power", start=0.95, bounds=(-10.0, 10.0), domain=(-math.inf, math.inf))
 _INNER_STEP = 1e-5
+IMPOSSIBLE = -1e50  # a log-likelihood so low is -inf, since models floor log(0) at -1e100
 
 
 class _Held(NamedTuple):
@@ -51,6 +52,15 @@ class _Held(NamedTuple):
     positions: Ints
     base: Floats
     coupling: Floats | None
+
+
+class _Map(NamedTuple):
+    """At given powers and shapes, the inner parameters that are not held are `x * units + origin`."""
+
+    distribution: Distribution
+    powers: tuple[float, ...]
+    units: Floats
+    origin: Floats
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,6 +78,7 @@ class Parameters:
     held: Mapping[int, float]
     aliased: Bools
     _distributions: dict[tuple[float, ...], Distribution] = field(default_factory=dict, init=False)
+    _latest: dict[tuple[float, ...], _Map] = field(default_factory=dict, init=False)
     _constraints: dict[tuple[float, ...], _Held] = field(default_factory=dict, init=False)
 
     def holding(self, more: Mapping[int, float]) -> Self:
@@ -100,7 +111,7 @@ class Parameters:
 
     @cached_property
     def bounds(self) -> tuple[Floats, Floats]:
-        if not self.outer:  # views, which take no memory
+        if self.layout.banded and not self.outer:  # views, which take no memory
             return np.broadcast_to(-np.inf, self.layout.size), np.broadcast_to(np.inf, self.layout.size)
         low, high = np.full(self.layout.size, -np.inf), np.full(self.layout.size, np.inf)
         for position, shape in self.outer.items():
@@ -145,12 +156,22 @@ class Parameters:
         return self._distributions[shapes]
 
     def point(self, x: Floats) -> Point:
-        layout, distribution = self.layout, self.distribution(x)
-        powers = self.outer_values(x)[: len(layout.power_names)] if layout.power_names else ()
-        inner = x[: layout.n_inner] * self._units(distribution) + self._inner_origin(distribution, powers)
+        layout, (distribution, powers, units, origin) = self.layout, self._map(x)
+        inner = x[: layout.n_inner] * units + origin
         if (held := self._held(powers)) is not None:
             inner[held.positions] = held.base if held.coupling is None else held.base + held.coupling @ inner
         return Point(layout, self.basis, inner, distribution, powers, not self.anchored)
+
+    def _map(self, x: Floats) -> _Map:
+        """Only the latest is kept: most runs hold the powers and shapes, and the rest seldom return to them."""
+        if (found := self._latest.get(outer := self.outer_values(x) if self.outer else ())) is None:
+            distribution, powers = self.distribution(x), outer[: len(self.layout.power_names)]
+            found = _Map(
+                distribution, powers, self._units(distribution), self._inner_origin(distribution, powers)
+            )
+            self._latest.clear()
+            self._latest[outer] = found
+        return found
 
     def locate(self, point: Point, x: Floats) -> Floats:
         """x with its inner entries set to give this point, which may come from other coordinates."""
@@ -174,9 +195,11 @@ class Parameters:
         def in_x(places: list[Floats]) -> list[Derivatives] | None:
             points = list(map(self.point, places))
             results = evaluate(points)
-            is_feasible = all(-1e50 < one.value < np.inf for one in results)  # models floor log(0) at -1e100
+            is_feasible = all(IMPOSSIBLE < one.value < np.inf for one in results)
             return list(map(self.chain_rule, points, results)) if is_feasible else None
 
+        if not self.outer:
+            return (in_x([x]) or [INFEASIBLE])[0]
         # A scale effect acts about 0 while a shape moves the median. Three points miss that curvature.
         stencil = FIVE_POINTS if self.layout.scale_columns else THREE_POINTS
         return with_outer_derivatives(in_x, x, [at for at in self.outer if free[at]], stencil)

@@ -51,5 +51,8 @@ def _explore(search: Multistart, optimizer: ModelOptimizer, effort: float, deepe
     work = n_rows * max(int(search.free.sum()), 1 if model.windowed else model.n_cuts**2)
     most = np.clip(SETTINGS.most_work / work, SETTINGS.fewest_starts, SETTINGS.most_starts)
     search.explore(
-        random_starts(optimizer, search.free, lambda: search.best, deepest, min(fewest, most)), fewest, int(most), effort
+        random_starts(optimizer, search.free, lambda: search.best, deepest, min(fewest, most)),
+        fewest,
+        int(most),
+        effort,
     )

@@ -112,7 +112,9 @@ def _along_scale_effects(
         for x, (number, sign, _) in zip(starts, places, strict=True):
             x[layout.scale] = sign * log_spread * directions[number]
         ends = optimizer.maximize_each(starts, linear, SETTINGS.iterations_per_start)
-        places = [(*at[:2], end.x) for at, end in zip(places, ends, strict=True) if end and end.value >= floor]
+        places = [
+            (*at[:2], end.x) for at, end in zip(places, ends, strict=True) if end and end.value >= floor
+        ]
         for number, _, x in places:
             paths[number].append(x)
     yield from paths

@@ -86,7 +86,7 @@ class Cumulative(LikelihoodModel):
         np.divide(density[:split], probability[first:], out=gradient[0, first:])
         np.divide(density[split:], probability[:last], out=gradient[1, :last])
         value = np.log(probability)
-        if not probability.min() > TINY:
+        if not np.abs(probability).min() > TINY:  # crossed cuts have already given NaN
             rows = np.flatnonzero(~(probability > TINY))
             value[rows], gradient[:, rows] = self._far_out(z[:, rows], y[rows], distribution)
         np.negative(gradient[0], out=gradient[0])

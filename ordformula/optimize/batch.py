@@ -50,7 +50,8 @@ def newton_batch(
     step, length, radius = starts - x, np.ones(len(x)), np.full(len(x), SETTINGS.first_radius)
     value, slope = np.full(len(x), -np.inf), np.zeros(len(x))
     shortest = np.inf if fallback is None else 1e-3  # of a retreat
-    for rounds_left in reversed(range(most_iterations + 1)):
+    taken = np.zeros(len(x), int)
+    for rounds_left in reversed(range(2 * most_iterations + 1)):
         trial = x + length[:, None] * step
         there, gradient, information = evaluate(trial, runs)
         gain = there - value
@@ -71,15 +72,16 @@ def newton_batch(
                 miss = (x[at] - known.x)[:, moving] + own
                 distance = np.vecdot(miss @ known.factored.complement, miss)
                 is_known[at] = definite & (distance < SETTINGS.beside_maximum)
-        is_over |= is_stationary | is_known | (rounds_left == 0)
+        taken += moved
+        is_over |= is_stationary | is_known | (taken > most_iterations) | (rounds_left == 0)
         if is_over.any():
             for one in np.flatnonzero(is_over & (value > -np.inf)):
                 own_end = End(x[one], value[one] + converged[one] * slope[one] / 2, converged[one])
                 ends[runs[one]] = End.of(known) if known and is_known[one] else own_end
             if is_over.all():
                 break
-            runs, x, step, length, radius, value, slope = (
-                state[~is_over] for state in (runs, x, step, length, radius, value, slope)
+            runs, x, step, length, radius, value, slope, taken = (
+                state[~is_over] for state in (runs, x, step, length, radius, value, slope, taken)
             )
     return ends
 

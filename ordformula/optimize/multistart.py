@@ -81,7 +81,9 @@ class Multistart:
             limit = most if self.best.converged else min(most, SETTINGS.starts_if_unconverged)
             more = max(math.ceil(min(wanted, limit)) - count, 0)
             # One at a time, unless they run together, since any of them may end the search.
-            if not (batch := list(islice(starts, more if self.optimizer.batch(self.best.x) else min(more, 1)))):
+            if not (
+                batch := list(islice(starts, more if self.optimizer.batch(self.best.x) else min(more, 1)))
+            ):
                 return
             self.run(batch)
             count, n_maxima = count + len(batch), self.n_maxima()

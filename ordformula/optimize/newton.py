@@ -3,6 +3,7 @@
 See Nocedal and Wright, Numerical Optimization, chapter 3.
 """
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -29,11 +30,12 @@ class Derivatives:
         return Derivatives(self.value + other.value, self.gradient + other.gradient, both)
 
     def is_finite(self) -> bool:
-        finite = bool(np.isfinite(self.value + self.gradient.sum()))
+        finite = math.isfinite(self.value + self.gradient.sum())
         return finite and (self.information is None or self.information.is_finite())
 
 
 INFEASIBLE = Derivatives(-np.inf, np.empty(0))
+Bounds = tuple[Floats, Floats]
 Evaluate = Callable[[Floats], Derivatives]
 
 
@@ -68,7 +70,7 @@ def newton(
     evaluate: Evaluate,
     x: Floats,
     free: Bools,
-    bounds: tuple[Floats, Floats],
+    bounds: Bounds,
     tolerance: float,
     most_iterations: int,
 ) -> Result | None:
@@ -80,8 +82,9 @@ def newton(
     if not here.is_finite():
         return None
     previous, iterations, radius = np.inf, 0, SETTINGS.first_radius
+    box = bounds if (np.isfinite(bounds[0]) & free).any() else None
     while True:
-        step, moving, factored = _newton_step(here, x, free, bounds)
+        step, moving, factored = _newton_step(here, x, free, box)
         decrement, length = float(step @ here.gradient), float(np.abs(step).max(initial=0))
         is_fast = SETTINGS.fast_rate * decrement < previous
         stationary = decrement <= tolerance or (is_fast and is_negligible(decrement, length, tolerance))
@@ -91,9 +94,9 @@ def newton(
             break
         del factored  # the line search forms another Hessian, so free this one's memory
         here = Derivatives(here.value, here.gradient)
-        if (moved := _line_search(evaluate, x, here, step, bounds, radius)) is None:
+        if (moved := _line_search(evaluate, x, here, step, box, radius)) is None:
             here = evaluate(x)
-            factored = _newton_step(here, x, free, bounds)[2]
+            factored = _newton_step(here, x, free, box)[2]
             break
         taken = float(np.abs(moved[0] - x).max())
         radius = max(radius, 2 * taken)
@@ -108,7 +111,7 @@ def newton(
     value = here.value
     if converged and stationary and length < SETTINGS.quadratic_step:
         # The last step is so short that the quadratic model is exact: take it without another evaluation.
-        x, value = np.clip(x + step, *bounds), value + decrement / 2
+        x, value = _within(x + step, box), value + decrement / 2
     return Result(x, value, here, moving, factored, decrement, converged, diverging)
 
 
@@ -118,39 +121,37 @@ def is_negligible(decrement: float, length: float, tolerance: float) -> bool:
 
 
 def _newton_step(
-    here: Derivatives, x: Floats, free: Bools, bounds: tuple[Floats, Floats]
+    here: Derivatives, x: Floats, free: Bools, box: Bounds | None
 ) -> tuple[Floats, Bools, Factored]:
     """By the active-set method: a coordinate whose step would cross its bound stays there."""
     assert here.information is not None
-    at_bound = (x >= bounds[1]).astype(float) - (x <= bounds[0])
-    moving = free & ~(at_bound * here.gradient > 0)
+    at_bound = None if box is None else (x >= box[1]).astype(float) - (x <= box[0])
+    moving = free if at_bound is None else free & ~(at_bound * here.gradient > 0)
     while True:
         factored = Factored(here.information.restricted(moving))
         step = np.zeros(len(x))
         step[moving] = factored.solve(here.gradient[moving])
-        blocked = at_bound * step > 0
-        if not blocked.any():
+        if at_bound is None or not (blocked := at_bound * step > 0).any():
             return step, moving, factored
         moving = moving & ~blocked
 
 
+def _within(x: Floats, box: Bounds | None) -> Floats:
+    return x if box is None else np.minimum(np.maximum(x, box[0]), box[1])
+
+
 def _line_search(
-    evaluate: Evaluate,
-    x: Floats,
-    here: Derivatives,
-    step: Floats,
-    bounds: tuple[Floats, Floats],
-    radius: float,
+    evaluate: Evaluate, x: Floats, here: Derivatives, step: Floats, box: Bounds | None, radius: float
 ) -> tuple[Floats, Derivatives] | None:
     """Backtrack, by quadratic interpolation, until Armijo's condition holds."""
-    ends = np.flatnonzero(np.isfinite(bounds[0]) & (step != 0))
-    room = np.where(step[ends] > 0, bounds[1][ends], bounds[0][ends]) - x[ends]
-    # Slightly past the bound, so that clipping lands exactly on it.
-    to_bound = (1 + 1e-9) / max(float((step[ends] / room).max(initial=0)), 1e-300)
-    length = min(1.0, radius / float(np.abs(step).max()), to_bound)
-    slope = float(step @ here.gradient)
+    length, slope = min(1.0, radius / float(np.abs(step).max())), float(step @ here.gradient)
+    if box is not None:
+        ends = np.flatnonzero(np.isfinite(box[0]) & (step != 0))
+        room = np.where(step[ends] > 0, box[1][ends], box[0][ends]) - x[ends]
+        # Slightly past the bound, so that clipping lands exactly on it.
+        length = min(length, (1 + 1e-9) / max(float((step[ends] / room).max(initial=0)), 1e-300))
     for attempt in range(40):
-        trial = np.minimum(np.maximum(x + length * step, bounds[0]), bounds[1])
+        trial = _within(x + length * step, box)
         there = evaluate(trial)
         gain = there.value - here.value
         if there.is_finite() and is_enough(gain, length * slope, here.value):

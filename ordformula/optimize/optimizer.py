@@ -103,7 +103,12 @@ class Optimizer(ABC):
                     found = self.maximize(tried, inner, tolerance, iterations)
                     ends[run] = End.of(found) if found else None
                 continue
-            is_known = known and known.is_regular and np.array_equal(known.moving, inner) and known.x[~self.is_inner].tobytes() == key
+            is_known = (
+                known
+                and known.is_regular
+                and np.array_equal(known.moving, inner)
+                and known.x[~self.is_inner].tobytes() == key
+            )
             batch = newton_batch(
                 evaluate, np.array([starts[run] for run in runs]), inner, tolerance, iterations,
                 self.default_start(first) if with_fallbacks else None, known if is_known else None,

@@ -13,9 +13,7 @@ from ordformula.optimize.profile import Profile
 from ordformula.optimize.settings import SETTINGS
 
 
-def outer_profile(
-    optimizer: Optimizer, known: End, position: int, inner: Bools, rough: bool
-) -> Profile[End]:
+def outer_profile(optimizer: Optimizer, known: End, position: int, inner: Bools, rough: bool) -> Profile[End]:
     """The profile of an outer coordinate over the `inner` ones, through a known point."""
     effort = (SETTINGS.rough_tolerance, SETTINGS.iterations_on_grid) if rough else (None, SETTINGS.iterations)
 

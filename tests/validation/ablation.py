@@ -26,13 +26,13 @@ from tests import hard_cases
 PIECES = {
     "reweighted": (
         starts.random_starts,
-        "from _reweighted(optimizer, inner, default, rng)",
-        "from ()",
+        "islice(reweighted, 1)",
+        "()",
         "cauchy_with_narrow_basin",
     ),
     "far": (
         starts.random_starts,
-        "yield _far(parameters, inner, other, rng)",
+        "yield _far(parameters, inner, others[distance], rng)",
         "yield best().x",
         "mixed_cauchy",
     ),
@@ -48,7 +48,7 @@ PIECES = {
     "more if vague": (search._explore, "effort * vagueness", "0", "cauchy_with_distant_maxima"),
     "most for WLS": (search._explore, "vagueness = 1", "pass", "wls_shape_with_scale_and_nominal"),
     "more for each maximum": (Multistart.explore, "n_maxima == 1", "True", "very_many_maxima"),
-    "continue if promising": (Multistart.run, "found and not found.converged", "False", "binary_with_scale"),
+    "continue if promising": (Multistart.run, "< SETTINGS.promising", "< -np.inf", "binary_with_scale"),
     "second scan": (shape_search.search_shapes, "varied[:-1]:", "():", "power_with_shape"),
     "whole scan for WLS": (shape_search._scan, "np.inf", "drop", "wls_shape_with_nominal"),
     "nearer bound": (shape_search.search_shapes, "not best.is_regular", "False", "shape_on_a_plateau"),
