@@ -163,7 +163,7 @@ class Parameters:
         return Point(layout, self.basis, inner, distribution, powers, not self.anchored)
 
     def _map(self, x: Floats) -> _Map:
-        """Only the latest is kept: most runs hold the powers and shapes, and the rest seldom return to them."""
+        """Only the latest is kept: a run either holds the powers and shapes or seldom returns to them."""
         if (found := self._latest.get(outer := self.outer_values(x) if self.outer else ())) is None:
             distribution, powers = self.distribution(x), outer[: len(self.layout.power_names)]
             found = _Map(

@@ -87,9 +87,10 @@ def _reweighted(
         batch = replace(batch, weights=weights(batch.chunk).T)
         ends = newton_batch(batch, np.tile(default, (count, 1)), inner, *SETTINGS.for_a_start)
         yield from (end.x for end in ends if end)
-    elif other := optimizer.reweighted(lambda chunk: weights(chunk)[0]):
-        if found := other.maximize([default], inner, *SETTINGS.for_a_start):
-            yield found.x
+        return
+    other = optimizer.reweighted(lambda chunk: weights(chunk)[0])
+    if other and (found := other.maximize([default], inner, *SETTINGS.for_a_start)):
+        yield found.x
 
 
 def _along_scale_effects(
