@@ -99,7 +99,8 @@ def _flat_in(matrix: Floats, among: Floats | None = None) -> Floats:
         return unit * vectors[:, np.abs(values) < _FLAT]
     basis = unit * np.linalg.qr(among / unit)[0]
     values, vectors = np.linalg.eigh(basis.T @ matrix @ basis)
-    return basis @ vectors[:, np.abs(values) < _FLAT]
+    # A barrier's run ends only near a curved ridge, where some curvature is left along it.
+    return basis @ vectors[:, np.abs(values) < SETTINGS.weak_information]
 
 
 def _involved(optimum: Optimum, flat: Floats, regular: Bools) -> Bools:
