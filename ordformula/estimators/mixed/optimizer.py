@@ -9,6 +9,7 @@ from ordformula.estimators.objective import Objective
 from ordformula.estimators.optimizer import ModelOptimizer
 from ordformula.numerics.arrays import Bools, Floats
 from ordformula.numerics.bordered import Bordered
+from ordformula.optimize.batch import End
 from ordformula.optimize.newton import INFEASIBLE, Derivatives, Evaluate, Result, newton
 from ordformula.optimize.settings import SETTINGS
 
@@ -31,11 +32,11 @@ class QuadratureOptimizer(ModelOptimizer):
     exact: Objective | None
     diverges: Callable[[Point], bool]
 
-    def accepts(self, result: Result) -> bool:
+    def accepts(self, result: Result | End) -> bool:
         """A run that did not converge may be at a pole of the approximation, so its value means little."""
         return result.converged and super().accepts(result)
 
-    def merit(self, result: Result) -> float:
+    def merit(self, result: Result | End) -> float:
         return result.value + result.converged
 
     def maximize(
