@@ -189,13 +189,16 @@ class Elimination:
         blocks = index[0] // width
         if pattern.is_block_diagonal:
             return self._inverses[blocks].transpose(1, 2, 0)
-        result, inverses = np.empty((len(index), *index.shape)), self._inverses.copy()
+        asked, blocks = np.unique(blocks, return_inverse=True)
+        result, inverses = np.empty((len(index), *index.shape)), self._inverses[asked]
         rest = index[width:] - pattern.n_leading
         places = pattern.places[rest]
         result[width:, width:] = self._rest[rest[:, None], places]
         step = max(1, _CELLS_AT_ONCE // (width * self._rest.shape[1]))
-        for start in range(0, pattern.n_blocks, step):
-            reach = self._reach[start * width : min(start + step, pattern.n_blocks) * width].tocoo()
+        for start in range(0, len(asked), step):
+            reach = self._reach[
+                (asked[start : start + step, None] * width + np.arange(width)).ravel()
+            ].tocoo()
             carried = (reach.tocsr() @ self._rest).reshape(-1, width, self._rest.shape[1])
             block, within = np.divmod(reach.row, width)
             products = reach.data[:, None] * carried[block, :, pattern.places[reach.col]]

@@ -10,12 +10,12 @@ from scipy import sparse
 from ordformula.design.point import Point
 from ordformula.errors import OrdformulaError
 from ordformula.estimators.mixed.estimator import Mixed
+from ordformula.estimators.mixed.laplace import mode_changes
 from ordformula.estimators.mixed.limits import MOST_CELLS
 from ordformula.estimators.mixed.modes import find_mode
 from ordformula.fitted.random.effects import ConditionalModes
 from ordformula.fitted.random.structure import loading_at, structure_of
 from ordformula.numerics.arrays import Bools, Floats
-from ordformula.progress import progress
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,10 +35,7 @@ class LazyGroupEffects:
     @cached_property
     def _modes(self) -> ConditionalModes:
         marginal, point, modes, blocks = self.optimum.estimator.marginal, self.optimum.point, [], []
-        for batch in marginal.batches:
-            conditional = marginal.conditional(batch, point)
-            mode = find_mode(conditional)
-            assert mode is not None
+        for conditional, mode in marginal.modes(point):
             design = conditional.design
             modes.append(mode.effects)
             blocks.append(design.T @ design.multiply(mode.curvature[:, None]))
@@ -56,9 +53,23 @@ class LazyGroupEffects:
                 f'limit is {MOST_CELLS:,}. Leave out interval=, use random="population", or save with '
                 "groups=False."
             )
-        derivatives = np.zeros(shape)
-        for position in progress(np.flatnonzero(self.varied).tolist(), "Errors"):
-            derivatives[:, position] = optimum.parameters.derivative(self._coefficients, optimum.x, position)
+        point, marginal, random = optimum.point, optimum.estimator.marginal, optimum.point.layout.random
+        structure, derivatives = structure_of(point), np.zeros(shape)
+        jacobian, start = structure.jacobian(point.inner[random]), 0
+        for conditional, mode in marginal.modes(point):
+            changes, own = mode_changes(conditional, mode), derivatives[start : start + len(mode.effects)]
+            own[:, : random.start], start = changes[:, : random.start], start + len(own)
+            own[:, random] = changes[:, random.start :] @ jacobian.T
+        derivatives = structure.each_group(loading_at(point), derivatives)
+        for position, entries in enumerate(jacobian, random.start):
+            change = np.zeros(loading_at(point).shape)
+            change[structure.entries] = entries
+            derivatives[:, position] += structure.each_group(change, self._modes.modes)
+        for position, column in (
+            optimum.parameters.differences(optimum.x, self.varied).derivatives(self._coefficients).items()
+        ):
+            derivatives[:, position] = column
+        derivatives[:, ~self.varied] = 0
         return replace(self._modes, derivatives=derivatives)
 
     def _coefficients(self, point: Point) -> Floats:
@@ -69,8 +80,4 @@ class LazyGroupEffects:
             mode.effects if (mode := find_mode(marginal.conditional(batch, point), start)) else start * np.nan
             for batch, start in zip(marginal.batches, starts, strict=True)
         ]
-        rest, parts = np.concatenate(modes), []
-        for factor in structure_of(point).factors:
-            own, rest = np.split(rest, [factor.width * factor.n_groups])
-            parts.append((own.reshape(-1, factor.width) @ loading[factor.rows, factor.rows].T).ravel())
-        return np.concatenate(parts)
+        return structure_of(point).each_group(loading, np.concatenate(modes))

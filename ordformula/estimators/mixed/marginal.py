@@ -1,7 +1,7 @@
 """The marginal likelihood, as an objective."""
 
 import operator
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -46,7 +46,7 @@ class Marginal:
     points: int
     cells: int
     exact: bool = False
-    _starts: dict[int, Floats] = field(default_factory=dict)
+    _starts: dict[GroupBatch, Floats] = field(default_factory=dict)
 
     is_likelihood = True
 
@@ -90,6 +90,21 @@ class Marginal:
     def conditional(self, batch: GroupBatch, point: Point) -> Conditional:
         return Conditional(batch, self.model, point, loading_at(point), structure_of(point).entries)
 
+    def modes(self, point: Point) -> Iterator[tuple[Conditional, Mode]]:
+        """For each batch, at a point where the likelihood is finite."""
+        for batch in self.batches:
+            mode = self._mode(conditional := self.conditional(batch, point))
+            assert mode is not None
+            yield conditional, mode
+
+    def _mode(self, conditional: Conditional) -> Mode | None:
+        """Where there is one smooth mode, the last is a good start and cannot change the result."""
+        point, batch = conditional.point, conditional.batch
+        is_unique = self.is_concave(point) and not point.distribution.has_edge
+        if mode := find_mode(conditional, self._starts.get(batch) if is_unique else None):
+            self._starts[batch] = mode.effects
+        return mode
+
     def value_with(self, point: Point, loading: Floats) -> float:
         """The log-likelihood with another loading matrix in place of the point's."""
         conditionals = (replace(self.conditional(batch, point), loading=loading) for batch in self.batches)
@@ -116,13 +131,9 @@ class Marginal:
     def _integrate_all(
         self, batch: GroupBatch, points: Sequence[Point], information: bool
     ) -> list[Derivatives] | None:
-        first, place = self.conditional(batch, points[0]), self.batches.index(batch)
-        # Where there is only one mode, the last is a good start and cannot change the result.
-        if (
-            mode := find_mode(first, self._starts.get(place) if self.is_concave(first.point) else None)
-        ) is None:
+        first = self.conditional(batch, points[0])
+        if (mode := self._mode(first)) is None:
             return None
-        self._starts[place] = mode.effects
         here = self._integrate(first, mode, information)
         results = [here, *(self._near(self.conditional(batch, point), mode) for point in points[1:])]
         return results if all(result.is_finite() for result in results) else None

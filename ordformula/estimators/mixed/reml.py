@@ -17,7 +17,7 @@ from ordformula.design.point import Point
 from ordformula.estimators.mixed.conditional import Conditional
 from ordformula.estimators.mixed.estimator import Mixed
 from ordformula.estimators.mixed.laplace import score_changes
-from ordformula.estimators.mixed.modes import Mode, find_mode
+from ordformula.estimators.mixed.modes import Mode
 from ordformula.fitted.random.reference import RemlStep
 from ordformula.fitted.random.structure import loading_at, structure_of
 from ordformula.numerics.arrays import Floats
@@ -50,10 +50,7 @@ class LazyRemlStep:
         marginal, (components, owners) = optimum.estimator.marginal, _components(optimum)
         root = _given_variances(optimum, np.nan_to_num(self.covariance.root))
         totals: list[Any] = [0.0] * 4
-        for batch in marginal.batches:
-            conditional = marginal.conditional(batch, optimum.point)
-            mode = find_mode(conditional)
-            assert mode is not None
+        for conditional, mode in marginal.modes(optimum.point):
             sums = _WorkingModel(optimum, conditional, mode).sums(components, root)
             totals = [total + own for total, own in zip(totals, sums, strict=True)]
         derivatives, squares, overlaps, moments = map(np.asarray, totals)
@@ -83,6 +80,7 @@ class _WorkingModel:
     def __init__(self, optimum: Mixed, conditional: Conditional, mode: Mode) -> None:
         self.optimum, self.conditional, self.mode = optimum, conditional, mode
         batch, self.factors = conditional.batch, structure_of(optimum.point).factors
+        self._each_group = structure_of(optimum.point).each_group
         self.counts = [batch.pattern.n_blocks, *(factor.n_groups for factor in self.factors[1:])]
         self.ends = np.cumsum([0, *(n * one.width for n, one in zip(self.counts, self.factors, strict=True))])
         self.design = batch.pattern.matrix(conditional.columns)
@@ -119,16 +117,6 @@ class _WorkingModel:
         loading = self.conditional.loading
         solved = self.mode.hessian.solve(self._each_group(loading.T, products))
         return products - self.gram @ self._each_group(loading, solved)
-
-    def _each_group(self, matrix: Floats, effects: Floats) -> Floats:
-        """A block diagonal matrix among the stacked columns, applied to every group's effects."""
-        parts = [
-            (matrix[one.rows, one.rows] @ own.reshape(count, one.width, -1)).reshape(own.shape)
-            for one, count, own in zip(
-                self.factors, self.counts, np.split(effects, self.ends[1:-1]), strict=True
-            )
-        ]
-        return np.concatenate(parts)
 
     def _squares(self, components: Floats) -> Floats:
         """By Hutchinson's method, which is exact when no probe has two groups that T connects."""

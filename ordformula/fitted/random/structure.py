@@ -112,6 +112,19 @@ class Structure:
         """The block diagonal matrix that turns standard normal effects into those of the columns."""
         return self._stack([covariance.loading(inner[place]) for covariance, place in self.parts])
 
+    def each_group(self, matrix: Floats, effects: Floats) -> Floats:
+        """A block diagonal matrix among the stacked columns, applied to every group's effects.
+
+        Those are the rows of `effects`, which may have only some of the first factor's groups.
+        """
+        sizes = [factor.width * factor.n_groups for factor in self.factors[1:]]
+        places, columns = _slices([len(effects) - sum(sizes), *sizes]), effects.reshape(len(effects), -1)
+        parts = [
+            (matrix[one.rows, one.rows] @ columns[place].reshape(-1, one.width, columns.shape[1])).ravel()
+            for one, place in zip(self.factors, places, strict=True)
+        ]
+        return np.concatenate(parts).reshape(effects.shape)
+
     def jacobian(self, inner: Floats) -> Floats:
         """Of the loading's `entries`: a row for each parameter."""
         return self._linear_jacobian if self._is_linear else self._jacobian(inner)
