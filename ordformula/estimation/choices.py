@@ -88,6 +88,14 @@ def _cut_labels(model: Model, response: Response) -> list[str]:
     return model.cut_labels(list(response.labels))
 
 
+def _allows_band(options: Options, model: Model, random_covariance: Any) -> bool:
+    if random_covariance is None:
+        return True
+    from ordformula.estimators.mixed.limits import has_band
+
+    return has_band(random_covariance, options.quadrature, model.n_levels)
+
+
 def lay_out(options: Options, spec: Spec, model: Model, random_covariance: RandomCovariance | None) -> Layout:
     nominal = spec.location if model.regression else spec.nominal
     layout = Layout(
@@ -101,7 +109,7 @@ def lay_out(options: Options, spec: Spec, model: Model, random_covariance: Rando
         spec.powers,
         tuple(shape.name for shape in options.family.shapes),
         model.regression,
-        model.windowed and options.method == "ml" and random_covariance is None,
+        model.windowed and options.method == "ml" and _allows_band(options, model, random_covariance),
         model.ranges,
     )
     band = layout.n_cuts if layout.banded else 0

@@ -60,13 +60,8 @@ class Bordered:
 
     def __add__(self, other: "Bordered") -> "Bordered":
         beside = None if self.beside is None else self.beside + other.beside
-        return Bordered(
-            self.diagonal + other.diagonal,
-            beside,
-            self.edge + other.edge,
-            self.corner + other.corner,
-            self.start,
-        )
+        edge, corner = self.edge + other.edge, self.corner + other.corner
+        return replace(self, diagonal=self.diagonal + other.diagonal, beside=beside, edge=edge, corner=corner)
 
     def __matmul__(self, columns: Floats) -> Floats:
         head, tail = self.split(columns)
@@ -90,7 +85,7 @@ class Bordered:
         beside = None if self.beside is None else self.beside * head * np.roll(head, -1)
         edge = self.edge * tail
         edge *= head[:, None]
-        return Bordered(self.diagonal * head**2, beside, edge, corner, self.start)
+        return replace(self, diagonal=self.diagonal * head**2, beside=beside, edge=edge, corner=corner)
 
     def restricted(self, keep: Bools) -> "Bordered":
         """Only the kept rows and columns."""
@@ -101,14 +96,16 @@ class Bordered:
         if not head.any():
             return Bordered.from_dense(corner)
         beside = None if self.beside is None else (self.beside * np.roll(head, -1))[head]
-        edge = self.edge[np.ix_(head, tail)]
-        return Bordered(self.diagonal[head], beside, edge, corner, int(keep[: self.start].sum()))
+        edge, start = self.edge[np.ix_(head, tail)], int(keep[: self.start].sum())
+        return replace(
+            self, diagonal=self.diagonal[head], beside=beside, edge=edge, corner=corner, start=start
+        )
 
     def extended(self, cross: Floats, corner: Floats) -> "Bordered":
         """Append rows and columns to the border."""
         head, tail = self.split(cross)
         grown = np.vstack([np.hstack([self.corner, tail]), np.hstack([tail.T, corner])])
-        return Bordered(self.diagonal, self.beside, np.hstack([self.edge, head]), grown, self.start)
+        return replace(self, edge=np.hstack([self.edge, head]), corner=grown)
 
     def substituted(self, positions: Ints, coupling: Any) -> "Bordered":
         """The matrix when the entries at `positions` follow the border's as `coupling @ x`."""
@@ -159,19 +156,32 @@ class BandInverse:
         return 1 / (self.pivots + upwards - self.diagonal)
 
     def quadratic(self, rows: Any) -> Floats:
-        """r' inverse r for each row r; without a solve for sparse rows that touch only two neighbours."""
+        """r' inverse r for each row r of a dense or sparse matrix."""
         if sparse.issparse(rows):
-            rows = sparse.csr_array(rows)
-            neighbours = rows[:, :-1].multiply(rows[:, 1:])
-            if np.all((rows != 0).sum(axis=1) <= 1 + ((neighbours != 0).sum(axis=1) == 1)):
-                covariances = -self.multipliers * self._variances[1:]
-                return rows.power(2) @ self._variances + 2 * (neighbours @ covariances)
+            return self._sparse_quadratic(sparse.csr_array(rows).sorted_indices())
         result = np.empty(rows.shape[0])
         step = max(1, 2_000_000 // len(self.pivots))
         for start in range(0, len(result), step):
             part = dense(rows[start : start + step])
             result[start : start + step] = np.einsum("ij,ji->i", part, self.solve(part.T))
         return result
+
+    def _sparse_quadratic(self, rows: Any) -> Floats:
+        """Entry (i, j) of the inverse is its entry (j, j) times the product of -multipliers[i:j].
+
+        So the sum over a row's earlier entries follows a recurrence, which is a bidiagonal system.
+        """
+        owners, at = np.arange(rows.shape[0]).repeat(np.diff(rows.indptr)), rows.indices
+        links = np.append(1, -self.multipliers)
+        logs, flips, breaks = (
+            np.diff(np.cumsum(one)[at])
+            for one in (np.log(np.abs(links) + (links == 0)), links < 0, links == 0)
+        )
+        is_joined = (np.diff(owners) == 0) & (breaks == 0)
+        system = np.zeros((2, len(at)))
+        system[1, :-1] = np.where(is_joined, np.exp(logs * is_joined) * (2 * (flips % 2) - 1), 0)
+        sums = lapack.dtbtrs(system, rows.data, "L", diag="U")[0] if len(at) else 0
+        return np.bincount(owners, rows.data * self._variances[at] * (2 * sums - rows.data), rows.shape[0])
 
 
 class Factored:

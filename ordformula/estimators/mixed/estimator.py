@@ -88,7 +88,7 @@ class MarginalLikelihood(Estimator):
         )
 
     def optimizer(self, problem: Problem, tolerance: float) -> ModelOptimizer:
-        exact = None if self._is_refinable else self._exact
+        exact = None if self._is_refinable or problem.layout.banded else self._exact
         return QuadratureOptimizer(
             self.objective, problem, tolerance=tolerance, exact=exact, diverges=self.marginal.diverges
         )

@@ -8,12 +8,14 @@ from ordformula.fitted.random.structure import Structure
 FEWEST_FOR_INFORMATION = 5  # points; fewer cannot integrate the variance of the scores
 MOST_POINTS = 200
 MOST_NODES = 10_000
+MOST_KNOTS = 100  # among very many thresholds
 MOST_CONNECTED = 6_000  # effects outside the largest factor that rows tie together
 MOST_DIFFERENCED = 1_000  # parameters, each of which costs a pass for its standard error
 MOST_CELLS = 200_000_000  # of one array over all the rows of a batch
 CHEAP_WORK = 50_000  # cuts times nodes, up to which a search can afford hundreds of passes
 
 _WIDEST_BY_DEFAULT = 4
+_BAND_FROM = 300  # levels of the response; with fewer, a dense information is as quick
 _CELLS = 72_000
 _FEWEST_NODES_AT_ONCE = 12  # so that adding up the rows' sums over pieces of the nodes costs little
 _MOST_SCORES = 2_000_000  # of one batch's groups at all the nodes
@@ -45,13 +47,22 @@ def first_points(problem: Problem, structure: Structure, asked: int | None) -> i
     return 15 if len(problem.rows.y) < 1_000 else 7 if factors[0].n_groups < 2_000 else 11
 
 
+def has_band(structure: Structure, asked: int | None, n_levels: int) -> bool:
+    """Whether the thresholds are many, and their information is Louis's, so that most can form a band."""
+    first, *others = structure.factors
+    has_points = first.width <= _WIDEST_BY_DEFAULT if asked is None else asked >= FEWEST_FOR_INFORMATION
+    return n_levels >= _BAND_FROM and has_points and not others
+
+
 def most_points(width: int) -> int:
     return min(MOST_POINTS, int(MOST_NODES ** (1 / width) + 1e-9))
 
 
 def cells_at_once(problem: Problem) -> int:
     """Pairs of a row and a node: few enough for the cache, and enough to outweigh the matrix they give."""
-    return max(min(_CELLS, 200 * _CELLS // _row_size(problem)), problem.layout.n_inner**2 // 16, 256)
+    layout = problem.layout
+    matrix = layout.n_inner * (layout.n_inner - layout.n_band + MOST_KNOTS * layout.banded)
+    return max(min(_CELLS, 200 * _CELLS // _row_size(problem)), matrix // 16, 256)
 
 
 def batch_rows(problem: Problem, structure: Structure, points: int) -> int:
@@ -102,5 +113,6 @@ def check_sizes(problem: Problem, structure: Structure, batches: list[GroupBatch
 def _row_size(problem: Problem) -> int:
     """The numbers in a row's gradient or its information, whichever has more."""
     layout = problem.layout
-    dense = layout.nominal.stop + len(problem.basis.location.dense) + len(problem.basis.scale.dense)
+    head = 2 if layout.banded else layout.nominal.stop
+    dense = head + len(problem.basis.location.dense) + len(problem.basis.scale.dense)
     return int(max(dense, 4 if problem.model.windowed else layout.n_cuts**2))

@@ -13,6 +13,7 @@ from ordformula.estimators.mixed import limits
 from ordformula.estimators.mixed.batches import GroupBatch, make_batches
 from ordformula.estimators.mixed.conditional import Conditional
 from ordformula.estimators.mixed.laplace import laplace
+from ordformula.estimators.mixed.missing import less_missing
 from ordformula.estimators.mixed.modes import Mode, find_mode
 from ordformula.estimators.mixed.quadrature import gauss_hermite, quadrature
 from ordformula.estimators.problem import Problem
@@ -21,7 +22,6 @@ from ordformula.formula import Spec
 from ordformula.models.base import LikelihoodModel
 from ordformula.numerics.arrays import Floats
 from ordformula.numerics.bordered import Bordered
-from ordformula.numerics.matrices import dense
 from ordformula.optimize.newton import INFEASIBLE, Derivatives
 from ordformula.progress import progress
 
@@ -146,10 +146,10 @@ class Marginal:
         rule = gauss_hermite(self.points, conditional.batch.pattern.width)
         here, root = quadrature(conditional, mode, rule, self.cells, is_louis)
         if here.information is not None:
-            here.information.corner[:] -= dense(root @ root.T)
-        elif information and self.exact:
+            return replace(here, information=less_missing(here.information, root, conditional.point))
+        if information and self.exact:
             return replace(here, information=self._differenced(conditional, mode))
-        elif information:  # Laplace's is near enough to steer by
+        if information:  # Laplace's is near enough to steer by
             return replace(here, information=laplace(conditional, mode, n_probes).information)
         return here
 

@@ -216,8 +216,9 @@ def _by_group(jacobians: list[Any], groups: Ints, n_groups: int) -> tuple[list[A
         starts, shape = width * np.arange(n_rows + 1), (width * n_groups, n_rows)
         return [sparse.csc_array((one.ravel(), places, starts), shape) for one in jacobians], None
     keys = [n_groups * one.indices.astype(int) + groups.repeat(np.diff(one.indptr)) for one in jacobians]
-    pairs = np.unique(np.concatenate(keys))
+    pairs, places = np.unique(np.concatenate(keys), return_inverse=True)
+    ends = np.cumsum([len(own) for own in keys])
     return [
-        sparse.csc_array((one.data, pairs.searchsorted(own), one.indptr), (len(pairs), n_rows))
-        for one, own in zip(jacobians, keys, strict=True)
+        sparse.csc_array((one.data, own, one.indptr), (len(pairs), n_rows))
+        for one, own in zip(jacobians, np.split(places, ends[:-1]), strict=True)
     ], pairs

@@ -22,7 +22,6 @@ from ordformula.fitted.random.reference import RemlStep
 from ordformula.fitted.random.structure import loading_at, structure_of
 from ordformula.numerics.arrays import Floats
 from ordformula.numerics.covariance import Covariance
-from ordformula.numerics.matrices import dense
 
 _EXACT_UP_TO = 200  # groups of a nested or crossed factor; with more, random probes estimate its traces
 _CELLS_AT_ONCE = 4_000_000
@@ -98,7 +97,7 @@ class _WorkingModel:
     def _cross(self, root: Floats) -> Floats:
         """Z' W X R, up to its sign: how the effects' scores change along each column of the root."""
         optimum, batch, layout = self.optimum, self.conditional.batch, self.optimum.point.layout
-        changes = dense(self.design.T @ score_changes(self.conditional, self.mode))
+        changes = self.design.T @ score_changes(self.conditional, self.mode)
         inner = optimum.parameters.inner_directions(optimum.point, root)[: layout.random.start]
         cross = changes[:, : len(inner)] @ inner
 

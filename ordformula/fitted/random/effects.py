@@ -5,7 +5,7 @@ Shifts are in the point's inner latent units: the cuts are z - shift * precision
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Protocol, Self
+from typing import Any, Protocol, Self
 
 import numpy as np
 from scipy import sparse
@@ -62,12 +62,13 @@ class ConditionalModes:
         variance = np.einsum("an,abn,bn->n", loads, self.covariances(index), loads)
         return np.einsum("an,an->n", loads, self.modes[index]), variance
 
-    def shift_jacobian(self, point: Point, table: Table) -> Floats:
-        """The derivatives of each row's mode in the parameters."""
+    def shift_jacobian(self, point: Point, table: Table) -> Any:
+        """The derivatives of each row's mode in the parameters; sparse if the thresholds are very many."""
         assert self.derivatives is not None
         structure = structure_of(point)
         index, known = _places(structure, table)
-        return np.einsum("an,anp->np", structure.columns(table) * known, self.derivatives[index])
+        jacobian = np.einsum("an,anp->np", structure.columns(table) * known, self.derivatives[index])
+        return sparse.csr_array(jacobian) if point.layout.banded else jacobian
 
     @cached_property
     def _factored(self) -> Elimination:

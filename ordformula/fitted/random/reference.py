@@ -45,6 +45,11 @@ class RemlStep:
     ml_errors: Floats
     df: Floats
 
+    @property
+    def n_loadings(self) -> int:
+        """The columns of R. The variances do not change a banded part beyond those."""
+        return int(self.derivatives.shape[-1])
+
     def reml_step(self) -> Self:
         return self
 
@@ -62,7 +67,7 @@ class GroupsReference(Reference):
     @np.errstate(all="ignore")
     def marginal(self, loadings: Floats, variances: Floats) -> tuple[Floats, Any]:
         reml = self.source.reml_step()
-        gradients = np.zeros((len(reml.step), len(loadings)))
+        gradients, loadings = np.zeros((len(reml.step), len(loadings))), loadings[:, : reml.n_loadings]
         for gradient, derivative in zip(gradients, reml.derivatives, strict=True):
             np.divide(
                 ((loadings @ derivative) * loadings).sum(axis=1), variances, gradient, where=variances > 0
@@ -80,7 +85,7 @@ class GroupsReference(Reference):
         if math.isnan(chi_square(difference, loadings)):
             return JointTest(math.nan, count, math.nan)
         basis, triangle = np.linalg.qr(loadings.T)
-        derivatives = basis.T @ reml.derivatives @ basis
+        derivatives = basis[: reml.n_loadings].T @ reml.derivatives @ basis[: reml.n_loadings]
         axes = np.linalg.eigh(np.tensordot(reml.step, derivatives, 1))[1]
         variances = self.marginal((basis @ axes).T, np.ones(count))[0]
         statistic = np.sum((np.linalg.solve(triangle.T, difference) @ axes) ** 2 / variances)
