@@ -5,7 +5,7 @@ import numpy as np
 from ordformula.estimators.optimizer import ModelOptimizer
 from ordformula.estimators.starts import random_starts
 from ordformula.estimators.subsample import subsample
-from ordformula.numerics.arrays import Bools
+from ordformula.numerics.arrays import Bools, Floats
 from ordformula.optimize.batch import End
 from ordformula.optimize.multistart import LocalMaxima, Multistart
 from ordformula.optimize.newton import Result
@@ -28,10 +28,20 @@ def global_maximum(
         trial = Multistart(small, inner, own)
         _explore(trial, small, effort, SETTINGS.deepest_valley_in_subsample)
         search.run([x for x in trial.distinct if np.abs(x - own.x).max() > SETTINGS.distinct_in_subsample])
+        search.run(_along_weakest_direction(search.best))
         if trial.n_maxima() == 1 or not optimizer.problem.in_memory:
             return search.best, search.summary()._replace(are_too_many=trial.summary().are_too_many)
     _explore(search, optimizer, effort, SETTINGS.deepest_valley)
     return search.best, search.summary()
+
+
+def _along_weakest_direction(best: Result) -> list[Floats]:
+    """Where even all the rows leave a combination uncertain, a subsample's noise hides its other maxima."""
+    if not best.converged or best.factored.smallest_pivot > SETTINGS.weak_in_large_fit**-2:
+        return []
+    direction = np.zeros(len(best.x))
+    direction[best.moving] = max(best.factored.root().T, key=np.linalg.norm)
+    return [best.x + errors * direction for errors in SETTINGS.errors_along_weakest]
 
 
 def _explore(search: Multistart, optimizer: ModelOptimizer, effort: float, deepest: float) -> None:

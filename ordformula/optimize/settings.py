@@ -82,6 +82,8 @@ class Settings:
     largest_subsample: int = 60_000
     deepest_valley_in_subsample: float = 0.1  # runs from further down double the benchmark's time for `scale`
     distinct_in_subsample: float = 0.5  # a maximum nearer than this to the known one is the same
+    weak_in_large_fit: float = 0.05  # a standard error over which the objective may be far from quadratic,
+    errors_along_weakest: tuple[float, ...] = (-3.0, 3.0)  # so starts lie this many of them away
     on_pilot: tuple[float, int] = (0.1, 12)  # the tolerance and iterations; sampling error is larger
 
 

@@ -49,6 +49,12 @@ PIECES = {
     "most for WLS": (search._explore, "vagueness = 1", "pass", "wls_shape_with_scale_and_nominal"),
     "more for each maximum": (Multistart.explore, "n_maxima == 1", "True", "very_many_maxima"),
     "continue if promising": (Multistart.run, "< SETTINGS.promising", "< -np.inf", "binary_with_scale"),
+    "weakest direction": (
+        search._along_weakest_direction,
+        "not best.converged",
+        "True",
+        "weak_scale_in_many_rows",
+    ),
     "second scan": (shape_search.search_shapes, "varied[:-1]:", "():", "power_with_shape"),
     "whole scan for WLS": (shape_search._scan, "np.inf", "drop", "wls_shape_with_nominal"),
     "nearer bound": (shape_search.search_shapes, "not best.is_regular", "False", "shape_on_a_plateau"),
