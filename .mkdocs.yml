@@ -1,26 +1,30 @@
 site_name: ordformula
 theme: {name: readthedocs, highlightjs: false}  # that would need the network
+use_directory_urls: false  # so that the links work without a server
 exclude_docs: |
   __pycache__/
-  /mathml.py
+  /hooks/
   /figures/*.py
 validation:
   anchors: warn
   unrecognized_links: warn
 markdown_extensions:
-  - admonition
   - tables
   - pymdownx.superfences
-  - pymdownx.highlight: {noclasses: true}
+  - pymdownx.highlight: {noclasses: true, pygments_lang_class: true}
   - pymdownx.arithmatex: {generic: true, inline_syntax: [dollar], block_syntax: [dollar]}
-hooks: [docs/mathml.py]
+hooks: [docs/hooks/mathml.py, docs/hooks/pipes.py]
 extra_css: [site.css]
 plugins:
   - search
   - mkdocstrings:
       handlers:
         python:
-          options: {show_root_heading: true, show_source: false, show_bases: false}
+          options:
+            show_root_heading: true
+            show_source: false
+            show_bases: false
+            docstring_options: {returns_multiple_items: false, returns_named_value: false}
 nav:
   - index.md
   - tutorial.md

@@ -65,7 +65,7 @@ def cancer():
     best = estimated["rev_genlogistic"]
     show("The best family", best.summary())
 
-    # group is 1 for occupations D, E, H and J.
+    # group marks the occupations D, E, H and J.
     grouped = best.update(". ~ group", populations="occ")
     first_cut_only = {"nominal": "~ group", "fix": {"moderate|severe: group": 0}, "populations": "occ"}
     rival = ordfit("y ~ 1", cells, model="continuation", weights="count", **first_cut_only)

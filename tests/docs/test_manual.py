@@ -1,5 +1,6 @@
 """The manual's code runs, and its outputs and figures are those of that code."""
 
+import json
 import os
 import re
 import subprocess
@@ -12,6 +13,7 @@ from tests.docs.agreement import agree
 from tests.docs.refresh import PAGES, ROOT
 
 BLOCK = re.compile(r"^ *```python\n(.*?)^ *```", re.MULTILINE | re.DOTALL)
+NUMBER_IN_COMMENT = re.compile(r"# .*\b\d.*")
 
 
 def run(*arguments, folder=ROOT):
@@ -32,7 +34,11 @@ def test_page(page):
 def test_comments_quote_no_results():
     """Nothing would notice when such a number went stale: print it instead."""
     blocks = [(page.name, code) for page in PAGES for code in BLOCK.findall(page.read_text("utf-8"))]
-    assert not [(name, comment) for name, code in blocks for comment in re.findall(r"# .*\d\.\d.*", code)]
+    blocks += [(path.name, path.read_text("utf-8")) for path in ROOT.glob("docs/*/*.py")]
+    cells = json.loads((ROOT / "docs/tutorial.ipynb").read_text("utf-8"))["cells"]
+    blocks += [("tutorial.ipynb", "".join(cell["source"])) for cell in cells if cell["cell_type"] == "code"]
+    assert not [(name, comment) for name, code in blocks for comment in NUMBER_IN_COMMENT.findall(code)]
+    assert not any(cell.get("outputs") for cell in cells)
 
 
 def test_every_dataset_is_listed():

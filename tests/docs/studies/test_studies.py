@@ -3,6 +3,7 @@
 import json
 from pathlib import Path
 
+import numpy as np
 from pytest import approx
 
 from ordformula import power_analysis
@@ -24,6 +25,7 @@ def test_latent():
         r["loglik"], abs=1e-5
     )
     assert (fit.loglik, fit.shape) == approx((r["shaped_loglik"], r["shape"]), abs=1e-3)
+    assert page["pooled"].means("jobs").table.estimate.tolist() == approx(r["shares"], abs=1e-4)
 
 
 def test_survey():
@@ -31,6 +33,9 @@ def test_survey():
     for name, fit in [("complete", page["complete"]), ("pooled", page["fit"])]:
         assert fit.coef.tolist() == approx(r[name], abs=1e-5)
         assert fit.se[fit.coef.index].tolist() == approx(r[f"{name}_se"], rel=1e-3)
+    risks, ratio = page["risks"].table, page["ratio"].iloc[0]
+    assert [*risks.estimate, np.log(ratio.estimate)] == approx(r["risks"], abs=1e-4)
+    assert [*risks.std_error, ratio.std_error / ratio.estimate] == approx(r["risks_se"], rel=1e-3)
 
 
 def test_trial():
@@ -39,7 +44,7 @@ def test_trial():
     assert power_analysis([0.15, 0.10, 0.15, 0.10, 0.20, 0.30], 3, power=0.9).n == approx(r["n"])
     assert fit.coef.tolist() == approx(r["coef"], abs=1e-5)
     assert fit.se[fit.coef.index].tolist() == approx(r["se"], abs=1e-5)
-    assert page["wins"].estimate[0] == approx(r["win"])
+    assert (page["wins"].estimate[0], page["wins"].std_error[0]) == approx((r["win"], r["win_se"]))
     assert page["free"].means("arm").pairs(compare="win_probability").estimate[0] == approx(r["mann_whitney"])
 
 
@@ -59,3 +64,4 @@ def test_raters():
         (r["shifted_loglik"], r["graded_loglik"]), abs=0.002
     )
     assert page["discrimination"].tolist() == approx(r["discrimination"], rel=0.01)
+    assert (page["slides"].estimate / graded.params["sd: slide"]).tolist() == approx(r["slides"], abs=0.005)
