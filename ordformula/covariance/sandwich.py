@@ -240,5 +240,6 @@ def require_variance(information: Factored, diagnosis: Diagnosis, scores: Floats
 
 def _lacks_variance(information: Factored, scores: Floats) -> bool:
     """Whether in some direction every cluster's score is zero, judged against the model's own covariance."""
-    whitened = information.root().T @ scores
+    own = information.diagonal_root
+    whitened = np.vstack([information.root().T @ scores, own[own > 0, None] * scores[own > 0]])
     return bool(len(whitened) and lapack.dpstrf(whitened @ whitened.T, tol=_NO_VARIANCE)[2] < len(whitened))

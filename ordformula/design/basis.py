@@ -96,6 +96,16 @@ class ColumnBasis:
             inner = (self.mix @ inner.reshape(len(inner), -1)).reshape(inner.shape)
         return (inner.T / self.spread).T
 
+    @property
+    def is_only_scaled(self) -> Bools:
+        """The inner columns that are a multiple of the user's."""
+        found = self.centre == 0
+        if self.mix is not None:
+            found &= (self.mix != 0).sum(axis=0) == 1
+        if self.borrowed is not None:
+            found[: self.borrowed.shape[1]] &= (self.borrowed != 0).sum(axis=0) == 0
+        return found
+
     def origin(self) -> Floats:
         """Minus the inner columns at the user's zero."""
         origin = self.centre / self.spread

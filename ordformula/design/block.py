@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from ordformula.numerics.arrays import Floats, Ints
+from ordformula.numerics.arrays import Bools, Floats, Ints
 from ordformula.numerics.matrices import side_by_side
 
 _FEW_VALUES = 2000  # so few that the number of NumPy calls is all that counts
@@ -106,12 +106,20 @@ class Block:
         codes, values, rows = np.full(n_rows, count), np.ones(n_rows), entries.row[own]
         codes[rows] = self.positions[len(self.dense) :][entries.col[own]] - columns.start
         values[rows] = entries.data[own]
+        assert len(rows) == np.count_nonzero(codes < count), "the columns share a row"
         levels = Levels(codes, None if (values == 1).all() else values, count)
-        if count == self.sparse.shape[1]:
-            return levels, Block(self.dense)
-        positions = self.positions[~is_level]
-        positions -= count * (positions > columns.start)
-        return levels, Block(self.dense, self.sparse[:, ~is_level[len(self.dense) :]], positions)
+        return levels, self.only(self._in_order(~is_level))
+
+    def only(self, keep: Bools) -> Block:
+        """The marked columns."""
+        if keep.all():
+            return self
+        of_dense, of_sparse = (keep[at] for at in self._places())
+        dense = self.dense if of_dense.all() else self.dense[of_dense]
+        if self.sparse is None or not of_sparse.any():
+            return Block(dense)
+        positions = (np.cumsum(keep) - 1)[self.positions][keep[self.positions]]
+        return Block(dense, self.sparse[:, of_sparse], positions)
 
     def shifted(self, constants: Floats) -> Block:
         """With a constant added to each column. A sparse column stays sparse only if its constant is 0."""

@@ -8,8 +8,9 @@ from itertools import accumulate, pairwise
 import numpy as np
 
 from ordformula.design.ranges import Ranges
-from ordformula.errors import unknown
-from ordformula.numerics.arrays import Floats, Ints
+from ordformula.errors import OrdformulaError, unknown
+from ordformula.numerics.arrays import Bools, Floats, Ints
+from ordformula.numerics.covariance import MOST_DENSE_PARAMETERS
 
 _SIDES = np.array([[0], [1]])
 _BAND_FROM = 40  # thresholds; below this a dense matrix is quicker
@@ -78,6 +79,28 @@ class Layout:
         names = names[: left_out.start] + names[left_out.stop :]
         return replace(self, location_columns=names, eliminated=range(0), tridiagonal=False)
 
+    @cached_property
+    def is_eliminated(self) -> Bools:
+        """For each parameter."""
+        found = np.zeros(self.size, bool)
+        found[self.location][self.eliminated.start : self.eliminated.stop] = True
+        return found
+
+    def eliminated_among(self, parts: Sequence[str]) -> range:
+        """The eliminated columns, among those of the named parts side by side."""
+        before = len(self.nominal_columns) * ("nominal" in parts)
+        return range(
+            before + self.eliminated.start, before + self.eliminated.stop if "location" in parts else 0
+        )
+
+    def require_dense(self, feature: str, remedy: str = "Merge levels of the largest factor.") -> None:
+        """Refuse what cannot eliminate a factor's levels, if they are too many."""
+        if self.eliminated and self.size > MOST_DENSE_PARAMETERS:
+            raise OrdformulaError(
+                f"{feature} needs a matrix of all {self.size:,} parameters, and the limit is "
+                f"{MOST_DENSE_PARAMETERS:,}. {remedy}"
+            )
+
     def cuts_around(self, y: Ints) -> Ints:
         """The cut below each response and that above it, counted from the missing one below the lowest."""
         return y + _SIDES if self.ranges is None else np.array([self.ranges.low[y], self.ranges.high[y] + 1])
@@ -135,11 +158,14 @@ class Layout:
         ]
         return names if len(set(names)) == len(names) else _made_unique(names)
 
+    @cached_property
+    def _positions(self) -> dict[str, int]:
+        return {name: position for position, name in enumerate(self.names)}
+
     def position(self, name: str) -> int:
-        try:
-            return self.names.index(name)
-        except ValueError:
-            raise unknown("parameter", name, self.names[::-1]) from None
+        if not (isinstance(name, str) and name in self._positions):
+            raise unknown("parameter", name, self.names[::-1])
+        return self._positions[name]
 
     def positions(self, part: str, columns: Sequence[int]) -> list[int]:
         """The parameters of some columns of the "location", "nominal" or "scale" block."""

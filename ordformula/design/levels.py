@@ -7,9 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from ordformula.design.block import Block, gram_with_intercept
 from ordformula.design.layout import Layout
 from ordformula.design.point import Cuts
 from ordformula.numerics.arrays import Floats, Ints
+from ordformula.numerics.bordered import Bordered
 
 
 def sum_levels(layout: Layout, cuts: Cuts, places: Ints, shared: list[Any]) -> tuple[Floats, list[Any]]:
@@ -34,3 +36,14 @@ def sum_levels(layout: Layout, cuts: Cuts, places: Ints, shared: list[Any]) -> t
             sums += [levels.sums(location.with_cuts * one, places, layout.n_cuts) for one in columns]
         sums += [levels.cross(slot.with_shared[0], slot.block) for slot in rest]
     return np.vstack(sums), rest
+
+
+def bordered_gram(block: Block, eliminated: range) -> Bordered:
+    """X'X for a column of ones and then the block's columns, of which the `eliminated` are the band."""
+    ones = np.ones(block.dense.shape[1])
+    if not eliminated:
+        return Bordered.from_dense(gram_with_intercept(len(ones), block))
+    levels, others = block.split(eliminated)
+    edge = np.vstack([levels.sums(ones), levels.cross(ones, others)]).T
+    corner = gram_with_intercept(len(ones), others)
+    return Bordered(levels.squares(ones)[0], None, edge, corner, 1 + eliminated.start)

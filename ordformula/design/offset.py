@@ -1,17 +1,20 @@
 """The share of an offset that the thresholds and effects can take up."""
 
 from dataclasses import replace
+from functools import partial, reduce
 
 import numpy as np
 
 from ordformula.design.basis import Basis
-from ordformula.design.block import Block, gram_with_intercept
+from ordformula.design.block import Block
 from ordformula.design.layout import Layout
+from ordformula.design.levels import bordered_gram
 from ordformula.design.orthogonalization import NEARLY_COLLINEAR
 from ordformula.design.rows import Chunk
 from ordformula.design.source import Source
-from ordformula.numerics.arrays import Bools, Floats
-from ordformula.numerics.rank import independent_in_gram
+from ordformula.numerics.arrays import Bools
+from ordformula.numerics.bordered import Bordered, Factored
+from ordformula.numerics.rank import independent_of_band
 
 
 def with_offset_slopes(source: Source, basis: Basis, layout: Layout, free: Bools) -> Basis:
@@ -22,14 +25,16 @@ def with_offset_slopes(source: Source, basis: Basis, layout: Layout, free: Bools
         free[layout.location].copy(),
     )
     location[list(sum(basis.power_columns, ()))] = False
-    gram, keep = source.total(_gram), np.concatenate([[True], nominal, location, [False]])
-    keep[keep] = independent_in_gram(gram[np.ix_(keep, keep)], NEARLY_COLLINEAR)
-    coefficients = np.zeros(len(keep))
-    coefficients[keep] = np.linalg.solve(gram[np.ix_(keep, keep)], gram[keep, -1])
+    gram = source.total(partial(_gram, layout.eliminated_among(("nominal", "location"))))
+    keep = np.concatenate([[True], nominal, location, [False]])
+    keep[keep] = independent_of_band(gram.restricted(keep), NEARLY_COLLINEAR)
+    coefficients, with_offset = np.zeros(len(keep)), gram.joined(gram.edge[:, -1], gram.corner[:, -1])
+    coefficients[keep] = Factored(gram.restricted(keep)).solve(with_offset[keep])
     slopes = coefficients[1 : 1 + len(nominal)], coefficients[1 + len(nominal) : -1]
     return replace(basis, offset=basis.offset + float(coefficients[0]), offset_slopes=slopes)
 
 
-def _gram(chunk: Chunk) -> Floats:
+def _gram(eliminated: range, chunk: Chunk) -> Bordered:
     assert chunk.offset is not None
-    return gram_with_intercept(len(chunk), chunk.nominal, chunk.location, Block(chunk.offset[None]))
+    blocks = filter(None, [chunk.nominal, chunk.location, Block(chunk.offset[None])])
+    return bordered_gram(reduce(Block.beside, blocks), eliminated)

@@ -12,7 +12,7 @@ from ordformula.design.basis import ColumnBasis
 from ordformula.design.block import Block, gram_with_intercept
 from ordformula.design.rows import Chunk
 from ordformula.design.source import Source
-from ordformula.numerics.arrays import Bools, Floats
+from ordformula.numerics.arrays import Bools, Floats, Ints
 from ordformula.numerics.rank import independent_columns, independent_in_gram, upper_factor
 
 # Shares of a column's sum of squares that the earlier columns leave.
@@ -71,7 +71,7 @@ def orthogonalize(
 ) -> tuple[Orthogonalization | None, Bools]:
     """How to orthogonalise the used columns, if they need it, and which of them proved aliased."""
     orthogonalization, aliased = _among_dense(source, block_of, basis, used)
-    if len(basis.dense) == len(used) or not used.any():
+    if used[basis.dense].sum() == used.sum():
         return orthogonalization, aliased
     orthogonalization, also_aliased = _among_all(source, block_of, orthogonalization, used & ~aliased)
     return orthogonalization, aliased | also_aliased
@@ -108,33 +108,36 @@ def _among_all(
     A level's slope in a timestamp, say, loses a multiple of that level's indicator. The residual is formed
     from the rows, so it has the digits that the first Gram matrix lacked. Position 0 is the intercept.
     """
-    gram = source.total(partial(_gram, block_of, first))
-    squares = gram.diagonal().copy()
-    aliased = np.append(False, used) & (squares == 0)
-    used = np.append(True, used) & ~aliased
+    columns, places, size = used, np.flatnonzero(np.append(True, used)), len(used) + 1
+    gram = source.total(partial(_gram, block_of, first, columns))
+    squares, found = gram.diagonal().copy(), np.zeros(size, bool)
+    used = squares > 0
     independent = used.copy()
     independent[used] = independent_in_gram(gram[np.ix_(used, used)], NEARLY_COLLINEAR)
+    found[places] = aliased = ~used
     if (independent == used).all():
-        return first, aliased[1:]
-    shares = _regressions(gram, independent, used & ~independent)
+        return first, found[1:]
+    slopes, rows, collinear = _regressions(gram, independent, used & ~independent)
+    shares = sparse.csr_array((slopes, (places[rows], places[collinear])), (size, size))
 
     def residuals(factors: Floats) -> Orthogonalization:
         """Each column's residual times its factor; where that is 0, the column itself."""
+        factors = np.bincount(places, factors, size)
         change = (sparse.diags_array(factors + (factors == 0)) - shares @ sparse.diags_array(factors)).tocsr()
         change.eliminate_zeros()
         mix = change[1:, 1:]
         return Orthogonalization(change[[0], 1:].toarray()[0] / mix.diagonal(), mix).after(first)
 
-    gram = source.total(partial(_gram, block_of, residuals(np.ones(len(used)))))
+    gram = source.total(partial(_gram, block_of, residuals(np.ones(len(used))), columns))
     sizes = np.maximum(gram.diagonal(), ALIASED / BELOW_GRAM * squares)
     aliased[used] = ~independent_in_gram(gram[np.ix_(used, used)], BELOW_GRAM, sizes[used])
-    changed = used & ~independent & ~aliased
+    found[places], changed = aliased, used & ~independent & ~aliased
     if not changed.any():
-        return first, aliased[1:]
-    return residuals(np.where(changed, np.sqrt(squares / gram.diagonal()), 0)), aliased[1:]
+        return first, found[1:]
+    return residuals(np.where(changed, np.sqrt(squares / gram.diagonal()), 0)), found[1:]
 
 
-def _regressions(gram: Floats, independent: Bools, collinear: Bools) -> sparse.csr_array:
+def _regressions(gram: Floats, independent: Bools, collinear: Bools) -> tuple[Floats, Ints, Ints]:
     """Each collinear column's coefficients on the earlier independent ones, less the negligible."""
     rows, columns, lengths = np.flatnonzero(independent), np.flatnonzero(collinear), np.sqrt(gram.diagonal())
     lower = linalg.cholesky(gram[np.ix_(rows, rows)], lower=True)
@@ -143,12 +146,14 @@ def _regressions(gram: Floats, independent: Bools, collinear: Bools) -> sparse.c
     left = np.maximum(lengths[columns] ** 2 - (explained**2).sum(axis=0), ALIASED * lengths[columns] ** 2)
     slopes = linalg.solve_triangular(lower.T, explained)
     row, column = np.nonzero(np.abs(slopes) * lengths[rows, None] > 10 * np.sqrt(left))
-    return sparse.csr_array((slopes[row, column], (rows[row], columns[column])), gram.shape)
+    return slopes[row, column], rows[row], columns[column]
 
 
 def _triangle(block_of: BlockOf, used: Bools, chunk: Chunk) -> list[Floats]:
     return [upper_factor(np.vstack([np.ones(len(chunk)), block_of(chunk).dense[used]]).T)]
 
 
-def _gram(block_of: BlockOf, orthogonalization: Orthogonalization | None, chunk: Chunk) -> Floats:
-    return gram_with_intercept(len(chunk), orthogonal_block(block_of, orthogonalization, chunk))
+def _gram(
+    block_of: BlockOf, orthogonalization: Orthogonalization | None, used: Bools, chunk: Chunk
+) -> Floats:
+    return gram_with_intercept(len(chunk), orthogonal_block(block_of, orthogonalization, chunk).only(used))

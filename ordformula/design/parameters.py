@@ -8,9 +8,10 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
+from scipy import sparse
 from scipy.special import exprel
 
 from ordformula.design.basis import Basis
@@ -27,6 +28,7 @@ from ordformula.families.base import Distribution, LatentFamily
 from ordformula.families.shape import Shape
 from ordformula.numerics.arrays import Bools, Floats, Ints
 from ordformula.numerics.bordered import Bordered
+from ordformula.numerics.matrices import dense, unit_columns
 from ordformula.optimize.newton import INFEASIBLE, Derivatives
 
 
@@ -51,7 +53,7 @@ class _Held(NamedTuple):
 
     positions: Ints
     base: Floats
-    coupling: Floats | None
+    coupling: Any  # None, or a matrix that is sparse if eliminated parameters are held
 
 
 class _Map(NamedTuple):
@@ -304,10 +306,11 @@ class Parameters:
         origin[layout.thresholds] = centre
         if held is not None and held.coupling is not None:
             is_threshold = held.positions < layout.n_thresholds
-            reach = held.coupling[is_threshold, layout.location]
+            coupling = dense(held.coupling[is_threshold])
+            reach = coupling[:, layout.location].copy()
             reach[:, list(self.basis.aliased)] = 0
             if reach.size:  # one shift serves them all
-                lack = centre - held.base[is_threshold] - held.coupling[is_threshold] @ origin
+                lack = centre - held.base[is_threshold] - coupling @ origin
                 origin[layout.location] += reach[0] * lack.mean() / (reach[0] @ reach[0] + 1)
         return origin
 
@@ -336,6 +339,12 @@ class Parameters:
             values[layout.scale] = basis.scale.natural(inner[layout.scale])
         return values
 
+    def _linear_in_border(self, powers: tuple[float, ...]) -> tuple[Ints, Floats]:
+        """The effects that are not eliminated, and their columns of `_linear`. The others are only scaled."""
+        layout = self.layout
+        columns = np.flatnonzero(~layout.is_eliminated[: layout.n_inner])[layout.n_thresholds :]
+        return columns, self._linear(unit_columns(layout.n_inner, columns), powers)
+
     def _held(self, powers: tuple[float, ...]) -> _Held | None:
         if not self.held or min(self.held) >= self.layout.n_inner:
             return None
@@ -355,11 +364,15 @@ class Parameters:
                 )
         if positions[0] >= first and not basis.is_orthogonalized:
             return _Held(positions, values / self._linear(np.ones(layout.n_inner), powers)[positions], None)
-        rows = np.zeros((len(positions), layout.n_inner))
-        rows[:, first:] = self._linear(np.eye(layout.n_inner, layout.n_inner - first, -first), powers)[
-            positions
-        ]
-        rows[np.flatnonzero(positions < first), positions[positions < first]] = 1
-        own = rows[:, positions].copy()
-        rows[:, positions] = 0
-        return _Held(positions, np.linalg.solve(own, values), -np.linalg.solve(own, rows))
+        is_tied = ~layout.is_eliminated[positions]
+        values[~is_tied] *= basis.location.spread[positions[~is_tied] - layout.location.start]
+        tied, (columns, effects) = positions[is_tied], self._linear_in_border(powers)
+        rows = np.zeros((len(tied), layout.n_inner))
+        rows[:, columns] = effects[tied]
+        rows[np.flatnonzero(tied < first), tied[tied < first]] = 1
+        own = rows[:, tied].copy()
+        rows[:, tied] = 0
+        values[is_tied], coupling = np.linalg.solve(own, values[is_tied]), -np.linalg.solve(own, rows)
+        if not is_tied.all():
+            coupling = sparse.eye_array(len(positions), format="csr")[:, is_tied] @ sparse.csr_array(coupling)
+        return _Held(positions, values, coupling)

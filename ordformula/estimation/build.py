@@ -1,5 +1,6 @@
 """Builds the design matrix and the parameters, and chooses the estimator and the covariance."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
@@ -14,6 +15,7 @@ from ordformula.design.layout import Layout
 from ordformula.design.offset import with_offset_slopes
 from ordformula.design.parameters import Parameters
 from ordformula.design.rows import Encoded
+from ordformula.design.source import Source
 from ordformula.errors import Note, OrdformulaError, listing
 from ordformula.estimation.choices import choose_model, choose_scores, held_values, lay_out
 from ordformula.estimation.options import Options, check_combination
@@ -46,6 +48,7 @@ def build(dataset: Dataset, options: Options) -> Method:
     random_covariance = _random_covariance(dataset)
     layout = lay_out(options, spec, model, random_covariance)
     held, given = held_values(options, layout)
+    covariance = _covariance(dataset, options, layout)
 
     design = dataset.design_matrix(partial(encode, spec, model))
     basis = _learn_basis(design.encoded, spec, random_covariance)
@@ -69,7 +72,7 @@ def build(dataset: Dataset, options: Options) -> Method:
         hidden, notes = _explain_aliased(layout, aliased)
     elif not any(aliasing.is_well_conditioned(rows, basis, layout, held) for rows in (pilot, source) if rows):
         _check_magnitudes(design.encoded, layout)
-        basis, aliased = aliasing.resolve(source, basis, layout, settled)
+        layout, basis, aliased = _resolve_aliasing(source, basis, layout, settled)
         if basis.is_orthogonalized:
             del source, pilot
             source, pilot = design.sources(layout, basis)
@@ -85,7 +88,7 @@ def build(dataset: Dataset, options: Options) -> Method:
     parameters = Parameters(layout, basis, options.family, {}, aliased).holding(held)
     problem = Problem(model, parameters, source, design.rows, design.counts, design.nobs, pilot)
     estimator = _estimator(problem, dataset, options, scores)
-    return Method(estimator, _covariance(dataset, options), scores, hidden, notes)
+    return Method(estimator, covariance, scores, hidden, notes)
 
 
 # What most fits do not need is imported late.
@@ -137,7 +140,7 @@ def _selects(options: Options) -> bool:
     return options.penalty == "lasso" and options.strength != 0
 
 
-def _covariance(dataset: Dataset, options: Options) -> CovarianceEstimator:
+def _covariance(dataset: Dataset, options: Options, layout: Layout) -> CovarianceEstimator:
     """Weighted least squares allows for clusters in its weights, and so needs no sandwich."""
     rows, design = dataset.rows, dataset.survey
     if _selects(options):
@@ -154,10 +157,16 @@ def _covariance(dataset: Dataset, options: Options) -> CovarianceEstimator:
         from ordformula.covariance.replicates import Replication
 
         return Replication(design)
-    from ordformula.covariance.sandwich import Sandwich
+    from ordformula.covariance.sandwich import MOST_BANDED_ENTRIES, Sandwich
 
     if design is None and rows.cluster is not None:
         design = one_stratum(len(rows.cluster_labels), len(rows.cluster_labels))
+    if design is None or layout.size * len(design.stratum) > MOST_BANDED_ENTRIES:
+        layout.require_dense(
+            "With so many clusters or weighted rows, the sandwich covariance",
+            f"This fit allows {MOST_BANDED_ENTRIES // layout.size:,} clusters. Use larger ones, or write the "
+            "factor as a random effect, (1 | id).",
+        )
     is_survey = dataset.request.survey is not None
     return Sandwich(design, dataset.spec.response.name, dataset.cluster_notes, is_survey)
 
@@ -187,6 +196,20 @@ def _check_magnitudes(encoded: Encoded, layout: Layout) -> None:
                     f"The column {name!r} reaches {size:.3g}, so the variance of its effect cannot be "
                     f"represented. Change its units to bring it within {1 / limit} to {limit}."
                 )
+
+
+def _resolve_aliasing(
+    source: Source, basis: Basis, layout: Layout, held: Mapping[int, float]
+) -> tuple[Layout, Basis, Bools]:
+    try:
+        return layout, *aliasing.resolve(source, basis, layout, held)
+    except aliasing.NotEliminableError as error:
+        name = ("Intercept", *layout.nominal_columns, *layout.location_columns)[1 + error.column]
+        layout.require_dense(
+            f"The column {name!r} hardly varies within the levels of the largest factor, so the fit",
+            "Subtract its mean in each level, or leave it out.",
+        )
+        return _resolve_aliasing(source, basis, replace(layout, eliminated=range(0)), held)
 
 
 def _explain_aliased(layout: Layout, aliased: Bools) -> tuple[Bools, tuple[Note, ...]]:

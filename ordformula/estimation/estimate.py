@@ -111,9 +111,10 @@ class Estimate(FittedModel):
             [position for position in held if self.has_error[position]],
         )
         is_inverse_hessian = self.working_covariance.band is None and not self.covariance_estimator.lacks
-        if 0 < len(moved) <= _MOST_PREDICTED and is_inverse_hessian and self.diagnosis.converged:
+        is_few = 0 < len(moved) <= _MOST_PREDICTED and not self.layout.is_eliminated[moved].any()
+        if is_few and is_inverse_hessian and self.diagnosis.converged:
             change = np.array([held[at] for at in moved]) - origin.parameters.natural(origin.x)[moved]
-            step = self.working_covariance.root @ np.linalg.lstsq(self.covariance.root[moved], change)[0]
+            step = self.working_covariance.shared @ np.linalg.lstsq(self.covariance.shared[moved], change)[0]
             if np.abs(step).max() < 2:
                 x = np.clip(origin.x + step, *origin.parameters.bounds)
                 starts.insert(0, (origin.parameters.point(x), x))

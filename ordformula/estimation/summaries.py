@@ -23,17 +23,19 @@ def find_estimability(fitted: FittedModel, optimum: Optimum) -> Estimability:
     if (separation := optimum.separation) is not None:
         unexplained &= separation.limits == 0
         directions = fitted.parameters.inner_directions(fitted.point, separation.directions)
-        direction = _random_combination(directions / np.abs(directions).max(axis=0))
+        direction = directions / np.abs(directions).max(axis=0) @ _random_weights(directions.shape[1])[:, 0]
     source, layout = optimum.estimator.problem.source, fitted.layout
     if (aliased := fitted.aliased & ~fitted.hidden).any():
-        for space in null_spaces(source, fitted.basis, layout, fitted.held, aliased, fitted.estimated):
-            vectors[space.parts] = _random_combination(space.vectors)
+        spaces = null_spaces(
+            source, fitted.basis, layout, fitted.held, aliased, fitted.estimated, _random_weights
+        )
+        vectors = {space.parts: space.vectors[:, 0] for space in spaces}
     is_flat = bool(unexplained[: layout.random.start].any())
     return Estimability(vectors, generic_powers(layout, fitted.held), direction, is_flat)
 
 
-def _random_combination(columns: Floats) -> Floats:
-    return columns @ np.random.default_rng(0).uniform(1, 2, columns.shape[1])
+def _random_weights(count: int) -> Floats:
+    return np.random.default_rng(0).uniform(1, 2, (count, 1))
 
 
 @np.errstate(all="ignore")

@@ -31,7 +31,7 @@ class LikelihoodBatch:
         """None if the problem is too large to gain."""
         layout, is_one_chunk = parameters.layout, isinstance(source, InMemory) and len(source.chunks) == 1
         size = Batch.size(layout, 2 if model.windowed else model.n_cuts, source.n_rows)
-        if layout.banded or not is_one_chunk or size > SETTINGS.largest_batch:
+        if layout.n_band or not is_one_chunk or size > SETTINGS.largest_batch:
             return None
         (chunk,) = source.total(lambda chunk: [chunk])
         batch = Batch.of(parameters, x, partial(model.cuts, chunk=chunk))

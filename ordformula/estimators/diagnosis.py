@@ -44,7 +44,7 @@ def diagnose(optimum: Optimum) -> Diagnosis:
     flat = _flat_directions(optimum) if suspect and result.decrement < SETTINGS.weak_information else None
     if flat is not None:
         regular = regular.copy()
-        regular[pivot_rows(flat)] = False
+        regular[pivot_rows(flat)] = regular[_flat_levels(optimum)] = False
         involved = _involved(optimum, flat, regular) & (limits == 0)
         limits[involved] = np.nan
         for position in np.flatnonzero(involved[layout.scale])[:10] + layout.scale.start:
@@ -83,11 +83,20 @@ def _flat_directions(optimum: Optimum) -> Floats | None:
         information = replace(optimum.optimizer, barrier=0).derivatives(result.moving, result.x).information
         if information is not None:
             flat = _flat_in(Factored(information.restricted(result.moving)).complement, among=flat)
-    if not flat.size:
-        return None
     directions = np.zeros((len(result.x), flat.shape[1]))
     directions[result.moving] = result.factored.with_band(flat)
-    return directions
+    if (levels := _flat_levels(optimum)).any():  # each moves no other parameter, so one column serves all
+        directions = np.column_stack([directions * ~levels[:, None], levels])
+    return directions if directions.size else None
+
+
+def _flat_levels(optimum: Optimum) -> Bools:
+    """The eliminated parameters that have no information."""
+    result = optimum.result
+    found = optimum.parameters.layout.is_eliminated & result.moving
+    if found.any():
+        found[found] = np.abs(result.factored.matrix.diagonal) < _FLAT
+    return found
 
 
 def _flat_in(matrix: Floats, among: Floats | None = None) -> Floats:
@@ -107,7 +116,8 @@ def _involved(optimum: Optimum, flat: Floats, regular: Bools) -> Bools:
     """The natural parameters that the flat moves leave far less certain than the other moves do."""
     information = optimum.result.derivatives.information
     assert information is not None
-    root = Factored(information.restricted(regular)).root()
+    factored = Factored(information.restricted(regular))
+    root = np.column_stack([factored.root(), factored.diagonal_root])
     others = np.zeros((len(regular), root.shape[1]))
     others[regular] = root
     sizes = [

@@ -227,9 +227,11 @@ class FittedModel:
     @cached_property
     def inner_covariance(self) -> Covariance:
         """Of the inner parameters and the working powers and shapes: what `jacobian` multiplies."""
-        root = self.working_covariance.root
+        working, spread = self.working_covariance, self.point.distribution.spread
+        root = working.shared
         root = np.vstack([self.parameters.inner_directions(self.point, root), root[self.layout.n_inner :]])
-        return replace(self.working_covariance, given=root, gain=self.point.distribution.spread)
+        own = None if working.own is None else spread * working.own
+        return replace(working, given=root, gain=spread, own=own)
 
     def jacobian(self, quantity: Callable[[Point], Floats], inner: Any) -> Any:
         """Complete a quantity's Jacobian in the inner parameters with its derivatives in powers and shapes.

@@ -9,7 +9,7 @@ import numpy as np
 
 from ordformula.data.frames import unknown_column
 from ordformula.data.labels import label_warnings
-from ordformula.data.limits import MAX_COLUMNS, too_many_columns
+from ordformula.data.limits import MAX_LEVELS, too_many_columns
 from ordformula.data.numerals import refuse_numbers_as_text
 from ordformula.data.schema import TIMES, check_finite, unseen_levels
 from ordformula.data.table import Coded, Column, Stored, Table, as_coded, is_finite, labels_at, recode
@@ -184,7 +184,7 @@ def learn_factor(
 
 def check_level_count(name: str, column: Coded) -> None:
     """Refuse a factor with too many levels, before the slow work on its labels."""
-    if len(column.levels) > MAX_COLUMNS + 1 and (n_levels := int(column.occurs().sum())) > MAX_COLUMNS + 1:
+    if len(column.levels) > MAX_LEVELS and (n_levels := int(column.occurs().sum())) > MAX_LEVELS:
         if column.declared is None and isinstance(column.levels[0], str) and not name.endswith(")"):
             sample = column.levels[:1000]
             refuse_numbers_as_text(name, sample, np.arange(len(sample)))

@@ -74,6 +74,14 @@ class ColumnLayout:
         dense = (block for block in self.blocks if not sparse.issparse(block.coding))
         return sorted(at for block in dense for _, positions in block.products for at in positions)
 
+    @property
+    def disjoint(self) -> range:
+        """The longest stretch of sparse columns of which no row has two, as with a factor's indicators."""
+        blocks = (one for one in self.blocks if sparse.issparse(one.coding))
+        found = (at for one in blocks if np.diff(one.coding.indptr).max() == 1 for _, at in one.products)
+        stretches = (range(at[0], at[-1] + 1) for at in found if at[-1] - at[0] == len(at) - 1)
+        return max(stretches, key=len, default=range(0))
+
 
 @lru_cache(maxsize=64)
 def lay_out(
@@ -89,14 +97,13 @@ def lay_out(
     codings = {pair: _coding(signatures[pair[0]], pair[1]) for pair in pairs}
     names: list[str] = []
     positions: dict[str, tuple[int, ...]] = {}
-    blocks = []
+    blocks, widest = [], 0
     for (term, factors), pieces in zip(terms, structure, strict=True):
         if term in positions:
             raise OrdformulaError(f"Two terms are both named {term!r}. Rename the column of that name.")
         start = len(names)
         width = sum(math.prod(len(codings[pair][0]) for pair in piece) for piece in pieces)
-        if start + width > limits.MAX_COLUMNS:
-            raise limits.too_many_columns(term, start + width)
+        limits.check_columns(term, start + width, widest := max(widest, width))
         is_sparse = width > _MOST_DENSE_COLUMNS and any(is_categorical[factor] for factor in factors)
         for piece in pieces:
             labels, matrices = zip(*(codings[pair] for pair in piece), strict=True)
@@ -110,13 +117,13 @@ def _check_size(
     terms: tuple[tuple[str, tuple[int, ...]], ...], signatures: tuple[FactorSignature, ...]
 ) -> None:
     """Check a lower bound on the number of columns first, since rank reduction is slow on a huge design."""
-    total = 0
+    total = widest = 0
     for name, factors in terms:
         chosen = [signatures[factor] for factor in factors]
-        total += math.prod(signature.size - (signature.levels is not None) for signature in chosen)
-        n_columns = max(total, math.prod(signature.size for signature in chosen) - 1)
-        if n_columns > limits.MAX_COLUMNS:
-            raise limits.too_many_columns(name, n_columns)
+        total += (width := math.prod(signature.size - (signature.levels is not None) for signature in chosen))
+        cells = math.prod(signature.size for signature in chosen) - 1
+        limits.check_columns(name, total, widest := max(widest, width))
+        limits.check_columns(name, cells, min(cells, widest))
         if sum(signature.levels is not None for signature in chosen) > limits.MAX_CROSSED_FACTORS:
             raise OrdformulaError(
                 f"The term {name!r} crosses more than {limits.MAX_CROSSED_FACTORS} factors. "

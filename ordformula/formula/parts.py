@@ -1,6 +1,6 @@
 """One formula's fitted terms, and their design matrix for any rows."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from typing import Any
@@ -76,10 +76,11 @@ class Part:
             for factor in self.power_factors
         )
 
-    def with_sum_contrasts(self) -> "Part":
-        """The same terms and column space, with every factor coded to sum to zero."""
+    def with_sum_contrasts(self, but: Collection[str] = ()) -> "Part":
+        """The same terms and column space, with every factor but the named ones coded to sum to zero."""
         learned = tuple(
-            replace(one, contrasts=SumContrasts()) if _is_saturated(one) else one for one in self.learned
+            replace(one, contrasts=SumContrasts()) if _is_saturated(one) and one.atom.name not in but else one
+            for one in self.learned
         )
         layout = lay_out(self.products, tuple(map(signature_of, learned)), self.spans_intercept)
         return replace(self, learned=learned, layout=layout)

@@ -9,7 +9,7 @@ import numpy as np
 from ordformula.data.frames import Frame
 from ordformula.data.intervals import read_intervals
 from ordformula.data.labels import as_number, label_warnings
-from ordformula.data.limits import MAX_COLUMNS, too_many_columns
+from ordformula.data.limits import check_columns
 from ordformula.data.numerals import refuse_numbers_as_text
 from ordformula.data.observations import Observations, describe_missing
 from ordformula.data.response import Response, code_against, find_levels, make_response
@@ -186,12 +186,12 @@ def _learn_factors(
 
 
 def make_parts(plan: Plan, factors: Mapping[str, Factor]) -> dict[str, Part]:
-    parts, n_columns = {}, 0
+    parts = {}
     for key, parsed in plan.parts.items():
         formula = f"~ {parsed.spell(with_bars=False)}"
-        parts[key] = part = make_part(formula, parsed.terms, parsed.offsets, factors)
-        if (n_columns := n_columns + len(part.names)) > MAX_COLUMNS:
-            raise too_many_columns(max(part.terms, key=lambda term: len(part.terms[term])), n_columns)
+        parts[key] = make_part(formula, parsed.terms, parsed.offsets, factors)
+    if widths := [(len(columns), term) for part in parts.values() for term, columns in part.terms.items()]:
+        check_columns(max(widths)[1], sum(width for width, _ in widths), max(widths)[0])
     return parts
 
 

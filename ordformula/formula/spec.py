@@ -1,6 +1,6 @@
 """All that was learned from the formulas and the training rows, and its use on other rows."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property, partial, reduce
 from typing import Any
@@ -73,10 +73,10 @@ class Spec:
         """The columns that a prediction needs, each with a term that uses it."""
         return {name: factor.atom.name for factor in self.all_factors() for name in factor.variables}
 
-    def with_sum_contrasts(self) -> "Spec":
-        """The same model with every fixed factor coded to sum to zero."""
-        nominal, scale = (part and part.with_sum_contrasts() for part in (self.nominal, self.scale))
-        return replace(self, location=self.location.with_sum_contrasts(), nominal=nominal, scale=scale)
+    def with_sum_contrasts(self, but: Collection[str] = ()) -> "Spec":
+        """The same model with every fixed factor but the named ones coded to sum to zero."""
+        nominal, scale = (part and part.with_sum_contrasts(but) for part in (self.nominal, self.scale))
+        return replace(self, location=self.location.with_sum_contrasts(but), nominal=nominal, scale=scale)
 
     def new_rows(self, newdata: Any) -> NewRows:
         """Hold new data to the training types and levels. Grouping variables may be absent or new."""

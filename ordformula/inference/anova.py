@@ -1,7 +1,8 @@
 """A test for each term of one fit."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
+from functools import partial
 from numbers import Integral
 from typing import Any, NamedTuple
 
@@ -15,7 +16,7 @@ from ordformula.estimation.estimate import Estimate, settings_of
 from ordformula.fitted.capabilities import Capability
 from ordformula.fitted.model import FittedModel
 from ordformula.fitted.pooled.model import PooledModel, pool
-from ordformula.fitted.reference import JointTest
+from ordformula.fitted.reference import JointTest, chi_square
 from ordformula.inference.curvature import nonlinear_contrasts
 from ordformula.inference.pooled import within_root
 from ordformula.inference.ratio import restricted
@@ -41,15 +42,20 @@ Term = tuple[str, str]  # the part, and the term's name in it
 
 
 class _Hypothesis(NamedTuple):
-    """That `matrix` times the parameters at `positions` is 0.
+    """That `size` combinations of the parameters at `positions` are 0; by default, each of them.
 
     `extra` has the powers and shapes that then have no meaning. A Wald test needs no `fall`.
     """
 
     positions: Ints
-    matrix: Floats
+    size: int
+    combinations: Callable[[], Floats] | None = None  # late, because a factor may have 50,000 levels
     extra: frozenset[int] = frozenset()
     fall: float = 0.0
+
+    @property
+    def matrix(self) -> Floats:
+        return np.eye(self.size) if self.combinations is None else self.combinations()
 
 
 def default_test(fit: FittedModel) -> str:
@@ -158,7 +164,7 @@ class _Submodels:
     def __init__(self, fit: Estimate, test: str, is_scaled: bool) -> None:
         self.fit, self.test, self.terms = fit, test, fit.terms()
         self.is_scaled = is_scaled and is_corrected(fit)
-        self.hypotheses = {frozenset[int](): _Hypothesis(np.empty(0, int), np.empty((0, 0)))}
+        self.hypotheses = {frozenset[int](): _Hypothesis(np.empty(0, int), 0)}
         self.absent = {at for term in self.terms.values() if fit.aliased[term].all() for at in term}
         partly = set(np.flatnonzero(fit.aliased).tolist()) - self.absent
         self.directions = (
@@ -178,17 +184,21 @@ class _Submodels:
         directions = np.array([self.directions[at][positions] for at in order]).reshape(-1, len(positions)).T
         acting = independent_columns(directions, np.full(len(order), 1e-6))
         frees = any(acts and at not in positions for at, acts in zip(order, acting, strict=True))
-        matrix = np.eye(kept.sum())
+
+        def left_by_aliasing() -> Floats:
+            return (null_space(directions[:, acting].T).T * column_spreads(fit)[positions])[:, kept]
+
+        hypothesis = _Hypothesis(positions[kept], int(kept.sum()))
         if frees:
-            matrix = (null_space(directions[:, acting].T).T * column_spreads(fit)[positions])[:, kept]
+            hypothesis = _Hypothesis(positions[kept], len(positions) - int(acting.sum()), left_by_aliasing)
         if self.test == "wald":
-            return _Hypothesis(positions[kept], matrix, self._powers_within(positions))
+            return hypothesis._replace(extra=self._powers_within(positions))
         if frees:
             held = dict.fromkeys([*positions.tolist(), *self.absent - fit.held.keys()], 0.0)
             found = Fall.between(fit, restricted(fit, held, fit.dataset))
         else:
             found = fall(fit, dict.fromkeys(positions[kept].tolist(), 0.0))
-        return _Hypothesis(positions[kept], matrix, frozenset(found.lost), found.statistic)
+        return hypothesis._replace(extra=frozenset(found.lost), fall=found.statistic)
 
     def straightened(self, term: Term, others: list[Term]) -> _Hypothesis | None:
         """That a spline or polynomial is a straight line, and that the other terms are absent."""
@@ -196,17 +206,19 @@ class _Submodels:
         if (contrasts := nonlinear_contrasts(settings_of(fit), term, own)) is None:
             return None
         before = self.without(others)
+        self._require_few(before)
         positions, matrix = np.append(own, before.positions), block_diag(contrasts, before.matrix)
+        hypothesis = _Hypothesis(positions, len(matrix), partial(np.asarray, matrix), before.extra)
         if self.test == "wald":
-            return _Hypothesis(positions, matrix, before.extra)
+            return hypothesis
         whole = np.zeros((len(matrix), fit.layout.size))
         whole[:, positions] = matrix
         found = fall_of_combinations(fit, whole)
-        return _Hypothesis(positions, matrix, frozenset(found.lost), found.statistic)
+        return hypothesis._replace(extra=frozenset(found.lost), fall=found.statistic)
 
     def compare(self, after: _Hypothesis, before: _Hypothesis) -> tuple[float, float, float, float, str]:
         """A table's row for what `after` restricts beyond `before`."""
-        fit, count, extra = self.fit, len(after.matrix) - len(before.matrix), after.extra - before.extra
+        fit, count, extra = self.fit, after.size - before.size, after.extra - before.extra
         if count + len(extra) <= 0:
             return np.nan, 0, np.nan, np.nan, "held, or aliased with other terms"
         statistic = max(after.fall - before.fall, 0)
@@ -227,8 +239,16 @@ class _Submodels:
 
     def _by_covariance(self, after: _Hypothesis, before: _Hypothesis, statistic: float) -> JointTest:
         """As one contrast: the part of `after` that is uncorrelated with `before`."""
-        fit, positions, matrix = self.fit, after.positions, after.matrix
-        if len(before.matrix):
+        fit, positions = self.fit, after.positions
+        if self.test == "wald" and not (before.size or after.combinations or after.extra):
+            if after.size > fit.residual_df:
+                return JointTest(np.nan, after.size, fit.residual_df)
+            if fit.covariance.own is not None:
+                of_levels, *rest = fit.covariance.given_levels(positions, fit.values[positions])
+                return JointTest(of_levels + (chi_square(*rest) if len(rest[0]) else 0), after.size, np.inf)
+        self._require_few(after)
+        matrix = after.matrix
+        if before.size:
             # A contrast that was chosen by a noisy covariance would seem more precise than it is.
             if isinstance(fit, PooledModel):
                 root = within_root(fit, positions)
@@ -245,8 +265,13 @@ class _Submodels:
             return joint_test(fit, statistic, positions, matrix)
         root = contrast_root(fit, positions, matrix)
         # The unit of a power's coefficient depends on the power, so it is judged at the estimated one.
-        known = np.linalg.qr(fit.covariance.root[[at for at in after.extra if fit.has_error[at]]].T)[0]
+        powers = np.array([at for at in after.extra if fit.has_error[at]], int)
+        known = np.linalg.qr(contrast_root(fit, np.append(positions, powers))[len(positions) :].T)[0]
         return fit.reference.joint(matrix @ fit.values[positions], root - root @ known @ known.T)
+
+    def _require_few(self, hypothesis: _Hypothesis) -> None:
+        if self.fit.layout.is_eliminated[hypothesis.positions].any():
+            self.fit.layout.require_dense("This test in anova()", 'Use test="lr", or compare two fits.')
 
     def _powers_within(self, positions: Ints) -> frozenset[int]:
         """The estimated powers all of whose columns are among the positions."""

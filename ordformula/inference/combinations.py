@@ -11,13 +11,16 @@ from ordformula.design.point import Point
 from ordformula.estimation.estimate import Estimate
 from ordformula.fitted.model import FittedModel
 from ordformula.numerics.arrays import Floats, Ints
+from ordformula.numerics.covariance import Covariance
 
 
 def _on_inner(parameters: Parameters, matrix: Floats, powers: tuple[float, ...]) -> Floats:
     """A matrix that multiplies the natural parameters, as one that multiplies the inner ones."""
-    n_inner, first = parameters.layout.n_inner, parameters.layout.n_thresholds
-    effects = parameters._linear(np.eye(n_inner, n_inner - first, -first), powers)
-    return np.hstack([matrix[:, :first], matrix[:, :n_inner] @ effects])
+    layout, (columns, effects) = parameters.layout, parameters._linear_in_border(powers)
+    weights = matrix[:, : layout.n_inner].astype(float)
+    weights[:, layout.location] /= parameters.basis.location.spread
+    weights[:, columns] = matrix[:, : layout.n_inner] @ effects
+    return weights
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,8 +100,16 @@ def with_combinations(fit: Estimate, matrix: Floats) -> tuple[Estimate, Ints]:
     weights = combinations.weights * fit.estimated[: fit.layout.n_inner]
     pivots = linalg.qr(weights, mode="r", pivoting=True)[1][: len(matrix)]
 
+    layout = fit.layout
+    if weights[:, layout.is_eliminated[: layout.n_inner]].any():  # holding them would tie levels together
+        layout.require_dense("A profile of a combination of levels")
+        layout = replace(
+            layout, eliminated=range(0), tridiagonal=layout.tridiagonal and not layout.is_continuous
+        )
+        fit = replace(fit, working_covariance=Covariance(fit.working_covariance.root))
+
     def combined(one: Parameters) -> Parameters:
-        return _Combined(one.layout, one.basis, one.family, one.held, one.aliased, pivots, combinations)
+        return _Combined(layout, one.basis, one.family, one.held, one.aliased, pivots, combinations)
 
     problem, optimum = fit.estimator.problem, fit.optimum
     estimator = replace(fit.estimator, problem=replace(problem, parameters=combined(problem.parameters)))

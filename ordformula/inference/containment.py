@@ -24,7 +24,8 @@ from ordformula.estimation.estimate import Estimate
 from ordformula.estimators.optimizer import margins_start
 from ordformula.fitted.model import FittedModel
 from ordformula.numerics.arrays import Floats, Ints
-from ordformula.numerics.matrices import dense
+from ordformula.numerics.bordered import Bordered
+from ordformula.numerics.matrices import dense, unit_columns
 
 _MISFIT = 1e-6  # on the latent scale, where the arbitrary effects are about 0.3
 _USUAL_POWERS = (1.0, 0.0, 0.5, -1.0, -0.5, 1 / 3)
@@ -103,22 +104,29 @@ def _has_cuts(
     if layout.structure is None:
         by_cut = np.arange(layout.nominal.stop) % n_thresholds
         free[: layout.nominal.stop] &= np.isin(by_cut, chosen)
-    directions = sparse.eye_array(layout.size, format="csc")[:, free].toarray()
-    directions = sparse.csr_array(parameters.inner_directions(point, directions)[: layout.location.stop])
+    levels, border = (np.flatnonzero(free & one) for one in (layout.is_eliminated, ~layout.is_eliminated))
+    others = sparse.csr_array(parameters.inner_directions(point, unit_columns(layout.size, border)))
+    directions = sparse.hstack([sparse.eye_array(layout.n_inner, format="csr")[:, levels], others], "csr")
     structure = sparse.eye_array(n_thresholds) if layout.structure is None else layout.structure
     signs = sparse.diags_array(np.append(1.0, -np.ones(len(layout.nominal_columns))))
     maps = []
     for cut in chosen:
         own = sparse.kron(signs, sparse.csr_array(structure)[[cut]]) @ directions[: layout.nominal.stop]
         maps.append(sparse.vstack([own, -directions[layout.location]], format="csr"))
-    return _is_reproduced(with_intercept(len(rows), cuts.nominal, cuts.location), maps, wanted - cuts.z)
+    columns = with_intercept(len(rows), cuts.nominal, cuts.location)
+    return _is_reproduced(columns, maps, wanted - cuts.z, len(levels))
 
 
-def _is_reproduced(columns: Any, maps: list[Any], wanted: Floats) -> bool:
-    """Whether one vector, through each cut's map and then the columns, gives that cut's row of `wanted`."""
+def _is_reproduced(columns: Any, maps: list[Any], wanted: Floats, n_levels: int = 0) -> bool:
+    """Whether one vector, through each cut's map and then the columns, gives that cut's row of `wanted`.
+
+    Its first `n_levels` entries share no row.
+    """
     if maps[0].shape[1]:
-        products = dense(columns.T @ columns)
-        normal: Any = sum(one.T @ (one.T @ products).T for one in maps)
+        products = columns.T @ columns
+        whole: Any = sum(one.T @ (one.T @ products).T for one in maps)
+        edge, corner = np.split(dense(whole[:, n_levels:]), [n_levels])
+        normal = Bordered(whole.diagonal()[:n_levels], None, edge, corner)
         for _ in range(2):  # iterative refinement restores the digits that normal equations lose
             right: Any = sum(one.T @ (columns.T @ row) for one, row in zip(maps, wanted, strict=True))
             solution = solve_gram(normal, right)

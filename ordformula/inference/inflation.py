@@ -25,6 +25,7 @@ def variance_inflation(fit: FittedModel) -> pd.DataFrame:
 def _factors(fit: FittedModel) -> pd.DataFrame:
     """The location and nominal terms are one set, and the scale terms another."""
     fit.require(Capability.TESTS, "vif()")
+    fit.layout.require_dense("vif()")
     layout, terms, rows = fit.layout, fit.terms(), {}
     for parts, stop in ((("location", "nominal"), layout.location.stop), (("scale",), layout.scale.stop)):
         own = {term: at for term, at in terms.items() if term[0] in parts and not fit.hidden[at].all()}

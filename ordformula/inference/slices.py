@@ -112,7 +112,7 @@ def _held_fits(fit: Estimate) -> tuple[dict[float, Estimate], list[float], tuple
 
     The one held is the least certain shape, or without shapes the least certain power.
     """
-    outer, root = estimated_outer(fit), fit.working_covariance.root
+    outer, root = estimated_outer(fit), fit.working_covariance.shared
     errors = {at: float(np.linalg.norm(root[at])) if fit.has_error[at] else np.inf for at in outer}
     position = max(outer, key=lambda at: (at >= fit.layout.shapes.start, errors[at]))
     shape, error = fit.parameters.outer[position], errors[position]

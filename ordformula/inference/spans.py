@@ -3,6 +3,7 @@
 import numpy as np
 
 from ordformula.design.aliasing import null_spaces
+from ordformula.estimation.choices import MOST_BESIDE_LEVELS
 from ordformula.estimation.estimate import Estimate
 from ordformula.fitted.model import FittedModel
 from ordformula.numerics.arrays import Floats
@@ -19,6 +20,8 @@ def column_spreads(fitted: FittedModel) -> Floats:
 def idle_moves(estimate: Estimate) -> dict[int, Floats]:
     """For each aliased parameter, a null vector of the effects, times `column_spreads`."""
     layout, basis, spreads, found = estimate.layout, estimate.basis, column_spreads(estimate), {}
+    if layout.size * estimate.aliased.sum() > MOST_BESIDE_LEVELS:
+        layout.require_dense("With so many aliased columns, anova()", "Remove the redundant terms.")
     spaces = null_spaces(estimate.source, basis, layout, estimate.held, estimate.aliased, estimate.estimated)
     for parts, places, aliased, vectors in spaces:
         bases = [getattr(basis, part) for part in parts]

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from ordformula.data import Table
+from ordformula.estimation.choices import FEWEST_ELIMINATED
 from ordformula.fitted.data_summary import is_binary
 from ordformula.formula import Spec
 from ordformula.formula.factors import Factor
@@ -23,9 +24,18 @@ class _Centred(Factor):
 
 def sum_coded(spec: Spec, parts: Iterable[str], table: Table) -> dict[str, Any]:
     """Those of the named parts whose columns change. Each keeps its terms and its column space."""
-    summed = spec.with_sum_contrasts()
+    summed = spec.with_sum_contrasts(_left_alone(spec))
     found = {name: _changed(getattr(spec, name), getattr(summed, name), table) for name in parts}
     return {name: part for name, part in found.items() if part is not None}
+
+
+def _left_alone(spec: Spec) -> set[str]:
+    """Large factors in no interaction. Their coding changes no test, and indicators can be eliminated."""
+    terms = [
+        term for part in (spec.location, spec.nominal, spec.scale) if part for term in part.factors.values()
+    ]
+    large = (one.atom.name for one in spec.location.learned if len(one.levels or ()) > FEWEST_ELIMINATED)
+    return {name for name in large if [term for term in terms if name in term] == [{name}]}
 
 
 def _changed(part: Part, summed: Part, table: Table) -> Part | None:

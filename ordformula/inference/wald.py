@@ -105,7 +105,7 @@ def _spell(names: pd.Index, weights: Floats, constant: float) -> str:
 def contrast_root(fit: FittedModel, positions: Ints, matrix: Floats | None = None) -> Floats:
     """A square root of the covariance of some parameters, or of a matrix times them."""
     covariance = fit.covariance
-    root = covariance.root[positions]
+    root = covariance.root_of(positions)
     if covariance.band is not None and np.isin(positions, covariance.band_rows).any():
         values, vectors = np.linalg.eigh(replace(covariance, given=covariance.root[:, :0]).block(positions))
         root = np.hstack([root, vectors * np.sqrt(np.maximum(values, 0))])

@@ -277,6 +277,12 @@ class Factored:
             return self._repaired_root
         return lapack.dtrtri(self._cholesky)[0] if self.complement.size else self.complement
 
+    @property
+    def diagonal_root(self) -> Floats:
+        """For each row: the root of a diagonal band's own inverse, or 0."""
+        own = self.band.pivots**-0.5 if isinstance(self.band, DiagonalInverse) else np.zeros(self.n_band)
+        return self.matrix.joined(own, np.zeros(len(self.complement)))
+
     def root(self, columns: slice = slice(None)) -> Floats:
         """Columns of R, such that the inverse is R R' plus the band's own inverse."""
         return self.with_band(self._border_root[:, columns])

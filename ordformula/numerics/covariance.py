@@ -9,7 +9,7 @@ import numpy as np
 
 from ordformula.errors import OrdformulaError
 from ordformula.numerics.arrays import Bools, Floats, Ints
-from ordformula.numerics.bordered import BandInverse, DiagonalInverse, Factored, column_blocks
+from ordformula.numerics.bordered import BandInverse, Bordered, DiagonalInverse, Factored, column_blocks
 
 MOST_DENSE_PARAMETERS = 10_000
 
@@ -130,6 +130,20 @@ class Covariance:
         """The covariance matrix of a dense matrix times the parameters."""
         moved, on_band = jacobian @ self.shared, jacobian[:, self.band_rows]
         return self._gram(moved if self.own is None else np.hstack([moved, on_band * self.own]), on_band)
+
+    def given_levels(self, positions: Ints, values: Floats) -> tuple[float, Floats, Floats]:
+        """Of the positions with an `own` part: v' V^-1 v for their values, by Woodbury's identity.
+
+        Also the other values less their regression on those, and a root of the covariance that they keep.
+        """
+        assert self.own is not None
+        own, root = np.bincount(self.band_rows, self.own, self.size)[positions], self.shared[positions]
+        is_level = own != 0
+        scaled, target = root[is_level] / own[is_level, None], values[is_level] / own[is_level]
+        inverse = Factored(Bordered.from_dense(np.eye(root.shape[1]) + scaled.T @ scaled))
+        mean = inverse.solve(target @ scaled)
+        statistic = float(np.square(target - scaled @ mean).sum() + mean @ mean)
+        return statistic, values[~is_level] - root[~is_level] @ mean, root[~is_level] @ inverse.root()
 
     def block(self, positions: Ints) -> Floats:
         """The covariance matrix of some of the parameters."""

@@ -6,11 +6,18 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from ordformula.numerics.arrays import Floats
+from ordformula.numerics.arrays import Floats, Ints
 
 
 def dense(matrix: Any) -> Floats:
     return matrix.toarray() if sparse.issparse(matrix) else matrix
+
+
+def unit_columns(size: int, positions: Ints) -> Floats:
+    """Some columns of the identity matrix."""
+    columns = np.zeros((size, len(positions)))
+    columns[positions, np.arange(len(positions))] = 1
+    return columns
 
 
 def side_by_side(parts: Sequence[Any]) -> Any:

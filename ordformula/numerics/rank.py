@@ -6,6 +6,9 @@ from scipy import linalg
 from ordformula.numerics.arrays import Bools, Floats, Ints
 from ordformula.numerics.bordered import Bordered
 
+_LEAST_REFERENCE_SHARE = 1e-10
+_LEAST_PIVOT = 1e-3  # of the largest; a smaller one would leave the other columns nearly collinear
+
 
 def upper_factor(matrix: Floats) -> Floats:
     """R of the QR decomposition."""
@@ -17,6 +20,29 @@ def independent_in_gram(gram: Floats, tolerance: float, squares: Floats | None =
     size = np.sqrt(gram.diagonal() if squares is None else squares)
     size[size == 0] = 1
     return _independent(gram / size / size[:, None], tolerance)[0]
+
+
+def independent_of_band(gram: Bordered, tolerance: float) -> Bools:
+    """As `independent_in_gram`, but the columns of a diagonal band count as the earliest.
+
+    The first column is an intercept. A factor's levels leave of it only the rows of the reference level.
+    """
+    if not len(gram.diagonal):
+        return independent_in_gram(gram.corner, tolerance)
+    touched, squares = gram.diagonal > 0, gram.corner.diagonal().copy()
+    squares[0] *= _LEAST_REFERENCE_SHARE / tolerance
+    complement = gram.corner - gram.edge.T @ (gram.edge / np.where(touched, gram.diagonal, 1)[:, None])
+    return gram.joined(touched, independent_in_gram(complement, tolerance, squares))
+
+
+def last_rows(vectors: Floats) -> Ints:
+    """As `pivot_rows`, but each is the last that is not small: the columns that depend on earlier ones."""
+    left, found = np.linalg.qr(vectors)[0], []
+    for _ in range(vectors.shape[1]):
+        squares = np.einsum("ij,ij->i", left, left)
+        found.append(last := np.flatnonzero(squares > _LEAST_PIVOT**2 * squares.max())[-1])
+        left = left[: last + 1] - np.outer(left[: last + 1] @ left[last], left[last] / squares[last])
+    return np.array(found, int)
 
 
 def _independent(gram: Floats, tolerance: float) -> tuple[Bools, Floats]:
@@ -58,8 +84,8 @@ def null_space(gram: Bordered) -> Floats:
     values, vectors = np.linalg.eigh((gram.corner - gram.edge.T @ reach) / size / size[:, None])
     tail = vectors[:, values < 1e-12 * values.max(initial=1)] / size[:, None]
     alone = np.zeros((len(reach) + len(size), np.count_nonzero(~touched)))
-    alone[np.flatnonzero(~touched), np.arange(alone.shape[1])] = 1
-    spanning = np.hstack([alone, np.vstack([-reach @ tail, tail])])
+    alone[gram.start + np.flatnonzero(~touched), np.arange(alone.shape[1])] = 1
+    spanning = np.hstack([alone, gram.joined(-reach @ tail, tail)])
     return np.linalg.qr(spanning)[0] if spanning.size else spanning
 
 

@@ -39,7 +39,7 @@ def choose_measure(
     if kind == "mean":
         return mean_measure(predictor, table, faults, repeats), None
     quantity, labels = level_quantity(predictor.model, predictor.spec.response, kind, at)
-    if quantity.n_outputs * len(predictor.covariance.root) > MOST_GRADIENT_ENTRIES / 10:
+    if quantity.n_outputs * predictor.covariance.size > MOST_GRADIENT_ENTRIES / 10:
         raise OrdformulaError(
             f"Averages at {quantity.n_outputs:,} levels of {predictor.spec.response.name!r} are past "
             'the limit for this model. Pick levels with at=, or use type="mean".'
@@ -59,7 +59,7 @@ def averages(measure: Measure, table: Table, weights: Floats, settings: Table) -
             yield with_setting(others, settings, setting)
 
     n_outputs = measure.quantity.n_outputs if isinstance(measure, Expected) else 1
-    if (entries := settings.n_rows * n_outputs * len(measure.covariance.root)) > MOST_GRADIENT_ENTRIES:
+    if (entries := settings.n_rows * n_outputs * measure.covariance.size) > MOST_GRADIENT_ENTRIES:
         raise OrdformulaError(
             f"The errors of these averages need {entries:,} derivatives, and the limit is "
             f"{MOST_GRADIENT_ENTRIES:,}. {_REMEDY}."

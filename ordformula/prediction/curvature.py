@@ -131,10 +131,14 @@ class Curvature:
     def _step(self, gradient: Floats) -> tuple[Floats, float]:
         """The likeliest change of the working parameters that moves an estimate by `_STEP` errors."""
         inner, working = self.measure.covariance, self.fitted.working_covariance
-        loadings, outer = gradient @ inner.root, working.root[self.fitted.layout.n_inner :].T
+        loadings, outer = gradient @ inner.shared, working.shared[self.fitted.layout.n_inner :].T
         if outer.any() and np.isfinite(outer).all():
             loadings = loadings - outer @ np.linalg.lstsq(outer, loadings, rcond=None)[0]
-        direction, variance = working.root @ loadings, loadings @ loadings
+        direction, variance = working.shared @ loadings, loadings @ loadings
+        if inner.own is not None:
+            of_levels = gradient[inner.band_rows] * inner.own
+            direction[inner.band_rows] += working.own * of_levels
+            variance += of_levels @ of_levels
         if inner.band is not None:
             on_band = inner.gain * gradient[inner.band_rows]
             solved = inner.band.solve(on_band[:, None])[:, 0]

@@ -152,7 +152,7 @@ class Expected:
         layout, quantity = self.predictor.point.layout, self.quantity
         size = _CELLS // max(quantity.cost, layout.n_cuts if layout.nominal_columns else 1)
         if with_jacobian:
-            width = self.covariance.root.shape[1] + len(quantity.slots)
+            width = self.covariance.shared.shape[1] + len(quantity.slots)
             size = min(size, _JACOBIAN_ENTRIES // (width * quantity.n_outputs))
         return max(
             1, min(size, 16 * _JACOBIAN_ENTRIES // (1 + len(self.predictor.point.basis.location.dense) * 8))
@@ -190,7 +190,7 @@ class Expected:
     def total(self, table: Table, weights: Floats) -> Total:
         quantity, sizes = self.quantity, np.abs(weights)
         value, undetermined = np.zeros((2, quantity.n_outputs))
-        gradient = np.zeros((quantity.n_outputs, len(self.covariance.root)))
+        gradient = np.zeros((quantity.n_outputs, self.covariance.size))
         for block in blocks(table.n_rows, self.block_size(False)):
             local = Linearization(self.predictor, quantity, table.take(block))
             value += np.nan if self.faults.screen(local).any() else local.value @ weights[block]
@@ -201,8 +201,12 @@ class Expected:
 
     def _whole_covariance(self, table: Table) -> Floats | None:
         """The matrix itself, where many rows each use only a few of very many parameters."""
-        root, layout = self.covariance.root, self.predictor.point.layout
-        if layout.banded or root.shape[1] < _WIDE or table.n_rows * self.quantity.n_outputs < 10 * len(root):
+        root = self.covariance.shared
+        if (
+            len(self.covariance.band_rows)
+            or root.shape[1] < _WIDE
+            or table.n_rows * self.quantity.n_outputs < 10 * len(root)
+        ):
             return None
         jacobian = Linearization(self.predictor, self.quantity, table.take(slice(1))).jacobian()
         return root @ root.T if sparse.issparse(jacobian) and jacobian.nnz < 20 * jacobian.shape[0] else None

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
+from scipy import sparse
 
 from ordformula.data import Table
 from ordformula.design.basis import ColumnBasis
@@ -15,7 +16,7 @@ from ordformula.fitted.model import FittedModel
 from ordformula.fitted.reference import Reference
 from ordformula.numerics.arrays import Floats
 from ordformula.numerics.covariance import Covariance
-from ordformula.numerics.matrices import dense, side_by_side
+from ordformula.numerics.matrices import side_by_side
 from ordformula.prediction.delta import Confidence, Faults, Total, blocks
 from ordformula.prediction.estimates import Estimates, Source
 from ordformula.prediction.predictor import Predictor
@@ -60,7 +61,7 @@ class Latent:
         )
         plain = replace(point.basis, location=location, nominal=nominal, offset=0.0)
         natural = parameters.natural(fitted.x, point)[: layout.n_inner]
-        root = fitted.covariance.root
+        root, levels = fitted.covariance.shared, fitted.covariance.band_rows - layout.location.start
         roots = [root[layout.location], root[layout.powers]]
         if predictor.known_groups:
             inner = predictor.covariance.root
@@ -68,7 +69,7 @@ class Latent:
         return cls(
             predictor,
             replace(point, basis=plain, inner=natural),
-            Covariance(np.vstack(roots)),
+            Covariance(np.vstack(roots), None, levels[levels >= 0], own=fitted.covariance.own),
             fitted.diagnosis.limits[layout.location],
             not fitted.diagnosis.limits[: layout.nominal.stop].any(),
             parameters.growth(point),
@@ -91,7 +92,7 @@ class Latent:
             yield block, Estimates(value, variance, (Source(jacobian, self.covariance),), reference)
 
     def block_size(self, with_jacobian: bool) -> int:
-        return 1 + 1_000_000 // (8 + int(self.covariance.root.shape[1]))
+        return 1 + 1_000_000 // (8 + int(self.covariance.shared.shape[1]))
 
     def _linearized(self, table: Table, with_errors: bool) -> tuple[Floats, Any, Any]:
         """The values, their Jacobian, and the conditional variance of a known group's effect."""
@@ -99,9 +100,10 @@ class Latent:
         rows = replace(predictor, point=point).design(table)
         value, variance = point.shift(rows), np.zeros(len(rows))
         columns = point.location_block(rows).matrix(np.ones(len(rows)))
-        for column in np.flatnonzero(self.limits_of_effects != 0):
-            x = dense(columns[:, [column]]).ravel()
-            value = value + np.where(x == 0, 0, x * self.limits_of_effects[column])
+        if (unbounded := self.limits_of_effects != 0).any():
+            present = sparse.csr_array(columns[:, unbounded])
+            present.eliminate_zeros()  # 0 times an infinite effect is 0
+            value = value + present @ self.limits_of_effects[unbounded].astype(float)
         by_group = []
         if (known := predictor.known_groups) is not None:
             mode, variance = known.shifts(predictor.point, table)

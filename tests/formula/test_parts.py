@@ -102,9 +102,9 @@ def test_a_large_factor_stays_sparse_for_any_rows(term):
 @pytest.mark.parametrize(
     ("right", "message"),
     [
-        ("name", "'name' takes the model to 29,999 columns"),
-        ("C(x)", "'C(x)' takes the model"),
-        ("C(i % 200):C(i % 199)", "'C(i % 200):C(i % 199)' takes the model"),
+        ("name", "'name' has 30,000 levels in 30,000 rows"),
+        ("C(i % 12000) + C(i % 11000)", "'C(i % 11000)' takes the model to 22,998 columns"),
+        ("C(i % 500):C(i % 499)", "'C(i % 500):C(i % 499)' takes the model"),
         ("C(i % 600, contr.helmert)", "500 levels"),
         ("poly(x, 1000)", "from 1 to 25"),
         ("*".join(f"I(x + {n})" for n in range(30)), "the limit is 10,000"),

@@ -58,6 +58,10 @@ def repeated(data):
     return pd.concat([data] * 4, ignore_index=True)
 
 
+def evenly_spread(data):
+    return repeated(data).assign(z=np.linspace(1, 3.99, 4 * len(data)))
+
+
 def imputed(data):
     return [data.assign(x=data.x + data.b * np.sin(number * data.z) / 2) for number in (1, 2, 3)]
 
@@ -111,6 +115,7 @@ KINDS = {
     "aliased": kind("y ~ x + g / town + I(2 * x)"),
     "collinear": kind("y ~ g + year + I(year^2)"),
     "sparse": kind("three ~ g + site:b"),
+    "large_factor": kind("three ~ x + g + C(np.floor(35 * z))", evenly_spread),
     "bases": kind("y ~ g + ns(x, knots=knots) + poly(z, 2) + bs(year, 4)", scale="~ scale(x)", weights="w"),
     "cubic": kind("y ~ g + cr(x, 3) + cc(z, 3)"),
     "expressions": kind(

@@ -106,7 +106,8 @@ class _BandSum:
 
 def check_size(fit: FittedModel, m: int) -> None:
     """Refuse, from one fit, a number of imputations whose covariance would not fit in memory."""
-    if (size := m * math.prod(fit.working_covariance.given.shape)) > MOST_LOADINGS:
+    rows, columns = fit.working_covariance.given.shape
+    if (size := m * rows * (columns + len(fit.layout.eliminated))) > MOST_LOADINGS:
         raise OrdformulaError(
             f"Pooling {m:,} imputations of {fit.layout.size:,} parameters takes {size:,} numbers, and the "
             f"limit is {MOST_LOADINGS:,}. Merge levels, or use fewer imputations."
@@ -165,7 +166,7 @@ def _check_alike(fits: Sequence[FittedModel]) -> None:
             cause = f"only one has {listing(odd)}"
         elif (is_odd := first.aliased != fit.aliased).any():
             cause = f"only one can estimate {listing(first.index[is_odd])}, which is aliased in the other"
-        elif not np.array_equal(first.covariance.band_rows, fit.covariance.band_rows):
+        elif first.layout.banded and not np.array_equal(first.covariance.band_rows, fit.covariance.band_rows):
             cause = "only one has a finite estimate of every threshold"
         else:
             continue
@@ -184,4 +185,4 @@ def _on_pooling_scale(fit: FittedModel, scale: PoolingScale, pooled: Floats) -> 
     jacobian = own.jacobian(pooled)
     root = splu(jacobian).solve(np.where(fit.has_error[:, None], covariance.root, 0))
     root[own.transformed != scale.transformed] = 0
-    return replace(covariance, given=root, gain=covariance.gain / jacobian[0, 0])
+    return replace(covariance, given=root, gain=covariance.gain / jacobian[0, 0], own=None)

@@ -28,6 +28,7 @@ EXTENSIONS: tuple[str, ...] = (
     "penalization",
     "imputations",
     "reml_step",
+    "level_errors",
 )
 
 

@@ -76,7 +76,7 @@ def write_solution(fitted: FittedModel) -> Json:
         "covariance": _write_covariance(fitted.working_covariance)
         | {"type": fitted.covariance_type, "df": write_numbers(fitted.residual_df)}
         | write_sandwich(fitted),
-    }
+    } | _write_level_errors(fitted.working_covariance)
 
 
 def read_solution(data: Json, spec: Spec, family: LatentFamily) -> dict[str, Any]:
@@ -118,7 +118,7 @@ def read_solution(data: Json, spec: Spec, family: LatentFamily) -> dict[str, Any
         "diagnosis": Diagnosis(
             bool(own["converged"]), ~mask["without_variance"], limits, mask["on_bound"], ()
         ),
-        "working_covariance": _read_covariance(data["covariance"], size),
+        "working_covariance": _read_covariance(data["covariance"], data.get("level_errors"), size),
         "covariance_type": str(data["covariance"]["type"]),
         "reference": read_reference(data["covariance"]),
     }
@@ -187,7 +187,7 @@ def _read_basis(data: Json, layout: Layout, spec: Spec, structure: Any) -> Basis
 def _write_covariance(covariance: Covariance) -> Json:
     band = covariance.band
     return {
-        "root": write_numbers(covariance.root),
+        "root": write_numbers(covariance.shared),
         "band": band
         and {
             "positions": covariance.band_rows.tolist(),
@@ -197,10 +197,21 @@ def _write_covariance(covariance: Covariance) -> Json:
     }
 
 
-def _read_covariance(data: Json, size: int) -> Covariance:
+def _write_level_errors(covariance: Covariance) -> Json:
+    if covariance.own is None:
+        return {}
+    return {
+        "level_errors": {"positions": covariance.band_rows.tolist(), "values": write_numbers(covariance.own)}
+    }
+
+
+def _read_covariance(data: Json, levels: Json | None, size: int) -> Covariance:
     root, band = read_numbers(data["root"], size, None), data["band"]
     if "natural_root" in data:
         return Replicated(root, natural=read_numbers(data["natural_root"], *root.shape))
+    if levels is not None:
+        rows = read_positions(levels["positions"], size)
+        return Covariance(root, None, rows, own=read_numbers(levels["values"], len(rows)))
     if band is None:
         return Covariance(root)
     rows = read_positions(band["positions"], size)
