@@ -1,16 +1,18 @@
 """Averages over rows with some predictors set to chosen values: the work behind effects and means."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
-from typing import Any
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
-from ordformula.data import Table
+from ordformula.data import Observations, Table
 from ordformula.design.point import Point
 from ordformula.design.rows import Rows
 from ordformula.errors import OrdformulaError
+from ordformula.fitted.data_summary import weights_of
 from ordformula.fitted.model import FittedModel
 from ordformula.numerics.arrays import Floats
 from ordformula.numerics.matrices import dense
@@ -22,6 +24,7 @@ from ordformula.prediction.latent import LatentMean
 from ordformula.prediction.linearization import NEGLIGIBLE, Linearization
 from ordformula.prediction.outputs import check_at, level_quantity
 from ordformula.prediction.predictor import Predictor
+from ordformula.prediction.sample import Sample
 from ordformula.progress import progress
 
 MOST_GRADIENT_ENTRIES = 200_000_000
@@ -70,6 +73,36 @@ def averages(measure: Measure, table: Table, weights: Floats, settings: Table) -
         check_work(settings.n_rows * others.n_rows * measure.cost, _REMEDY)
         total = stacked([measure.total(one, weights) for one in tables()])
     return total, for_differences(measure, total, tables(), weights)
+
+
+def over_partitions(sample: Sample, measure: Measure, settings: Table, faults: Faults) -> tuple[Total, Total]:
+    """`averages` over all the rows of a Dask frame. `faults` is where the measure notes them."""
+    assert sample.total is not None
+    sums = sample.total(partial(_Sums.of, measure, faults, list(sample.predictors), settings))
+    faults.reasons |= sums.reasons
+    shown, compared = (Total(*(part / sums.weight for part in one)) for one in sums.totals)
+    return shown, compared
+
+
+@dataclass
+class _Sums:
+    """The averages of some partitions, times their weight."""
+
+    totals: list[list[Floats]]
+    weight: float
+    reasons: dict[str, None]
+
+    @classmethod
+    def of(
+        cls, measure: Measure, faults: Faults, names: list[str], settings: Table, rows: Observations
+    ) -> Self:
+        weights = weights_of(rows)
+        found = averages(measure, only(rows.table, names), weights / (weight := weights.sum()), settings)
+        return cls([[part * weight for part in one] for one in found], weight, dict(faults.reasons))
+
+    def __add__(self, other: "_Sums") -> "_Sums":
+        totals = [list(map(np.add, *both)) for both in zip(self.totals, other.totals, strict=True)]
+        return _Sums(totals, self.weight + other.weight, self.reasons | other.reasons)
 
 
 def for_differences(measure: Measure, total: Total, tables: Iterable[Table], weights: Floats) -> Total:

@@ -55,7 +55,7 @@ def _effects(
     fitted = sample.fitted
     default = "prob" if fitted.model.has_probabilities else "mean"
     kind = choose("type of effect", default if type is None else type, (*BY_LEVEL, "mean"))
-    (rows, row_weights), faults = sample.observed("effects()", can_stream=True), Faults()
+    (rows, row_weights), faults = sample.observed("effects()"), Faults()
     if variables is None:
         held = [name for name in sample.given(given) if sample.levels(name) is not None]
         variables = _default_variables(sample, held)

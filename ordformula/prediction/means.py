@@ -17,7 +17,7 @@ from ordformula.errors import OrdformulaError, choose, listing, unknown, warn
 from ordformula.fitted.reference import Reference, critical_value
 from ordformula.numerics.arrays import Floats, Ints
 from ordformula.prediction import comparisons, pooled
-from ordformula.prediction.averaging import averages, choose_measure
+from ordformula.prediction.averaging import averages, choose_measure, over_partitions
 from ordformula.prediction.curvature import Curvature, Terms
 from ordformula.prediction.delta import Faults
 from ordformula.prediction.estimates import Estimates
@@ -237,11 +237,15 @@ def means(
 
     probe = with_settings(table, within)  # it shows how sharp the latent distributions can be
     measure, outputs = choose_measure(fitted, kind, at, probe, min(table.n_rows, within.n_rows), faults)
-    totals = averages(measure, table, shares, within)
-    table, shares = merged(only(table, [name for name in table if name not in within]), shares)
-    curvatures = Curvature.of(
-        sample, measure, totals[1], partial(_terms, table, shares, within), table.n_rows
-    )
+    curvatures: tuple[Curvature, ...] = ()
+    if observed and sample.total:
+        totals = over_partitions(sample, measure, within, faults)
+    else:
+        totals = averages(measure, table, shares, within)
+        table, shares = merged(only(table, [name for name in table if name not in within]), shares)
+        curvatures = Curvature.of(
+            sample, measure, totals[1], partial(_terms, table, shares, within), table.n_rows
+        )
     if shares_within is not None:
         by_output = sparse.kron(shares_within, sparse.eye_array(totals[0].value.shape[1]))
         curvatures = tuple(one.combined(by_output) for one in curvatures)

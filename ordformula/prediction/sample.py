@@ -41,9 +41,9 @@ class Sample:
     def predictors(self) -> dict[str, PredictorSummary]:
         return self.fitted.data_summary.predictors
 
-    def observed(self, feature: str, can_stream: bool = False) -> tuple[Table, Floats]:
-        """The rows' predictors, and weights that sum to 1. A feature that `can_stream` may get only some."""
-        if not (can_stream and self.total):
+    def observed(self, feature: str) -> tuple[Table, Floats]:
+        """The rows' predictors, and weights that sum to 1. With a `total`, they are only some."""
+        if not self.total:
             self.fitted.require(Capability.ROWS, feature)
         assert self.rows is not None
         weights = weights_of(self.rows)

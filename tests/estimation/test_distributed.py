@@ -350,6 +350,16 @@ def test_effects_take_one_pass(data, passes, formula, options, asked):
     pd.testing.assert_frame_equal(found[columns], expected[columns], rtol=1e-5, atol=1e-9)
 
 
+@pytest.mark.parametrize("kind", ["prob", "mean", "latent"])
+def test_means_average_over_all_the_partitions(data, kind):
+    fits = (
+        ordfit("y ~ x * g + k", rows, sampling_weights="s", subset="u > 0.5") for rows in (lazy(data), data)
+    )
+    found, expected = (fit.means("g", type=kind, weights="observed", given={"k": 1}) for fit in fits)
+    pd.testing.assert_frame_equal(found.table, expected.table, rtol=1e-5)
+    pd.testing.assert_frame_equal(found.vcov, expected.vcov, rtol=1e-5, atol=1e-12)
+
+
 def test_steps_that_no_one_partition_shows_have_no_slope(data):
     parts = [part for _, part in data.groupby(np.floor(data.k / 2))]
     fit = ordfit("y ~ x + np.floor(k / 2 + 0.1)", dd.from_map(pd.DataFrame, parts))

@@ -75,16 +75,13 @@ def _fitted(sample: Sample, varied: Any, held: Any, n_cells: int) -> tuple[Float
         raise OrdformulaError(
             'Fitted bars need probabilities, and model="mean" has none. Use shares="observed".'
         )
-    has_rows = (fit.imputations or [fit])[0].can(Capability.ROWS)
-    table = means(sample, varied, "prob", "observed" if has_rows else "equal", 0.95, None, held).table
+    table = means(sample, varied, "prob", "observed", 0.95, None, held).table
     if len(table) != n_cells * len(fit.spec.response.levels):
         raise OrdformulaError(
             "plot('bars') needs every combination of the factors, and these are nested. Drop by=."
         )
     shares = table["estimate"].to_numpy().reshape(n_cells, -1)[:, fit.spec.response.occurs]
-    return shares, "Fitted shares, " + (
-        "averaged over the sample" if has_rows else "with factors weighted equally"
-    )
+    return shares, "Fitted shares, averaged over the sample"
 
 
 def _observed(sample: Sample, varied: Any) -> tuple[Floats, str]:

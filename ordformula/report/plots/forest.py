@@ -8,7 +8,6 @@ import pandas as pd
 from ordformula.data.labels import as_text
 from ordformula.document.cells import format_fixed
 from ordformula.errors import OrdformulaError, choose
-from ordformula.fitted.capabilities import Capability
 from ordformula.fitted.model import FittedModel
 from ordformula.fitted.reference import critical_value
 from ordformula.prediction.effects import effects
@@ -72,7 +71,6 @@ def plot_subgroups(
         require_location(fit, name, subgroup)
     n_rows = (len(values) - 1) * (1 + sum(map(len, subgroups.values())))
     _require_few_rows(n_rows, "forest", "Choose fewer values with at=[...] or by={name: [values]}.")
-    weights = "observed" if (fit.imputations or [fit])[0].can(Capability.ROWS) else "equal"
     against_first = np.eye(len(values))[1:] - np.eye(len(values))[0]
     contrasts = [f"{as_text(value)} vs {as_text(values[0])}" for value in style.rounded(values)[1:]]
 
@@ -80,7 +78,7 @@ def plot_subgroups(
     for other in [*subgroups, None]:
         own = {} if other is None else {other: list(sample.labels(other, subgroups[other]))}
         groups = ["Overall"] if other is None else [f"{other} = {one}" for one in style.rounded(own[other])]
-        found = means(sample, own | {name: values}, "latent", weights, level, None)
+        found = means(sample, own | {name: values}, "latent", "observed", level, None)
         tables.append(found.contrast(np.kron(np.eye(len(groups)), against_first)))
         labels += [group + f": {one}" * (len(contrasts) > 1) for group in groups for one in contrasts]
     points = scale.shown(pd.concat(tables)[LIMITS].to_numpy())
@@ -97,9 +95,8 @@ def plot_subgroups(
     numbers.tick_params(length=0, labelsize="small")
     numbers.spines["right"].set_visible(False)
     ax.set_xlabel(f"{scale.name}, with " + style.intervals(fit, f"{100 * level:g}% interval"))
-    averaged = "averaged over the sample" if weights == "observed" else "other factors weighted equally"
     compared = f"{name}: {contrasts[0]}" if len(contrasts) == 1 else name
-    style.caption(ax, f"Effect of {style.text(compared)}", averaged)
+    style.caption(ax, f"Effect of {style.text(compared)}", "averaged over the sample")
     if exponentiate:
         style.use_plain_log_axis(ax)
     return ax
