@@ -17,8 +17,10 @@ from ordformula.design.sums import Sums
 from ordformula.errors import OrdformulaError
 from ordformula.estimators.base import Estimator, Optimum, required
 from ordformula.estimators.batch import LikelihoodBatch
+from ordformula.estimators.many_levels import ManyLevels, has_many_levels
 from ordformula.estimators.near_maximum import near_maximum
 from ordformula.estimators.optimizer import ModelOptimizer
+from ordformula.estimators.problem import Problem
 from ordformula.estimators.separation import find_separation
 from ordformula.estimators.starts import from_logistic
 from ordformula.models.base import LikelihoodModel
@@ -154,6 +156,10 @@ class MaximumLikelihood(Estimator):
         assert isinstance(self.problem.model, LikelihoodModel)
         return Likelihood(self.problem.source, self.problem.model)
 
+    def optimizer(self, problem: Problem, tolerance: float) -> ModelOptimizer:
+        kind = ManyLevels if self.penalty is None and has_many_levels(problem) else ModelOptimizer
+        return kind(self.objective, problem, tolerance=tolerance)
+
     def reweighted(self, weights: Floats) -> Self:
         problem = self.problem.reweighted(weights)
         if not problem.counts.all():
@@ -172,7 +178,7 @@ class MaximumLikelihood(Estimator):
             pilot = None
         elif (rough := on_pilot.maximize([default], free, *SETTINGS.on_pilot)) and rough.converged:
             starts = [rough.x]
-        if self.penalty is None:
+        if self.penalty is None and not isinstance(optimizer, ManyLevels):
             first, gradient = [*starts, default][0], self.criterion.gradient
             starts = [*near_maximum(optimizer, gradient, first, free, pilot if starts else None), *starts]
         found = optimizer.maximize([*starts, default], free, iterations=SETTINGS.iterations_before_examining)

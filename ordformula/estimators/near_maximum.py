@@ -9,9 +9,9 @@ from functools import partial
 
 import numpy as np
 
+from ordformula.design.parameters import Parameters
 from ordformula.design.point import Point
-from ordformula.design.rows import Chunk
-from ordformula.design.source import Source, collect
+from ordformula.design.source import Source
 from ordformula.estimators.optimizer import ModelOptimizer
 from ordformula.numerics.arrays import Bools, Floats
 from ordformula.numerics.bordered import Factored
@@ -20,8 +20,6 @@ from ordformula.optimize.quasi_newton import quasi_newton
 
 # With fewer parameters a Hessian costs under two gradients. The logistic's own share of a pass is the least.
 _FEWEST_IF_LOGISTIC, _FEWEST = 8, 30
-_COSTLY = 2000  # a multinomial's cuts times columns squared, at which a Hessian costs about four gradients
-_ROWS_PER_COLUMN = 150
 
 
 def near_maximum(
@@ -32,36 +30,23 @@ def near_maximum(
     pilot: Source | None,
 ) -> list[Floats]:
     """Nothing, where Newton's method is as quick. `pilot` is the sample whose maximum is `start`, if any."""
-    parameters, n_rows = optimizer.parameters, optimizer.problem.source.n_rows
-    rows = _sample(optimizer, start, pilot)
-    if rows is None or (sample := optimizer.over(rows)) is None:
+    problem, parameters = optimizer.problem, optimizer.parameters
+    if pilot is None or not problem.in_memory:  # on Dask, reading the rows is most of any pass
         return []
-    weight = np.full(free.sum(), np.sqrt(n_rows / rows.n_rows))
-
-    def in_x(x: Floats) -> Derivatives:
-        inner = parameters.chain_rule(point := parameters.point(x), gradient(point))
-        return Derivatives(inner.value, np.pad(inner.gradient, (0, len(x) - len(inner.gradient))))
+    fewest = _FEWEST_IF_LOGISTIC if parameters.distribution(start).family.name == "logistic" else _FEWEST
+    if problem.layout.n_inner < fewest or (sample := optimizer.over(pilot)) is None:
+        return []
+    weight = np.full(free.sum(), np.sqrt(problem.source.n_rows / pilot.n_rows))
 
     def approximate(x: Floats) -> Factored | None:
         information = sample.derivatives(free, x).information
         return None if information is None else Factored(information.restricted(free).scaled(weight))
 
+    in_x = partial(gradient_in_x, parameters, gradient)
     return [quasi_newton(in_x, approximate, start, free, optimizer.tolerance)]
 
 
-def _sample(optimizer: ModelOptimizer, start: Floats, pilot: Source | None) -> Source | None:
-    problem, point = optimizer.problem, optimizer.parameters.point(start)
-    layout, source, width = problem.layout, problem.source, 1 + len(problem.layout.nominal_columns)
-    if not problem.in_memory:  # reading the rows is most of any pass
-        return None
-    if layout.regression and layout.n_cuts > 1 and layout.n_cuts * width**2 >= _COSTLY:
-        if not optimizer.objective.is_concave(point):
-            return None
-        stride = max(1, source.n_rows // (_ROWS_PER_COLUMN * width))
-        return collect(source, partial(_every, stride)).regrouped(source.n_rows // stride)
-    fewest = _FEWEST_IF_LOGISTIC if point.distribution.family.name == "logistic" else _FEWEST
-    return pilot if layout.n_inner >= fewest else None
-
-
-def _every(stride: int, chunk: Chunk) -> Chunk:
-    return chunk.take(np.arange(0, len(chunk), stride))
+def gradient_in_x(parameters: Parameters, gradient: Callable[[Point], Derivatives], x: Floats) -> Derivatives:
+    """With 0 for the powers and shapes."""
+    inner = parameters.chain_rule(point := parameters.point(x), gradient(point))
+    return Derivatives(inner.value, np.pad(inner.gradient, (0, len(x) - len(inner.gradient))))

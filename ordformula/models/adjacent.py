@@ -26,14 +26,16 @@ class Adjacent(LikelihoodModel):
     def probabilities(self, z: Floats, distribution: Distribution) -> Floats:
         tails = hazards(z, distribution)
         steps = tails.log_upper - tails.log_lower
-        likeliest = sums_outwards(steps, np.zeros(z.shape[1], int)).argmax(axis=0)
+        likeliest = sums_outwards(steps, np.zeros(z.shape[1:], int)).argmax(axis=0)
         return normalised(sums_outwards(steps, likeliest))[0]
 
     def probability_gradient(self, z: Floats, distribution: Distribution, weights: Floats) -> Floats:
         tails, shares = hazards(z, distribution), self.probabilities(z, distribution)
         below, above = below_and_above(shares)
         weighted_below, weighted_above = below_and_above(weights * shares)
-        return (tails.lower + tails.upper) * (weighted_below * above - weighted_above * below)
+        weighted_below *= (rate := tails.lower + tails.upper) * above
+        weighted_above *= rate * below
+        return np.subtract(weighted_below, weighted_above, out=weighted_below)
 
     def level_terms(self, z: Floats, y: Ints, distribution: Distribution, information: bool) -> Terms:
         tails = hazards(z, distribution)

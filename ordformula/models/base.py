@@ -111,7 +111,10 @@ class Model(ABC):
 
     @abstractmethod
     def probability_gradient(self, z: Floats, distribution: Distribution, weights: Floats) -> Floats:
-        """The derivative in each cut of the sum over levels of weights times probabilities."""
+        """The derivative in each cut of the sum over levels of weights times probabilities.
+
+        The axes after the first broadcast, so one call serves many sets of weights.
+        """
 
 
 @dataclass(frozen=True)

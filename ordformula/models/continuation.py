@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ordformula.design.chain import Terms
-from ordformula.design.semiseparable import Semiseparable
+from ordformula.design.semiseparable import Semiseparable, running_sums
 from ordformula.families.base import Distribution
 from ordformula.models.base import HAZARD, ODDS, Inequality, LikelihoodModel, below_and_above, hazards
 from ordformula.models.mixture import Steps
@@ -24,12 +24,12 @@ class Continuation(LikelihoodModel):
 
     def probabilities(self, z: Floats, distribution: Distribution) -> Floats:
         lower, upper, _, _ = distribution.tails(z)
-        ones = np.ones((1, z.shape[1]))
+        ones = np.ones((1, *z.shape[1:]))
         return np.concatenate([lower, ones]) * np.concatenate([ones, np.cumprod(upper, axis=0)])
 
     def probability_gradient(self, z: Floats, distribution: Distribution, weights: Floats) -> Floats:
         tails, weighted = hazards(z, distribution), weights * self.probabilities(z, distribution)
-        return tails.lower * weighted[:-1] - tails.upper * below_and_above(weighted)[1]
+        return tails.lower * weighted[:-1] - tails.upper * running_sums(weighted[1:], backwards=True)
 
     def level_terms(self, z: Floats, y: Ints, distribution: Distribution, information: bool) -> Terms:
         reached = slice(int(y.max(initial=0)) + 1)  # the later stages play no part

@@ -76,8 +76,8 @@ def range_terms(
 
 def sums_outwards(steps: Floats, level: Ints) -> Floats:
     """The sum of the steps from `level` to each level, so that a huge far step swamps no near one."""
-    upwards = steps * (np.arange(len(steps))[:, None] >= level)
-    sums = np.zeros((len(steps) + 1, steps.shape[1]))
+    upwards = steps * np.greater_equal.outer(np.arange(len(steps)), level)
+    sums = np.zeros((len(steps) + 1, *steps.shape[1:]))
     sums[1:] = running_sums(upwards)
     upwards -= steps
     sums[:-1] += running_sums(upwards, backwards=True)

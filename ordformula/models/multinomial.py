@@ -50,7 +50,9 @@ class Multinomial(LikelihoodModel):
 
     def probability_gradient(self, z: Floats, distribution: Distribution, weights: Floats) -> Floats:
         shares = self.probabilities(z, distribution)
-        return (shares * (weights - (weights * shares).sum(axis=0)))[self.others]
+        gradient = weights - np.einsum("l...,l...->...", weights, shares)
+        gradient *= shares
+        return self._of_others(gradient)
 
     def level_terms(self, z: Floats, y: Ints, distribution: Distribution, information: bool) -> Terms:
         logs = self._log_odds(z)
@@ -66,7 +68,7 @@ class Multinomial(LikelihoodModel):
         return terms._replace(information=Semiseparable(shares * (1 - shares), (Factors(-shares, shares),)))
 
     def _log_odds(self, z: Floats) -> Floats:
-        logs, split = np.empty((self.n_levels, z.shape[1])), self.reference
+        logs, split = np.empty((self.n_levels, *z.shape[1:])), self.reference
         logs[:split], logs[split], logs[split + 1 :] = z[:split], 0, z[split:]
         return logs
 

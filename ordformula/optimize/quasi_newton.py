@@ -4,11 +4,11 @@ See Nocedal and Wright, Numerical Optimization, section 7.2.
 """
 
 from collections.abc import Callable
+from typing import Protocol
 
 import numpy as np
 
 from ordformula.numerics.arrays import Bools, Floats
-from ordformula.numerics.bordered import Factored
 from ordformula.optimize.newton import Evaluate, is_negligible
 from ordformula.optimize.settings import SETTINGS
 
@@ -18,9 +18,18 @@ _MARGIN = 3.0  # on a predicted decrement: one gradient too many is cheaper than
 _LONG_STEP = 0.5  # after it the approximate information is out of date
 
 
+class Approximation(Protocol):
+    """Of the information in the free coordinates."""
+
+    @property
+    def definite(self) -> bool: ...
+
+    def solve(self, right: Floats) -> Floats: ...
+
+
 def quasi_newton(
     gradient: Evaluate,
-    approximate: Callable[[Floats], Factored | None],
+    approximate: Callable[[Floats], Approximation | None],
     x: Floats,
     free: Bools,
     tolerance: float,
@@ -52,7 +61,7 @@ def quasi_newton(
     return x
 
 
-def _direction(factored: Factored, history: list[tuple[Floats, Floats]], gradient: Floats) -> Floats:
+def _direction(factored: Approximation, history: list[tuple[Floats, Floats]], gradient: Floats) -> Floats:
     """The two-loop recursion over earlier moves, each with the fall that it made in the gradient."""
     shares = []
     for move, fall in reversed(history):

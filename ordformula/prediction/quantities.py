@@ -61,10 +61,7 @@ class Quantity:
         if self.model.windowed:
             return self.model.probability_gradient(z, distribution, self.weights)
         # A constant leaves the derivative alone, and this one keeps its digits when the value is near 1.
-        centred = (self.weights[:, output] - (value > 0.5) for output, value in enumerate(values))
-        return np.stack(
-            [self.model.probability_gradient(z[:, 0], distribution, weights) for weights in centred], axis=1
-        )
+        return self.model.probability_gradient(z, distribution, self.weights - (values > 0.5))
 
 
 def _over_all_cuts(model: Model, weights: Floats, origin: float = 0.0, span: float = 1.0) -> Quantity:

@@ -78,6 +78,7 @@ def test_quasi_newton_steps_leave_newton_one_hessian_and_the_same_answer(model, 
     fit = ordfit(FORMULA, data, model=model)
     assert rows.count(len(data)) == 1
     monkeypatch.setattr(likelihood, "near_maximum", lambda *_: [])
+    monkeypatch.setattr(likelihood, "has_many_levels", lambda _: False)
     plain = ordfit(FORMULA, data, model=model)
     assert_allclose(fit.params, plain.params, atol=1e-9)
     assert_allclose(fit.se, plain.se, rtol=1e-6)
@@ -89,3 +90,22 @@ def test_quasi_newton_steps_hide_no_separation():
     with pytest.warns(OrdformulaWarning, match="separat"):
         fit = ordfit(FORMULA, data, model="multinomial")
     assert list(fit.params.index[~np.isfinite(fit.params)]) == ["3: a"]
+
+
+def test_a_search_among_many_levels_with_ranges_needs_few_hessians(monkeypatch):
+    data, calls, evaluate = blurred(2500, 43), [], likelihood.Likelihood.evaluate
+    formula = "interval(low, high) ~ x + w + I(x * w) + I(w**2) + count + I(2 * w)"
+
+    def counted(self, points):
+        calls.append(1)
+        return evaluate(self, points)
+
+    def fitted():
+        with pytest.warns(OrdformulaWarning, match="Aliased"):
+            return ordfit(formula, data, model="multinomial", weights="count", reference=7, fix={"3: x": 0.2})
+
+    monkeypatch.setattr(likelihood.Likelihood, "evaluate", counted)
+    fit, few = fitted(), len(calls)
+    monkeypatch.setattr(likelihood, "has_many_levels", lambda _: False)
+    assert_allclose(fit.params, fitted().params, atol=1e-6)
+    assert 3 * few < len(calls) - few
