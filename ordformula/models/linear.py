@@ -40,7 +40,7 @@ class Probability(Model):
         return np.insert(z, self.reference, 1 - z.sum(axis=0), axis=0)
 
     def probability_gradient(self, z: Floats, distribution: Distribution, weights: Floats) -> Floats:
-        return np.broadcast_to(np.delete(weights - weights[self.reference], self.reference, axis=0), z.shape)
+        return np.delete(weights - weights[self.reference], self.reference, axis=0) + np.zeros(z.shape)
 
 
 @dataclass(frozen=True)
