@@ -97,16 +97,18 @@ class Leverages:
         )
         if found.by_cluster is None:
             return None
-        sums, form = (
-            np.array(list(found.by_cluster.values())),
-            self.clusters.form(np.array(list(found.by_cluster))),
-        )
+        sums, twice_weighted = np.stack(list(found.by_cluster.values()), axis=1)
+        form = self.clusters.form(np.array(list(found.by_cluster)))
         # The few rows of a small sample may leave a direction with no score at all.
         values, vectors = np.linalg.eigh(sums[:, :size, :size].sum(axis=0))
         values = np.maximum(values, 1e-12 * values.max())
         white, coordinates = vectors / np.sqrt(values), vectors * np.sqrt(values)
         shares, pulls = white.T @ sums[:, :size, :size] @ white, sums[:, :size, size] @ white
         centred = np.tensordot(form, shares, 1)
+        # The mean of the two working models for weights. Taking them as precisions makes tests liberal.
+        # Taking them as sampling weights, which enter a variance squared, makes Satterthwaite's df too few.
+        mean_weight = twice_weighted[:, size, size].sum() / sums[:, size, size].sum()
+        independent = (shares + white.T @ twice_weighted[:, :size, :size] @ white / mean_weight) / 2
 
         def mean(variances: Floats) -> tuple[Floats, Floats, Floats]:
             """The target, the mean of its estimate, and the partners."""
@@ -118,10 +120,10 @@ class Leverages:
         # A random intercept, whose variance is found by moments (Imbens and Kolesar 2016).
         (totals, squares), level = sums[:, -1, :2].T, pulls.sum(axis=0)
         shared = pulls[:, :, None] * pulls[:, None]
-        within, between = (level @ mean(one)[1] @ level for one in (shares, shared))
+        within, between = (level @ mean(one)[1] @ level for one in (independent, shared))
         unit = squares.sum() / sums[:, size, size].sum()  # the weights' own scale
         excess = (totals @ form @ totals / unit - within) / between if between > 1e-9 * within > 0 else 0
-        variances = shares + (max(excess, 0) * shared if not found.are_distinct else 0)
+        variances = independent + (max(excess, 0) * shared if not found.are_distinct else 0)
         variances *= size / variances.sum(axis=0).trace()
         target, expected, partners = mean(variances)
         natural = optimum.parameters.natural_directions(optimum.x, optimum.point, self.directions)
@@ -148,7 +150,8 @@ def _after_refits(target: Floats, expected: Floats) -> Floats:
 class _Products:
     """Sums of outer products, by the clusters' keys; None once there are more than `most`.
 
-    A further row starts with the total of the last score, and the sum of its weighted squares.
+    Each cluster has two: with the sampling weights, and with their squares.
+    A further row of the first starts with the total of the last score, and the sum of its weighted squares.
     """
 
     by_cluster: dict[tuple[float, ...], Floats] | None
@@ -195,14 +198,17 @@ def _products(
     if len(first) > most:
         return _Products(None, most)
     rows, ends = rows[np.argsort(groups, kind="stable")], np.cumsum(np.bincount(groups))[:-1]
-    products = np.zeros((len(first), along.shape[1] + 1, along.shape[1]))
+    each = 1 if are_distinct or chunk.frequency is None else chunk.frequency
+    sampling = np.split((weights / each)[rows, None], ends) if (weights != each).any() else None
+    products = np.zeros((len(first), 2, along.shape[1] + 1, along.shape[1]))
     for answered, share in answers(chunk):
         found = scores(answered) @ along
         weighted = np.where((share > _NEGLIGIBLE)[:, None], found * np.sqrt(weights * share)[:, None], 0)
-        for total, part in zip(products, np.split(weighted[rows], ends), strict=True):
-            total[:-1] += part.T @ part
+        for at, part in enumerate(np.split(weighted[rows], ends)):
+            once = part.T @ part
+            products[at, :, :-1] += once if sampling is None else (once, part.T @ (part * sampling[at]))
         if answered is chunk:
-            last = (found[:, -1] * weights)[rows]
-            each = 1 if are_distinct or chunk.frequency is None else chunk.frequency[rows]
-            products[:, -1, :2] = np.add.reduceat([last, last**2 / each], np.append(0, ends), axis=1).T
+            last = found[:, -1] * weights
+            terms = np.column_stack([last, last**2 / each])[rows]
+            products[:, 0, -1, :2] = np.add.reduceat(terms, np.append(0, ends))
     return _Products(dict(zip(map(tuple, keys[first].tolist()), products, strict=True)), most, are_distinct)

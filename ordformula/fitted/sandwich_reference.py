@@ -33,11 +33,13 @@ class AdjustedWald(Reference):
 def hotelling(statistic: float, count: int, df: float, effective_df: float) -> JointTest:
     """The F test of `count` restrictions whose covariance has rank `df` and the noise of `effective_df`.
 
-    It is exact where the two are equal, and for one restriction it is the t test on `effective_df`.
+    It is exact where the two are equal, and for one restriction it is the t test on `effective_df`. The
+    exponent was set by simulation (docs/calibration.md): less is liberal with very unequal weights, and
+    more is timid with many restrictions.
     """
     if not (share := (df - count + 1) / df) > 0 or not effective_df > 0:
         return JointTest(math.nan, count, math.nan)
-    return JointTest(statistic * share ** ((df / effective_df) ** 0.75), count, effective_df * share)
+    return JointTest(statistic * share ** ((df / effective_df) ** (2 / 3)), count, effective_df * share)
 
 
 class ClusterMoments(NamedTuple):
@@ -103,7 +105,13 @@ class ClusterMoments(NamedTuple):
         flat = rows.reshape(-1, size)
         variances, *stacks = (
             (flat @ one.reshape(-1, size).T).reshape(n_sets, -1, n_clusters, size).swapaxes(1, 2)
-            for one in self[-5:]
+            for one in (
+                self.variances,
+                self.shares,
+                self.partners,
+                self.centred_shares,
+                self.centred_partners,
+            )
         )
         own = np.einsum("sgqm,sqm->sg", variances, rows)
         a, k, ma, mk = (one.reshape(n_sets, n_clusters, -1) for one in stacks)

@@ -14,6 +14,7 @@ import numpy as np
 from scipy import sparse
 
 from ordformula.data import Table
+from ordformula.fitted.capabilities import Capability
 from ordformula.fitted.model import FittedModel
 from ordformula.numerics.arrays import Floats, Ints
 from ordformula.prediction.delta import Expected, Faults, Measure, Total
@@ -96,6 +97,22 @@ class Curvature:
                     change = local.second_difference(above, below, output) @ shares
                     result[row] += weight * quantity.span * change / _STEP**2 / variance
         return np.where(np.isfinite(result), result, 0)
+
+    @property
+    def inflation(self) -> float:
+        """The correction of a variance for degrees of freedom: n / (n - k), for all but one of the columns.
+
+        Maximum likelihood overfits, so the information is too great at the estimates, as the residual
+        variance is too small in least squares. Penalties, sandwiches and few groups have their own
+        corrections. An odds ratio may be a coefficient's own, so ratios keep the coefficients' variance.
+        """
+        fitted, layout = self.fitted, self.fitted.layout
+        is_plain = fitted.can(Capability.LIKELIHOOD_RATIO) and fitted.reference.is_uniform
+        if self.link or not is_plain or fitted.penalization is not None:
+            return 1.0
+        nominal = fitted.estimated[layout.nominal].sum() / layout.n_thresholds
+        others = float(fitted.estimated[layout.location].sum() + nominal) - 1
+        return fitted.nobs / (fitted.nobs - others) if 0 < others < fitted.nobs else 1.0
 
     def profiled(self, curved: Curved, value: Floats, errors: Floats) -> Scale:
         cost = len(self._used) * (self.n_rows * self.measure.cost + _CALL)

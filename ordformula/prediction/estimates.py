@@ -45,6 +45,9 @@ class Curvatures(Protocol):
 
     def transformed(self, transform: Transform) -> Self: ...
 
+    @property
+    def inflation(self) -> float: ...
+
     def values(self, variances: Floats) -> Floats: ...
 
     def profiled(self, curved: Curved, value: Floats, errors: Floats) -> Scale: ...
@@ -177,9 +180,13 @@ class Estimates:
         columns |= {"conf_low": low, "conf_high": high}
         return columns | ({"df": np.where(np.isnan(error), np.nan, df)} if has_df(self.reference) else {})
 
+    @property
+    def _is_curved(self) -> bool:
+        return bool(self.curvatures) and type(self.scale) is Scale
+
     @cached_property
     def _scale(self) -> Scale:
-        if not self.curvatures or type(self.scale) is not Scale:
+        if not self._is_curved:
             return self.scale
         curvature = np.mean([one.values(self.variance) for one in self.curvatures], axis=0)
         curved = Curved(self.scale.low, self.scale.high, curvature)
@@ -190,8 +197,9 @@ class Estimates:
     @cached_property
     def _corrected(self) -> tuple[Floats, Any]:
         """The errors that tests and intervals use, and their degrees of freedom."""
+        inflation = self.curvatures[0].inflation if self._is_curved else 1
         if self.reference.is_uniform:
-            return np.sqrt(self.variance), self.reference.df
+            return np.sqrt(inflation * self.variance), self.reference.df
         variance, df = self.variance.copy(), np.full(len(self.value), self.reference.df, float)
         known = np.flatnonzero(variance > 0)
         loadings = np.hstack([one.jacobian @ one.covariance.root for one in self.sources])
@@ -199,7 +207,7 @@ class Estimates:
         for start in range(0, len(known), size):
             rows = known[start : start + size]
             variance[rows], df[rows] = self.reference.marginal(self._rows(loadings, rows), variance[rows])
-        return np.sqrt(variance), df
+        return np.sqrt(inflation * variance), df
 
     def _rows(self, matrix: Any, rows: Any = slice(None)) -> Any:
         """Some estimates' rows of a Jacobian or of loadings."""

@@ -7,22 +7,8 @@ import numpy as np
 import pandas as pd
 
 from ordformula.document.frame import ResultFrame
-from ordformula.fitted.reference import p_value
 from ordformula.numerics.arrays import Floats
 from ordformula.prediction.grid import product_positions
-
-
-def wald_columns(value: Floats, error: Floats, critical: Any, residual_df: float) -> dict[str, Floats]:
-    """Estimates with their Wald tests against 0, and their intervals."""
-    statistic = value / error
-    return {
-        "estimate": value,
-        "std_error": error,
-        "statistic": statistic,
-        "p_value": p_value(statistic**2, 1, residual_df),
-        "conf_low": value - critical * error,
-        "conf_high": value + critical * error,
-    }
 
 
 def joined(parts: Sequence[Mapping[str, Floats]]) -> dict[str, Floats]:

@@ -41,6 +41,8 @@ def test_bias_and_degrees_of_freedom_against_the_quadratic_form(strata):
     p, w = special.expit(x @ fit.params.to_numpy()), data.w.to_numpy()
     residual, members = data.high.to_numpy() - p, np.eye(18)[data.g]
     own = np.einsum("ng,ni,nj->gij", members * (w * (p * (1 - p) + residual**2) / 2)[:, None], x, x)
+    twice = np.einsum("ng,ni,nj->gij", members * (w**2 * (p * (1 - p) + residual**2) / 2)[:, None], x, x)
+    independent = (own + twice * own[:, 0, 0].sum() / twice[:, 0, 0].sum()) / 2
     labels = np.arange(18) % 3 if strata else np.zeros(18)
     same = labels[:, None] == labels
     form = (same.sum(axis=0) * np.eye(18) - same) / (same.sum(axis=0) - 1)
@@ -51,10 +53,10 @@ def test_bias_and_degrees_of_freedom_against_the_quadratic_form(strata):
         return maps @ linalg.block_diag(*variances) @ maps.T
 
     shared, totals = own[:, 0, :, None] * own[:, 0, None], (w * residual) @ members
-    within, between = ((form @ residuals(np.eye(3)[0], one)).trace() for one in (own, shared))
+    within, between = ((form @ residuals(np.eye(3)[0], one)).trace() for one in (independent, shared))
     excess = totals @ form @ totals * own[:, 0, 0].sum() / np.sum((w * residual) ** 2) - within
     assert excess > 0
-    variances = own + shared * excess / between
+    variances = independent + shared * excess / between
     for name, c in zip(["x", "arm"], np.linalg.inv(x.T * (w * p * (1 - p)) @ x)[1:], strict=True):
         product = form @ residuals(c, variances)
         error = fit.se[name] * np.sqrt((variances @ c @ c).sum() / product.trace())

@@ -77,8 +77,10 @@ def test_pooling_follows_rubins_rules_and_commutes_with_contrasts(n_contrasts):
         assert_allclose(one.variance, np.diag(weights @ expected @ weights.T))
 
 
-@pytest.mark.parametrize("name", ["plain", "scale", "multinomial", "continuation"])
-def test_intervals_of_effects_remove_the_curvature(fit_named, data, name):
+@pytest.mark.parametrize(
+    ("name", "n_columns"), [("plain", 6), ("scale", 4), ("multinomial", 3), ("continuation", 4)]
+)
+def test_intervals_of_effects_remove_the_curvature(fit_named, data, name, n_columns):
     """Against the second derivative along the least certain direction, from refits with fix=."""
     fit = fit_named(name)
     fit = fit.update(data=data[:150])
@@ -94,7 +96,8 @@ def test_intervals_of_effects_remove_the_curvature(fit_named, data, name):
         (row.conf_high - row.estimate) / row.std_error,
     )
     short = min(below, above)
-    bend = np.sign(above - below) * 2 * (stats.norm.ppf(0.975) - short) / short**2
+    critical = stats.norm.ppf(0.975) * np.sqrt(150 / (150 - n_columns + 1))
+    bend = np.sign(above - below) * 2 * (critical - short) / short**2
     at_p = fit.effects({"x": [1, 3]}, at=2, level=1 - row.p_value).iloc[0]
     assert min(abs(at_p.conf_low), abs(at_p.conf_high)) == pytest.approx(0, abs=1e-6)
     if not fit._estimate.layout.scale_columns:  # else the working parameters are not linear in the natural

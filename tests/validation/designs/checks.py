@@ -11,6 +11,7 @@ import pandas as pd
 from scipy.special import expit, logit, ndtr
 
 from ordformula import OrdformulaError, datasets, ordfit
+from tests.validation.designs.clusters import COUNTS
 from tests.validation.rates import Design
 
 # NHANES 2009-2010 (US National Center for Health Statistics), as in the `nhanes` data of R's survey package:
@@ -210,6 +211,11 @@ SWEEP = [
             (5, 12, 2, 3, 1, None), (12, 9, 1, 6, 3, 0.03), (25, 8, 1.5, 11, 1, None),
             (40, 6, 1, 3, 10, None), (100, 15, 2, 5, 4, 0.01),
         ]
+    ),
+    *(
+        swept("Parallel", clustered, f"a series, {count} unequal weighted clusters of about 12", 4, 3, 0.1,
+              sizes=unequal(count, 12), weights=0.6)
+        for count in COUNTS
     ),
 ]
 # fmt: on

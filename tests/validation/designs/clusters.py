@@ -73,6 +73,7 @@ def _designs(specs, count):
     return [Design(str(spec), partial(clustered, spec), count, 100) for spec in specs]
 
 
+COUNTS = (10, 15, 25, 40, 65, 100)  # of clusters, in a series that no correction was tuned on
 _MOSTLY_WITHIN = (0, 0.3, 0, 1)
 DESIGNS = _designs(
     [
@@ -93,6 +94,9 @@ SWEEP = _designs(
         Clusters(40, 10, 1, 0, 0.1, 5, 9, 0.01),
         Clusters(60, 5, 0.5, 0.9, 0.4, 8, 6),
         Clusters(100, 3, 0.3, 0.6, 0.5, 1, 11, 0.02),
+        Clusters(80, 6, 1.2, 0, 0.15, 10, 3),
+        Clusters(70, 6, 0.4, 1.1, 0.1, 7, 3, 0.15),
+        *(Clusters(count, 12, 0.6, 0.7, 0.2, 4, 5, 0.05) for count in COUNTS),
     ],
     1000,
 )
