@@ -94,8 +94,7 @@ class Checking:
 
         Returns:
             The `estimate` of `log_loss`, `brier`, `ranked_probability`, `c_index`, `somers_d`, `accuracy`,
-            `mean_absolute_error` and `calibration_slope`. Unordered levels lack those that need an order,
-            and a Dask frame those that are no sums over rows.
+            `mean_absolute_error` and `calibration_slope`. Unordered levels lack those that need an order.
         """
         from ordformula.inference.checks.performance import performance
 

@@ -1,10 +1,14 @@
 """The calibration slope (Cox 1958): b in the same model with the cuts a_j + b z_j, for predicted cuts z."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from ordformula.design.semiseparable import Semiseparable
 from ordformula.families.base import Distribution
 from ordformula.models.base import LikelihoodModel
 from ordformula.numerics.arrays import Floats, Ints
@@ -13,6 +17,17 @@ from ordformula.optimize.newton import Derivatives, newton
 
 _TOLERANCE = 1e-8  # of the Newton decrement, for each row
 _MOST_ITERATIONS = 50
+
+
+class Predicted(NamedTuple):
+    """Rows in order of their responses' codes. `starts` has the first row of each code that occurs."""
+
+    z: Floats
+    y: Ints
+    weight: Floats
+    slots: Ints
+    centred: Floats
+    starts: Ints
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,9 +47,11 @@ class Recalibration:
     centres: Floats
 
     @classmethod
-    def of(cls, model: LikelihoodModel, distribution: Distribution, y: Ints) -> "Recalibration":
-        counts = np.bincount(y, minlength=model.n_levels)
-        kept = counts > 0 if model.windowed and y.min() < y.max() else np.ones(model.n_levels, bool)
+    def of(cls, model: LikelihoodModel, distribution: Distribution, counts: Ints) -> "Recalibration":
+        """`counts` has the number of rows at each level."""
+        kept = (
+            counts > 0 if model.windowed and np.count_nonzero(counts) > 1 else np.ones(model.n_levels, bool)
+        )
         cuts, margins = np.flatnonzero(kept)[:-1], counts[:, None] + 0.5
         centres = _quantiles(distribution, *model.odds(margins))[cuts, 0]
         return cls(model, distribution, cuts, kept.cumsum() - 1, centres)
@@ -47,51 +64,66 @@ class Recalibration:
             below, above = below.take(flat), above.take(flat)
         return _quantiles(self.distribution, below, above)
 
+    def in_order(self, z: Floats, y: Ints, weight: Floats) -> Predicted:
+        order = y.argsort(kind="stable")
+        z, y = z.take(order, axis=1), self.codes.take(y.take(order))
+        slots, starts = self._slots(y), np.flatnonzero(np.diff(y, prepend=-1))
+        return Predicted(z, y, weight[order], slots, z - self.centres.take(slots), starts)
+
     def slope(self, z: Floats, y: Ints, weight: Floats) -> float:
         """NaN where it has no finite estimate, as when all the predictions are the same."""
         if y.min() == y.max():
             return math.nan
-        order, n_cuts = y.argsort(kind="stable"), len(self.cuts)
-        z, y, weight = z.take(order, axis=1), self.codes.take(y.take(order)), weight[order] / weight.mean()
-        model, slots = replace(self.model, n_levels=n_cuts + 1), self._slots(y)
-        column = z - self.centres.take(slots)
-        column /= (spread := math.sqrt(np.square(column).mean()))
+        rows = self.in_order(z, y, weight)
+        return self.slope_of_parts(lambda function: function(rows))
 
-        starts = y.searchsorted(np.arange(n_cuts + 1))
-        around = self._slots(np.arange(n_cuts + 1))
+    def slope_of_parts(self, total: Callable[[Callable[[Predicted], Any]], Any]) -> float:
+        """`total` adds up a function of each part of the rows."""
+        n_rows, weight, cells, squares = total(_sizes)
+        evaluate = partial(self._derivatives, spread := math.sqrt(squares / cells), n_rows / weight)
+        start, bound = np.zeros(len(self.cuts) + 1), np.full(len(self.cuts) + 1, np.inf)
+        found = newton(
+            lambda x: total(partial(evaluate, x)), start, start == 0, (-bound, bound), _TOLERANCE * n_rows,
+            _MOST_ITERATIONS,
+        )  # fmt: skip
+        return 1 + float(found.x[-1]) / spread if found and found.is_regular else math.nan
+
+    def _derivatives(self, spread: float, unit: float, x: Floats, rows: Predicted) -> Derivatives:
+        """With the predicted cuts divided by their `spread`, and the weights multiplied by `unit`."""
+        n_cuts, column, weight = len(self.cuts), rows.centred / spread, rows.weight * unit
+        model, around = replace(self.model, n_levels=n_cuts + 1), self._slots(rows.y[rows.starts])
+        z = rows.z + x.take(rows.slots) + x[-1] * column
+        value, gradient, information = model.compact_terms(z, rows.y, self.distribution, True)
+        gradient *= weight
+        information *= weight
 
         def by_cut(values: Floats, at: Ints = around) -> Floats:
             if not model.windowed:
                 return values.sum(axis=-1)
-            return np.bincount(at.ravel(), np.add.reduceat(values, starts, axis=-1).ravel(), n_cuts)
+            return np.bincount(at.ravel(), np.add.reduceat(values, rows.starts, axis=-1).ravel(), n_cuts)
 
-        def evaluate(x: Floats) -> Derivatives:
-            value, gradient, information = model.terms(
-                z + x.take(slots) + x[-1] * column, y, self.distribution, True
-            )
-            assert information is not None
-            gradient *= weight
-            information *= weight
-            across = np.einsum("abn,bn->an", information, column)
-            edge, corner = by_cut(across)[:, None], np.vdot(across, column).reshape(1, 1)
-            if not model.windowed:
-                matrix = Bordered.from_dense(by_cut(information)).extended(edge, corner)
-            elif n_cuts == 1:  # too few for a band
-                matrix = Bordered.from_dense(np.trace(information).sum().reshape(1, 1)).extended(edge, corner)
-            else:
-                diagonal, beside = by_cut(information.diagonal().T), by_cut(information[0, 1], around[0])
-                matrix = Bordered(diagonal, beside, edge, corner)
-            return Derivatives(value @ weight, np.append(by_cut(gradient), np.vdot(gradient, column)), matrix)
-
-        start, bound = np.zeros(n_cuts + 1), np.full(n_cuts + 1, np.inf)
-        found = newton(evaluate, start, start == 0, (-bound, bound), _TOLERANCE * len(y), _MOST_ITERATIONS)
-        return 1 + float(found.x[-1]) / spread if found and found.is_regular else math.nan
+        is_compact = isinstance(information, Semiseparable)
+        across = information.times(column) if is_compact else np.einsum("abn,bn->an", information, column)
+        edge, corner = by_cut(across)[:, None], np.vdot(across, column).reshape(1, 1)
+        if not model.windowed:
+            among = information.total() if is_compact else by_cut(information)
+            matrix = Bordered.from_dense(among).extended(edge, corner)
+        elif n_cuts == 1:  # too few for a band
+            matrix = Bordered.from_dense(np.trace(information).sum().reshape(1, 1)).extended(edge, corner)
+        else:
+            diagonal, beside = by_cut(information.diagonal().T), by_cut(information[0, 1], around[0])
+            matrix = Bordered(diagonal, beside, edge, corner)
+        return Derivatives(value @ weight, np.append(by_cut(gradient), np.vdot(gradient, column)), matrix)
 
     def _slots(self, y: Ints) -> Ints:
         """The kept cut in each slot."""
         if not self.model.windowed:
             return np.arange(len(self.cuts))[:, None]
         return np.array([np.maximum(y - 1, 0), np.minimum(y, len(self.cuts) - 1)])
+
+
+def _sizes(rows: Predicted) -> Floats:
+    return np.array([len(rows.y), rows.weight.sum(), rows.centred.size, np.square(rows.centred).sum()])
 
 
 def _quantiles(distribution: Distribution, below: Floats, above: Floats) -> Floats:

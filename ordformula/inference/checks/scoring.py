@@ -36,6 +36,12 @@ def losses(shares: Floats, y: Ints, scores: Floats) -> Floats:
     )
 
 
+def recalibration(fit: FittedModel, counts: Ints) -> Recalibration | None:
+    """None for a model with no link."""
+    model = fit.model
+    return Recalibration.of(model, fit.distribution, counts) if isinstance(model, LikelihoodModel) else None
+
+
 @dataclass(frozen=True, eq=False)
 class Scored:
     """All that the measures need of some predictions. It grows with the rows, and not with the levels."""
@@ -50,7 +56,7 @@ class Scored:
     def of(cls, fit: FittedModel, y: Ints, blocks: Iterable[tuple[slice, Floats]]) -> "Scored":
         """From blocks of rows, in order, with their probabilities. The fit gives the scores and the link."""
         model, scores, parts = fit.model, fit.scores[fit.spec.response.occurs], []
-        link = Recalibration.of(model, fit.distribution, y) if isinstance(model, LikelihoodModel) else None
+        link = recalibration(fit, np.bincount(y, minlength=model.n_levels))
         for block, shares in blocks:
             cuts = link.predicted_cuts(shares, y[block]) if link else shares[:0]
             parts.append((losses(shares, y[block], scores), np.arange(len(shares)) @ shares, cuts))

@@ -8,9 +8,10 @@ from matplotlib.figure import Figure
 from scipy import stats
 
 from ordformula import OrdformulaError, OrdformulaWarning, Survey, datasets, load, ordfit
+from ordformula.backends.dask import reading
+from ordformula.fitted.capabilities import Capability
 from ordformula.inference.checks.concordance import somers_d
 from ordformula.inference.checks.resampling import Resampler
-from ordformula.inference.checks.scoring import LOSSES
 
 QUIET = pytest.mark.filterwarnings("ignore::ordformula.OrdformulaWarning")
 KINDS = [
@@ -91,16 +92,20 @@ def test_weights_are_repeated_rows_also_when_saved_or_partitioned(data, options,
     for model in (fit, load(tmp_path / "fit.json")):
         assert_same(model.performance(new), expected)
         assert_same(model.performance(new.drop(columns="n"), weights=new.n / 7), expected)
-        assert_same(model.performance(dd.from_pandas(new, 3)), expected.loc[list(LOSSES)])
+        assert_same(model.performance(dd.from_pandas(new, 3)), expected)
         with pytest.raises(OrdformulaError, match=r"'n'.*weights="):
             model.performance(new.drop(columns="n"))
 
 
-def test_a_dask_fit_sums_over_its_partitions(data):
-    ours = ordfit("y ~ x + g", dd.from_pandas(data, 3), subset="w > -1").performance()
-    assert_same(
-        ours.loc[list(LOSSES)], ordfit("y ~ x + g", data[data.w > -1]).performance().loc[list(LOSSES)]
-    )
+@pytest.mark.parametrize("model", ["cumulative", "adjacent", "multinomial"])
+def test_a_dask_fit_sums_over_its_partitions(data, model, monkeypatch):
+    monkeypatch.setattr(reading, "MOST_CELLS", 10)
+    frame = dd.from_pandas(data.sort_values("y", ignore_index=True), 3)  # so each lacks some levels
+    fit, plain = (ordfit("y ~ x + g", rows, model=model, subset="w > -1") for rows in (frame, data))
+    assert not fit._estimate.can(Capability.ROWS)
+    pd.testing.assert_frame_equal(fit.performance(), plain.performance(), rtol=1e-5)
+    new = data.assign(x=data.x + data.w)
+    pd.testing.assert_frame_equal(fit.performance(dd.from_pandas(new, 3)), plain.performance(new), rtol=1e-5)
 
 
 @pytest.mark.parametrize("method", ["ml", "wls"])
