@@ -72,12 +72,10 @@ class CovarianceEstimator(Protocol):
     def variance(self, optimum: Optimum, diagnosis: Diagnosis) -> Variance:
         """The coordinates that are not `diagnosis.regular` get none."""
 
-    def of_scores(self, problem: Problem, scores: Scores, information: Floats) -> Floats:
-        """The covariance of a weighted total of scores. `information` is what the model says it is."""
-
     def score_tests(self, problem: Problem, scores: Scores, information: Floats) -> ScoreTests:
-        """Tests of that total, which keep their level with few clusters. One pass serves any number.
+        """Tests of a weighted total of scores, which keep their level with few clusters.
 
+        One pass serves any number. `information` is what the model says that the total's covariance is.
         The scores must be efficient ones, and the information positive semidefinite, as the expected is.
         """
 
@@ -95,9 +93,6 @@ class ModelBased:
     def variance(self, optimum: Optimum, diagnosis: Diagnosis) -> Variance:
         estimator, regular = optimum.estimator, diagnosis.regular
         return Variance(estimator.inverse(optimum, estimator.information(optimum, regular), regular))
-
-    def of_scores(self, problem: Problem, scores: Scores, information: Floats) -> Floats:
-        return information
 
     def score_tests(self, problem: Problem, scores: Scores, information: Floats) -> ScoreTests:
         return ScoreTests(information)

@@ -78,19 +78,13 @@ class Replication:
             variance = variance._replace(covariance=Replicated(variance.covariance.root, natural=natural))
         return variance._replace(notes=notes)
 
-    def of_scores(self, problem: Problem, scores: Scores, information: Floats) -> Floats:
-        root = self._score_root(problem, scores)
-        return root @ root.T
-
     def score_tests(self, problem: Problem, scores: Scores, information: Floats) -> ScoreTests:
-        return ScoreTests(information, self._score_root(problem, scores), AdjustedWald(self.design.df))
+        root = problem.source.total(partial(_changes, scores)).T * np.sqrt(self.design.scales)
+        return ScoreTests(information, root, AdjustedWald(self.design.df))
 
     def describe(self, estimator: Estimator, design: str) -> str:
         method = _METHODS.get(self.design.method or "", self.design.method)
         return f"from a survey's {len(self.design.names):,} {f'{method} ' if method else ''}replicates"
-
-    def _score_root(self, problem: Problem, scores: Scores) -> Floats:
-        return problem.source.total(partial(_changes, scores)).T * np.sqrt(self.design.scales)
 
     def _scales(self, refits: list[Floats | str]) -> tuple[Floats, tuple[Note, ...]]:
         """With the share of the replicates that failed spread over the others, and a warning of them."""

@@ -74,10 +74,6 @@ class Sandwich:
         variance = corrected(root, clusters.df, optimum, regular, information, clusters)
         return variance._replace(notes=(*notes, *self.notes))
 
-    def of_scores(self, problem: Problem, scores: Scores, information: Floats) -> Floats:
-        root = self._meat_root(problem, scores)
-        return root.T @ root
-
     def score_tests(self, problem: Problem, scores: Scores, information: Floats) -> ScoreTests:
         clusters = self._clusters(problem)
         reference, count = AdjustedWald(clusters.df), clusters.fewest

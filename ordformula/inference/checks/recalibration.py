@@ -113,7 +113,8 @@ class Recalibration:
         else:
             diagonal, beside = by_cut(information.diagonal().T), by_cut(information[0, 1], around[0])
             matrix = Bordered(diagonal, beside, edge, corner)
-        return Derivatives(value @ weight, np.append(by_cut(gradient), np.vdot(gradient, column)), matrix)
+        slopes = np.append(by_cut(gradient), np.vdot(gradient, column))
+        return Derivatives(float(value @ weight), slopes, matrix)
 
     def _slots(self, y: Ints) -> Ints:
         """The kept cut in each slot."""
