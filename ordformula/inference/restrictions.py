@@ -126,7 +126,7 @@ def scales(fit: Estimate, positions: Ints, matrix: Floats | None, gaps: Floats) 
     own, model = (null_loadings(one, positions, matrix, gaps) for one in (fit, model_based(fit)))
     variances, df = fit.reference.marginal(own, np.square(own).sum(axis=1) + _banded(fit, positions, matrix))
     expected = np.square(model).sum(axis=1) + _banded(model_based(fit), positions, matrix)
-    return variances / expected, np.broadcast_to(df, len(gaps))
+    return variances / expected, np.full(len(gaps), df, float)
 
 
 def as_squared_t(fit: FittedModel, scaled: Any, df: Any) -> Any:

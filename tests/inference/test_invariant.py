@@ -84,6 +84,16 @@ def test_survey_weights_take_rao_and_scotts_test(cancer):
     assert fit.groups("occ").groups == cancer.groups("occ").groups
 
 
+def test_a_shape_at_its_limit_has_an_interval_with_many_weighted_rows():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"x": rng.integers(-2, 3, 600), "w": rng.uniform(1, 2, 600)})
+    table["y"] = np.digitize(table.x + rng.exponential(2, 600), [0.5, 2, 4])
+    with pytest.warns(OrdformulaWarning, match="runs to its limit"):
+        row = ordfit("y ~ x", table, family="genlogistic", sampling_weights="w").tidy().loc["shape"]
+    assert 1 < row.conf_low < row.conf_high == np.inf
+    assert row.df == 599
+
+
 def test_copies_within_a_cluster_add_no_evidence(data, monkeypatch):
     # The correction for few clusters takes the copies for a correlation, and changes a little.
     monkeypatch.setattr("ordformula.covariance.leverage.MOST_CLUSTERS", 0)
