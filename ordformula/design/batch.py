@@ -6,7 +6,7 @@ cuts, the gradients and the information of a whole batch are each one matrix pro
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, cached_property
 
 import numpy as np
 
@@ -24,13 +24,13 @@ class Batch:
     Attributes:
         origin: The slots where the inner entries of x are 0, by slot and row.
         jacobian: By slot, row and inner entry of x.
-        products: Those of the Jacobian, by pair of entries, then by pair of slots and row.
+        between: Rows whose two cuts must not meet, enough to stand for all such rows.
     """
 
     n_cuts: int
     origin: Floats
     jacobian: Floats
-    products: Floats
+    between: Ints
 
     @staticmethod
     def size(layout: Layout, n_cuts: int, n_rows: int) -> int:
@@ -49,15 +49,33 @@ class Batch:
             origin = np.vstack([origin, cuts.scale.times(point.inner[layout.scale])])
         directions = np.diag(parameters.free * 1.0)[:, : layout.n_inner]
         jacobian = slot_jacobians(layout, cuts) @ parameters.inner_directions(point, directions)
-        (one, other, _), (first, second, _) = _pairs(len(jacobian)), _pairs(layout.n_inner)
-        by_entry = np.ascontiguousarray(jacobian.transpose(2, 0, 1))
+        return cls(len(cuts.z), origin, jacobian, _between_cuts(layout, cuts))
+
+    @cached_property
+    def products(self) -> Floats:
+        """Those of the Jacobian, by pair of entries, then by pair of slots and row."""
+        n_slots, n_rows, n_inner = self.jacobian.shape
+        (one, other, _), (first, second, _) = _pairs(n_slots), _pairs(n_inner)
+        by_entry = np.ascontiguousarray(self.jacobian.transpose(2, 0, 1))
         left, right = by_entry[first], by_entry[second]
-        products = np.empty((len(first), len(one), origin.shape[1]))
+        products = np.empty((len(first), len(one), n_rows))
         for pair, (a, b) in enumerate(zip(one, other, strict=True)):
             np.multiply(left[:, a], right[:, b], out=products[:, pair])
             if a != b:
                 products[:, pair] += left[:, b] * right[:, a]
-        return cls(len(cuts.z), origin, jacobian, products.reshape(len(first), -1))
+        return products.reshape(len(first), -1)
+
+    @cached_property
+    def _gaps(self) -> tuple[Floats, Floats]:
+        """The Jacobian and the origin of the distances between cuts."""
+        jacobian, origin = self.jacobian[:2, self.between], self.origin[:2, self.between, None]
+        return jacobian[-1] - jacobian[0], origin[-1] - origin[0]
+
+    def room(self, x: Floats, step: Floats) -> Floats:
+        """For each row of x, the multiple of its step at which two cuts meet."""
+        (jacobian, origin), n_inner = self._gaps, self.jacobian.shape[2]
+        rates = (jacobian @ step[:, :n_inner].T) / (jacobian @ x[:, :n_inner].T + origin)
+        return -1 / rates.min(axis=0, initial=-1e-300)
 
     def derivatives(
         self, terms_at: Callable[[Floats], Terms], x: Floats, weights: Floats | None
@@ -79,8 +97,8 @@ class Batch:
             pairs = information[one, other]
         else:
             in_scale, with_cuts, with_itself = to_latent_scale(z, precision, gradient, information)
-            gradient = np.vstack([gradient, in_scale])
-            pairs = np.vstack([information[one, other], with_cuts, with_itself])
+            gradient = np.concatenate([gradient, in_scale[None]])
+            pairs = np.concatenate([information[one, other], with_cuts, with_itself[None]])
         value, gradient, pairs = (part.reshape(-1, n_rows, len(x)) for part in (value, gradient, pairs))
         if weights is not None:
             for part in (value, gradient, pairs):
@@ -89,6 +107,17 @@ class Batch:
         gradient = gradient.reshape(-1, len(x)).T @ jacobian
         is_finite = np.isfinite(total + packed.sum(axis=0) + gradient.sum(axis=1)) & (total > IMPOSSIBLE)
         return np.where(is_finite, total, -np.inf), gradient, packed.T[:, _pairs(n_inner)[2]]
+
+
+def _between_cuts(layout: Layout, cuts: Cuts) -> Ints:
+    """The rows of a window that have a cut on each side. Without nominal effects one of each run will do."""
+    if cuts.window is None:
+        return np.empty(0, np.intp)
+    below, above = layout.cuts_around(cuts.window.run_levels)
+    is_between = (below > 0) & (above <= layout.n_cuts)
+    if cuts.nominal is None:
+        return cuts.window.starts[:-1][is_between]
+    return np.flatnonzero(is_between.repeat(cuts.window.run_lengths))
 
 
 @cache

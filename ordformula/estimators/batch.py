@@ -37,6 +37,9 @@ class LikelihoodBatch:
         batch = Batch.of(parameters, x, partial(model.cuts, chunk=chunk))
         return cls(model, parameters.distribution(x), chunk, batch)
 
+    def room(self, x: Floats, step: Floats) -> Floats:
+        return self.batch.room(x, step)
+
     def __call__(self, x: Floats, runs: Ints) -> tuple[Floats, Floats, Floats]:
         def terms(z: Floats) -> Terms:
             return self.model.terms(z, self.chunk.y.repeat(len(x)), self.distribution, True)

@@ -112,7 +112,9 @@ def _along_scale_effects(
         starts = [x.copy() for _, _, x in places]
         for x, (number, sign, _) in zip(starts, places, strict=True):
             x[layout.scale] = sign * log_spread * directions[number]
-        ends = optimizer.maximize_each(starts, linear, SETTINGS.iterations_per_start)
+        ends = optimizer.maximize_each(
+            starts, linear, SETTINGS.iterations_per_start, tolerance=SETTINGS.for_a_start[0], floor=floor
+        )
         places = [
             (*at[:2], end.x) for at, end in zip(places, ends, strict=True) if end and end.value >= floor
         ]

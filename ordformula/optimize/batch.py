@@ -4,8 +4,7 @@ On a small problem an evaluation costs little more for fifty points than for one
 each start leads: a maximum that counts is then solved and judged by `newton`, whose line search this shares.
 """
 
-from collections.abc import Callable
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 from scipy.linalg import lapack
@@ -14,8 +13,15 @@ from ordformula.numerics.arrays import Bools, Floats, Ints
 from ordformula.optimize.newton import Result, is_enough, is_hopeless, shortened
 from ordformula.optimize.settings import SETTINGS
 
-# From points, one a row, and the numbers of their runs to the values, gradients and information matrices.
-EvaluateBatch = Callable[[Floats, Ints], tuple[Floats, Floats, Floats]]
+
+class EvaluateBatch(Protocol):
+    """A function at many points, one a row."""
+
+    def __call__(self, x: Floats, runs: Ints) -> tuple[Floats, Floats, Floats]:
+        """The values, gradients and information matrices. `runs` numbers the points' starts."""
+
+    def room(self, x: Floats, step: Floats) -> Floats:
+        """The multiple of each step that reaches the edge of the function's domain."""
 
 
 class End(NamedTuple):
@@ -38,11 +44,12 @@ def newton_batch(
     most_iterations: int,
     fallback: Floats | None = None,
     known: Result | None = None,
+    floor: float = -np.inf,
 ) -> list[End | None]:
     """Maximize from each row of `starts`, in `free` coordinates without bounds. None where none is finite.
 
     A start at which the function is not finite retreats towards the `fallback`. A run whose next step would
-    land beside the `known` maximum ends there.
+    land beside the `known` maximum ends there. One that is far too low to reach the `floor` is given up.
     """
     ends: list[End | None] = [None] * len(starts)
     runs, moving = np.arange(len(starts)), np.flatnonzero(free)
@@ -50,30 +57,36 @@ def newton_batch(
     step, length, radius = starts - x, np.ones(len(x)), np.full(len(x), SETTINGS.first_radius)
     value, slope = np.full(len(x), -np.inf), np.zeros(len(x))
     shortest = np.inf if fallback is None else 1e-3  # of a retreat
-    taken = np.zeros(len(x), int)
+    taken, embedding = np.zeros(len(x), int), np.eye(len(free))[moving]
     for rounds_left in reversed(range(2 * most_iterations + 1)):
         trial = x + length[:, None] * step
         there, gradient, information = evaluate(trial, runs)
         gain = there - value
         moved = is_enough(gain, length * slope, there)
         is_over = ~moved & np.where(value > -np.inf, is_hopeless(length * slope, value), length < shortest)
-        length = shortened(length, gain, slope)
-        is_stationary, converged, is_known = np.zeros((3, len(x)), bool)
-        if len(at := moved.nonzero()[0]):
-            gradient = gradient[at[:, None], moving]
-            own, definite = _newton_steps(information[at[:, None, None], moving[:, None], moving], gradient)
+        if not moved.all():
+            length = shortened(length, gain, slope)
+        converged, is_known = np.zeros((2, len(x)), bool)
+        if moved.any():
+            at = slice(None) if moved.all() else moved.nonzero()[0]
+            gradient, information = gradient[at], information[at]
+            if len(moving) < gradient.shape[1]:
+                gradient, information = gradient[:, moving], information[:, moving[:, None], moving]
+            own, definite = _newton_steps(information, gradient)
             radius[at] = np.maximum(radius[at], 2 * np.abs(trial[at] - x[at]).max(axis=1))
-            x[at], value[at], step[at[:, None], moving] = trial[at], there[at], own
-            slope[at] = np.vecdot(own, gradient)
-            length[at] = np.minimum(radius[at] / np.abs(own).max(axis=1, initial=0), 1)
-            is_stationary = moved & (slope <= tolerance)
-            converged[at] = is_stationary[at] & definite
+            x[at], value[at], slope[at] = trial[at], there[at], np.vecdot(own, gradient)
+            step[at] = whole = own @ embedding
+            longest = np.minimum(radius[at] / np.abs(whole).max(axis=1), 1)
+            length[at] = np.minimum(longest, SETTINGS.to_boundary * evaluate.room(x[at], whole))
+            converged[at] = (is_stationary := slope[at] <= tolerance) & definite
+            is_low = value[at] + SETTINGS.most_gain * slope[at] < floor
             if known is not None:
                 miss = (x[at] - known.x)[:, moving] + own
                 distance = np.vecdot(miss @ known.factored.complement, miss)
                 is_known[at] = definite & (distance < SETTINGS.beside_maximum)
+            is_over[at] = is_stationary | (is_low & definite) | is_known[at]
         taken += moved
-        is_over |= is_stationary | is_known | (taken > most_iterations) | (rounds_left == 0)
+        is_over |= (taken > most_iterations) | (rounds_left == 0)
         if is_over.any():
             for one in np.flatnonzero(is_over & (value > -np.inf)):
                 own_end = End(x[one], value[one] + converged[one] * slope[one] / 2, converged[one])

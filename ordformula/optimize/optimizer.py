@@ -91,10 +91,15 @@ class Optimizer(ABC):
         *,
         with_fallbacks: bool = False,
         known: Result | None = None,
+        tolerance: float = SETTINGS.rough_tolerance,
+        floor: float = -np.inf,
     ) -> list[End | None]:
-        """A rough run from each start, in `inner` coordinates. `known` is a maximum that many will reach."""
+        """A rough run from each start, in `inner` coordinates.
+
+        `known` is a maximum that many will reach. An end below the `floor` is of no use.
+        """
         ends: dict[int, End | None] = {}
-        outer, tolerance = [x[~self.is_inner].tobytes() for x in starts], SETTINGS.rough_tolerance
+        outer = [x[~self.is_inner].tobytes() for x in starts]
         for key in dict.fromkeys(outer):
             runs = [run for run, own in enumerate(outer) if own == key]
             if not (evaluate := self.batch(first := starts[runs[0]])):
@@ -111,7 +116,7 @@ class Optimizer(ABC):
             )
             batch = newton_batch(
                 evaluate, np.array([starts[run] for run in runs]), inner, tolerance, iterations,
-                self.default_start(first) if with_fallbacks else None, known if is_known else None,
+                self.default_start(first) if with_fallbacks else None, known if is_known else None, floor,
             )  # fmt: skip
             ends.update(zip(runs, batch, strict=True))
         return [ends[run] for run in range(len(starts))]

@@ -23,6 +23,8 @@ class Settings:
     least_decrement: float = 1e-18  # unless it is rounding error,
     no_curvature: float = 1e-9  # or a pivot this small
     weak_information: float = 1e-3  # a pivot this small may belong to a parameter that is not identified
+    to_boundary: float = 0.5  # the share of the way that a batch's step may go to where two cuts meet
+    most_gain: float = 4.0  # in decrements; a quadratic gains a half, and an exponential tail one
     barriers: tuple[float, ...] = (1.0, 1e-1, 1e-2, 1e-3, 1e-4, 1e-5, 1e-6, 1e-7)
 
     # Profiles.
@@ -61,7 +63,7 @@ class Settings:
     refit_effort: float = 0.3  # the share of those starts in a refit, since tests make dozens of refits
 
     # Starting values.
-    for_a_start: tuple[float, int] = (1e-2, 15)  # the tolerance and iterations of a fit that is only a start
+    for_a_start: tuple[float, int] = (0.1, 15)  # the tolerance and iterations of a fit that is only a start
     typical_sizes: tuple[float, ...] = (1.0, 1.2, 0.5)  # of random thresholds, location and scale effects,
     log_size_deviation: float = 0.8  # which range over a factor of about 20
     log_spreads: tuple[float, ...] = (3.0, 8.0, 20.0, 50.0)  # the path along a scale effect,
