@@ -99,20 +99,24 @@ class Estimate(FittedModel):
         estimator = self.estimator if weights is None else self.estimator.reweighted(weights)
         if search:
             return estimator.fit(held, tolerance=tolerance)
-        held = {**self.parameters.held, **(held or {})}
-        return estimator.fit(held, self._starts(held, near or self.optimum), False, tolerance)
+        held, origin = {**self.parameters.held, **(held or {})}, near or self.optimum
+        starts = self._starts(held, origin)
+        if origin.separation is None:
+            return estimator.fit(held, starts, False, tolerance)
+        found = (
+            estimator.fit_separated(held, starts, origin.separation, tolerance) if weights is None else None
+        )
+        return found or estimator.fit(held, (), False, tolerance)
 
     def _starts(self, held: Mapping[int, float], origin: Optimum) -> list[tuple[Point, Floats]]:
         """The origin; and before it the predictor of a continuation method, which saves a pass or two."""
-        if origin.separation:
-            return []
         starts, moved = (
             [(origin.point, origin.x)],
             [position for position in held if self.has_error[position]],
         )
         is_inverse_hessian = self.working_covariance.band is None and not self.covariance_estimator.lacks
         is_few = 0 < len(moved) <= _MOST_PREDICTED and not self.layout.is_eliminated[moved].any()
-        if is_few and is_inverse_hessian and self.diagnosis.converged:
+        if is_few and is_inverse_hessian and (self.diagnosis.converged or origin.separation):
             change = np.array([held[at] for at in moved]) - origin.parameters.natural(origin.x)[moved]
             step = self.working_covariance.shared @ np.linalg.lstsq(self.covariance.shared[moved], change)[0]
             if np.abs(step).max() < 2:

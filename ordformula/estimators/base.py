@@ -148,17 +148,14 @@ class Estimator(ABC):
             search: Whether to seek the global maximum. If not, the nearest local one will do.
             tolerance: For the Newton decrement.
         """
-        parameters = self.problem.parameters.holding(held or {})
-        optimizer = self.optimizer(
-            replace(self.problem, parameters=parameters), tolerance or self.problem.tolerance
-        )
+        optimizer = self._holding(held or {}, tolerance)
+        parameters = optimizer.parameters
         estimated = parameters.free & ~parameters.aliased
         has_shapes = bool((estimated & ~parameters.is_inner).any())
 
         warm = None
         if starts and not (search and has_shapes):
-            located = [np.clip(parameters.locate(*start), *parameters.bounds) for start in starts]
-            warm = maximize_jointly(optimizer, located, estimated)
+            warm = _warm_run(optimizer, starts, estimated)
         if warm and warm.is_regular and not optimizer.crosses(warm.x):
             optimum = Optimum(self, optimizer, warm, estimated)
             if not search:
@@ -178,6 +175,30 @@ class Estimator(ABC):
             optimizer, result = to_limits(optimum.optimizer, optimum.result, optimum.free)
             optimum = replace(optimum, optimizer=optimizer, result=result)
         return optimum
+
+    def _holding(self, held: Mapping[int, float], tolerance: float | None) -> ModelOptimizer:
+        problem = replace(self.problem, parameters=self.problem.parameters.holding(held))
+        return self.optimizer(problem, tolerance or self.problem.tolerance)
+
+    @np.errstate(all="ignore")
+    def fit_separated(
+        self,
+        held: Mapping[int, float],
+        starts: Sequence[tuple[Point, Floats]],
+        separation: Separation,
+        tolerance: float | None,
+    ) -> Optimum[Self] | None:
+        """A local fit from starts whose separation is known; None unless the same rows stay separated."""
+        if separation.limits[list(held)].any() or separation.pinned[list(held)].any():
+            return None
+        optimizer = self._holding(held, tolerance)
+        estimated = optimizer.parameters.free & ~optimizer.parameters.aliased
+        found = _warm_run(optimizer, starts, estimated & ~separation.pinned)
+        if not (found and found.is_regular) or optimizer.crosses(found.x):
+            return None
+        if optimizer.value(found.x + separation.step) > found.value + SETTINGS.negligible_gain:
+            return None
+        return Optimum(self, replace(optimizer, separated=found.x), found, estimated, separation)
 
     def fit_inner(self, optimizer: ModelOptimizer, starts: list[Floats], estimated: Bools) -> Optimum[Self]:
         """The first stage: a local maximum with the powers and shapes at their starts."""
@@ -236,6 +257,14 @@ class Estimator(ABC):
     def inverse(self, optimum: Optimum[Self], information: Factored, regular: Bools) -> Covariance:
         """The inverse of `information`, with zeros for the other coordinates."""
         return Covariance.inverse_of(information, regular)
+
+
+def _warm_run(
+    optimizer: ModelOptimizer, starts: Sequence[tuple[Point, Floats]], free: Bools
+) -> Result | None:
+    parameters = optimizer.parameters
+    located = (np.clip(parameters.locate(*start), *parameters.bounds) for start in starts)
+    return maximize_jointly(optimizer, located, free)
 
 
 def _restored(optimum: Optimum[E]) -> Optimum[E]:

@@ -18,7 +18,7 @@ from ordformula.optimize.profile import CLOSE, CLOSE_AT_ONCE, MOST_STEPS, Profil
 
 _SUSPECT = 3.5  # a root past every usual limit
 _JUMP = 0.1  # in the root. A profile is continuous, so a jump means that a refit failed.
-_AGREES = 0.15  # the share by which a refit may miss what the slices predict, and need no search
+_AGREES = 0.15  # the share by which a refit may miss the slices, or Wald's limit, and need no search
 _FEW_ROWS = 2_000  # with more, a second maximum seldom comes within reach of the limits
 
 
@@ -173,6 +173,8 @@ class ProfilePath:
         )
         place, crosses = profile.crossing(top, target, self.origin, edge, step, is_quadratic)
         is_confirmed = abs(place - self.origin) > (1 - _AGREES) * expected
+        if self.fit.optimum.maxima.is_alone and self.is_regular and not estimated_outer(self.fit):
+            is_confirmed = abs(abs(place - self.origin) / (target * self.step) - 1) < _AGREES
         if crosses and self.may_be_multimodal and not (self.searches or is_confirmed):
             higher = self._refit(place, search=True)
             if higher and 2 * (top - higher.value) < (target - CLOSE) ** 2:

@@ -23,10 +23,12 @@ class LocalMaxima(NamedTuple):
     Attributes:
         lead: By how much the best maximum exceeds the second best.
         are_too_many: Whether there were too many to be confident that none is higher.
+        is_alone: Whether every run ended at the best maximum, or far below it.
     """
 
     lead: float = np.inf
     are_too_many: bool = False
+    is_alone: bool = False
 
 
 @dataclass
@@ -100,8 +102,9 @@ class Multistart:
 
     def summary(self) -> LocalMaxima:
         others = [value for value in self._runners_up if self._gap(value) > 10 * SETTINGS.same_maximum]
-        are_too_many = self.n_maxima() > SETTINGS.most_starts / SETTINGS.starts_per_maximum
-        return LocalMaxima(self.best.value - max(others, default=-np.inf), are_too_many)
+        lead, count = self.best.value - max(others, default=-np.inf), self.n_maxima()
+        are_too_many = count > SETTINGS.most_starts / SETTINGS.starts_per_maximum
+        return LocalMaxima(lead, are_too_many, is_alone=count == 1 and not others)
 
     def _gap(self, value: float) -> float:
         """The distance below the best, in units that grow with the function, as its valleys do."""
