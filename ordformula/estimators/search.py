@@ -26,12 +26,12 @@ def global_maximum(
     small = rows and optimizer.over(rows)
     if small and (own := small.maximize([best.x], inner, *SETTINGS.for_a_start)):
         trial = Multistart(small, inner, own)
-        _explore(trial, small, effort, SETTINGS.deepest_valley_in_subsample)
+        _explore(trial, small, effort)
         search.run([x for x in trial.distinct if np.abs(x - own.x).max() > SETTINGS.distinct_in_subsample])
         search.run(_along_weakest_direction(search.best))
         if trial.n_maxima() == 1 or not optimizer.problem.in_memory:
             return search.best, search.summary()._replace(are_too_many=trial.summary().are_too_many)
-    _explore(search, optimizer, effort, SETTINGS.deepest_valley)
+    _explore(search, optimizer, effort)
     return search.best, search.summary()
 
 
@@ -44,7 +44,7 @@ def _along_weakest_direction(best: Result) -> list[Floats]:
     return [best.x + errors * direction for errors in SETTINGS.errors_along_weakest]
 
 
-def _explore(search: Multistart, optimizer: ModelOptimizer, effort: float, deepest: float) -> None:
+def _explore(search: Multistart, optimizer: ModelOptimizer, effort: float) -> None:
     """The less the data determine the fit, the more starts it gets; the more each costs, the fewer."""
     n_rows, own, inner = optimizer.problem.source.n_rows, search.best, search.free & optimizer.is_inner
     if not (own.converged and np.array_equal(own.moving, inner)):
@@ -61,8 +61,10 @@ def _explore(search: Multistart, optimizer: ModelOptimizer, effort: float, deepe
     work = n_rows * max(int(search.free.sum()), 1 if model.windowed else model.n_cuts**2)
     most = np.clip(SETTINGS.most_work / work, SETTINGS.fewest_starts, SETTINGS.most_starts)
     search.explore(
-        random_starts(optimizer, search.free, lambda: search.best, deepest, min(fewest, most)),
+        random_starts(optimizer, search.free, lambda: search.best, min(fewest, most)),
         fewest,
         int(most),
         effort,
     )
+    if search.summary().are_too_many and search.distinct:
+        search.recombine(int(effort * most / 2) + 1)

@@ -23,16 +23,11 @@ from ordformula.optimize.settings import SETTINGS
 
 
 def random_starts(
-    optimizer: ModelOptimizer,
-    free: Bools,
-    best: Callable[[], Result],
-    deepest: float = SETTINGS.deepest_valley,
-    fewest: float = 0,
+    optimizer: ModelOptimizer, free: Bools, best: Callable[[], Result], fewest: float = 0
 ) -> Iterator[Floats]:
     """Seeded starts without end, each kind in turn. `best` gives the best maximum so far.
 
-    `deepest` is the deepest valley to cross along a scale effect, as a share of the objective. Where runs
-    can be made together, the `fewest` that will be wanted are prepared at once.
+    Where runs can be made together, the `fewest` that will be wanted are prepared at once.
     """
     parameters, inner, rng = optimizer.parameters, free & optimizer.is_inner, np.random.default_rng(0)
     usual, distances = _centred_shapes(parameters), cycle(SETTINGS.other_shapes)
@@ -43,7 +38,7 @@ def random_starts(
         for distance in others if (free != inner).any() else ():
             shapes = np.where(free, np.clip(usual + distance, *parameters.bounds), default)
             others[distance] = optimizer.default_start(shapes)
-        floor = min(best().value - SETTINGS.least_drop, (1 + deepest) * best().value)
+        floor = min(best().value - SETTINGS.least_drop, (1 + SETTINGS.deepest_valley) * best().value)
         paths = _along_scale_effects(optimizer, inner, others.get(0, default), floor, rng, turns.count(0))
         reweighted = _reweighted(optimizer, inner, default, rng, len(turns))
         for distance in turns:
@@ -106,7 +101,7 @@ def _along_scale_effects(
     directions = rng.normal(size=(count, len(layout.scale_columns))) * inner[layout.scale]
     largest = np.max(optimizer.problem.source.total(partial(_largest_log_spreads, directions)), axis=0)
     directions *= (rng.lognormal(0, SETTINGS.path_deviation, count) / largest)[:, None]
-    linear, paths = inner & optimizer.parameters.in_linear_part, [[] for _ in directions]  # type: ignore[var-annotated]
+    linear, paths = inner & optimizer.parameters.in_linear_part, [list[Floats]() for _ in directions]
     places = [(number, sign, start) for number in range(count) for sign in (-1, 1)]
     for log_spread in SETTINGS.log_spreads:
         starts = [x.copy() for _, _, x in places]

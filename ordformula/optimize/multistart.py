@@ -91,6 +91,17 @@ class Multistart:
             count, n_maxima = count + len(batch), self.n_maxima()
             wanted = fewest if n_maxima == 1 else max(fewest, effort * SETTINGS.starts_per_maximum * n_maxima)
 
+    def recombine(self, count: int) -> None:
+        """Run from the best with some coordinates of other maxima, `count` at a time, while that gains.
+
+        Maxima are very many when several coordinates have a few each. Chance seldom gets all of them right.
+        """
+        rng, inner, before = np.random.default_rng(0), self.optimizer.is_inner, None
+        while before is None or self._gap(before) > SETTINGS.same_maximum:
+            before, others = self.best.value, rng.choice(self.distinct, count)
+            is_taken = inner & (rng.random(others.shape) < SETTINGS.share_recombined)
+            self.run(list(np.where(is_taken, others, self.best.x)))
+
     def n_maxima(self) -> int:
         """The most at any one value of the outer coordinates. Unconverged runs count as one more."""
         counts = [1]

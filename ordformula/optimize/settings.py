@@ -58,6 +58,7 @@ class Settings:
     small_objective: float = 200.0  # that of about 150 rows, to which the variance is scaled back
     starts_per_maximum: int = 30  # a basin a tenth the size of the others is then seldom missed
     most_starts: int = 210  # enough for seven maxima; a fit with more says so
+    share_recombined: float = 0.3  # of the best maximum's coordinates, in each further start of such a fit
     most_work: int = 20_000_000  # starts times rows times parameters, or pairs of cuts if those are more
     largest_batch: int = 2_000_000  # products of the Jacobian; with more, runs are quicker one by one
     refit_effort: float = 0.3  # the share of those starts in a refit, since tests make dozens of refits
@@ -82,7 +83,6 @@ class Settings:
     # Large fits.
     subsample_stride: int = 17  # prime, so that it falls in step with no design
     largest_subsample: int = 60_000
-    deepest_valley_in_subsample: float = 0.1  # runs from further down double the benchmark's time for `scale`
     distinct_in_subsample: float = 0.5  # a maximum nearer than this to the known one is the same
     weak_in_large_fit: float = 0.05  # a standard error over which the objective may be far from quadratic,
     errors_along_weakest: tuple[float, ...] = (-3.0, 3.0)  # so starts lie this many of them away

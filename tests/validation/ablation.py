@@ -15,21 +15,17 @@ from unittest.mock import patch
 
 from ordformula import OrdformulaError
 from ordformula.estimators import base, search, shape_search, starts
+from ordformula.estimators.batch import LikelihoodBatch
 from ordformula.estimators.likelihood import MaximumLikelihood
 from ordformula.estimators.mixed import starts as mixed_starts
 from ordformula.estimators.optimizer import ModelOptimizer
-from ordformula.optimize import newton, outer
+from ordformula.optimize import batch, newton, outer
 from ordformula.optimize.multistart import Multistart
 from tests import hard_cases
 
 # Each piece's function, the text to replace, its replacement, and the case.
 PIECES = {
-    "reweighted": (
-        starts.random_starts,
-        "islice(reweighted, 1)",
-        "()",
-        "cauchy_with_narrow_basin",
-    ),
+    "reweighted": (starts.random_starts, "islice(reweighted, 1)", "()", "cauchy_with_narrow_basin"),
     "far": (
         starts.random_starts,
         "yield _far(parameters, inner, others[distance], rng)",
@@ -55,6 +51,14 @@ PIECES = {
         "True",
         "weak_scale_in_many_rows",
     ),
+    "recombination": (search._explore, "and search.distinct", "and False", "cauchy_with_huge_held_effect"),
+    "several of a scan": (
+        shape_search._best_maxima,
+        "SETTINGS.profile_maxima",
+        "1",
+        "power_between_grid_points",
+    ),
+    "longer scan of a power": (shape_search._scan, "if is_power", "if False", "valley_in_power"),
     "second scan": (shape_search.search_shapes, "varied[:-1]:", "():", "power_with_shape"),
     "whole scan for WLS": (shape_search._scan, "np.inf", "drop", "wls_shape_with_nominal"),
     "nearer bound": (shape_search.search_shapes, "not best.is_regular", "False", "shape_on_a_plateau"),
@@ -74,6 +78,20 @@ PIECES = {
     ),
     "separate again": (base._restored, "if optimum.separation and", "if False and", "separated_with_scale"),
     "growing radius": (newton.newton, "2 * taken", "0", "huge_held_effect"),
+    "saddle point": (
+        newton.newton,
+        "if stationary and (",
+        "if False and (",
+        "saddle_with_touching_thresholds",
+    ),
+    "short of the boundary": (
+        batch.newton_batch,
+        "SETTINGS.to_boundary",
+        "np.inf",
+        "valley_in_scale_cumulative",
+    ),
+    "far too low": (batch.newton_batch, "< floor", "< -np.inf", "valley_in_scale_cumulative"),
+    "beside the maximum": (batch.newton_batch, "known is not None", "False", "valley_in_scale_cumulative"),
     "few short steps": (newton.newton, "most_iterations // 4", "0", "many_short_steps"),
     "short line search": (newton._line_search, "attempt >= 3", "False", "wls_at_rounding_error"),
     "other variances": (mixed_starts.other_variances, "in deviations:", "in ():", "mixed_held_correlation"),
@@ -101,12 +119,15 @@ def switched_off(function, old, new):
 
 
 def outcome(case):
-    """The objective, the verdict, and the number of evaluations."""
-    calls, derivatives = [], ModelOptimizer.derivatives
-    counted = patch.object(
-        ModelOptimizer, "derivatives", lambda *given: calls.append(1) or derivatives(*given)
-    )
-    with counted, warnings.catch_warnings(record=True) as said:
+    """The objective, the verdict, and the number of evaluations, of which a batch is one."""
+    calls = []
+
+    def counted(owner, name):
+        method = getattr(owner, name)
+        return patch.object(owner, name, lambda *given: calls.append(1) or method(*given))
+
+    singles, batches = counted(ModelOptimizer, "derivatives"), counted(LikelihoodBatch, "__call__")
+    with singles, batches, warnings.catch_warnings(record=True) as said:
         warnings.simplefilter("always")
         try:
             fit = case.fit()
