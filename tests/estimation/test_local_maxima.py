@@ -196,3 +196,31 @@ def test_the_ablation_names_code_and_cases_that_exist(piece):
     *change, name = ablation.PIECES[piece]
     with ablation.switched_off(*change):
         assert name in index()
+
+
+def test_very_many_maxima_are_recombined():
+    """Each threshold has a maximum beside many rows. Dynamic programming on a grid of them gives -1605.57."""
+    with pytest.warns(OrdformulaWarning, match="so many local maxima"):
+        assert load("cauchy_with_huge_held_effect").fit().loglik > -1605.57
+
+
+@quietly
+def test_a_limit_far_from_walds_is_searched_although_the_fit_has_one_maximum():
+    case = load("second_maximum_at_a_limit")
+    fit = case.fit()
+    name = fit.params.index[5]
+    for limit in fit.confint(name).loc[name]:
+        assert 2 * (fit.loglik - case.fit(fix={name: limit}).loglik) == approx(3.8415, abs=0.01)
+
+
+@quietly
+@pytest.mark.parametrize("options", [{"model": "multinomial"}, {"nominal": "~ g", "scale": "~ x"}])
+def test_the_profiles_of_a_separated_fit_are_those_of_new_fits(options):
+    rng = np.random.default_rng(0)
+    x, g = rng.normal(size=150), np.arange(150) % 2
+    y = np.minimum(np.digitize(x + rng.logistic(size=150), [-1, 1]), 2 - g)
+    fit = ordfit("y ~ x" if "nominal" in options else "y ~ x + g", {"y": y, "x": x, "g": g}, **options)
+    limits = fit.confint().stack()
+    assert np.isinf(limits).any()
+    for (name, _), limit in limits[np.isfinite(limits)].items():
+        assert 2 * (fit.loglik - fit.update(fix={name: limit}).loglik) == approx(3.8415, abs=0.01)
