@@ -1,6 +1,6 @@
 """Average marginal effects."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from operator import add
@@ -18,7 +18,7 @@ from ordformula.fitted.reference import critical_value
 from ordformula.numerics.arrays import Floats
 from ordformula.prediction import pooled
 from ordformula.prediction.averaging import choose_measure, stacked
-from ordformula.prediction.curvature import Curvature, Terms
+from ordformula.prediction.curvature import MOST_EVALUATIONS, Curvature, Terms
 from ordformula.prediction.delta import Faults, Measure, Total, check_work
 from ordformula.prediction.differences import Average, Change, Slope
 from ordformula.prediction.estimates import Estimates
@@ -73,6 +73,9 @@ def _effects(
         for name, levels in names.items()
     ]
 
+    if sample.total and 2 * fitted.nobs <= MOST_EVALUATIONS:  # few enough for the curvature, which needs them
+        rows, row_weights = _joined(sample.total(partial(_predictors, list(rows))))
+        sample = replace(sample, total=None)
     if sample.total is None:
         groups, members = _groups(rows, row_weights, by)
         subsets = [subset for group in members for subset in _at_settings(*group, settings)]
@@ -159,6 +162,30 @@ def _at_settings(rows: Table, weights: Floats, settings: Table) -> Iterator[tupl
         yield merged(with_setting(rows, settings, position), weights / weights.sum())
 
 
+def _predictors(names: list[str], rows: Observations) -> Terms:
+    return [(only(rows.table, names), weights_of(rows))]
+
+
+def _joined(parts: Terms) -> tuple[Table, Floats]:
+    """The partitions' rows as one table, with weights that sum to 1."""
+    tables, weights = [table for table, _ in parts], np.concatenate([own for _, own in parts])
+    values = map(np.concatenate, zip(*map(_values, tables), strict=True))
+    return _table_like(tables[0], values, len(weights)), weights / weights.sum()
+
+
+def _values(table: Table) -> list[Any]:
+    return [one.codes if isinstance(one, Coded) else one for one in table.columns.values()]
+
+
+def _table_like(like: Table, values: Iterable[Any], n_rows: int) -> Table:
+    """The inverse of `_values`."""
+    columns = {
+        name: one.with_codes(own) if isinstance(one := like[name], Coded) else own
+        for name, own in zip(like, values, strict=True)
+    }
+    return Table(columns, n_rows)
+
+
 @dataclass
 class _ByGroup:
     """The averages of some partitions: for each group's codes or values, by setting and variable."""
@@ -173,7 +200,7 @@ class _ByGroup:
     ) -> Self:  # fmt: skip
         """`faults` is where the measure notes them."""
         groups, members = _groups(only(rows.table, predictors), weights_of(rows), by)
-        keys, found = [one.codes if isinstance(one, Coded) else one for one in groups.columns.values()], {}
+        keys, found = _values(groups), {}
         for group, (table, weights) in enumerate(members):
             found[tuple(key[group] for key in keys)] = [
                 [replace(one.average(measure, *subset), weight=weights.sum()) for one in variables]
@@ -194,11 +221,6 @@ class _ByGroup:
         """The groups, with the columns of `like`, and the averages by variable and subset."""
         faults.reasons |= self.faults.reasons
         keys = sorted(self.averages)
-        columns = {
-            name: one.with_codes(np.array(values))
-            if isinstance(one := like[name], Coded)
-            else np.array(values)
-            for name, values in zip(like, zip(*keys, strict=True), strict=True)
-        }
+        groups = _table_like(like, map(np.array, zip(*keys, strict=True)), len(keys))
         subsets = [subset for key in keys for subset in self.averages[key]]
-        return Table(columns, len(keys)), list(map(list, zip(*subsets, strict=True)))
+        return groups, list(map(list, zip(*subsets, strict=True)))

@@ -339,13 +339,15 @@ def test_a_cluster_survives_a_restart_with_a_plugin_family(data, tmp_path):
         ("score ~ x + g", {"scale": "~ u"}, {"type": "mean", "variables": ["x", "g"]}),
     ],
 )
-def test_effects_take_one_pass(data, passes, formula, options, asked):
+def test_effects_take_one_pass(data, passes, formula, options, asked, monkeypatch):
     fit, expected = ordfit(formula, lazy(data), **options), ordfit(formula, data, **options).effects(**asked)
     assert not fit._estimate.can(Capability.ROWS)
     fit.means("g", type="mean")  # the first such call takes a pass for the covariates' means
     passes.clear()
+    pd.testing.assert_frame_equal(fit.effects(**asked), expected, rtol=1e-4, atol=1e-8)
+    monkeypatch.setattr("ordformula.prediction.effects.MOST_EVALUATIONS", 0)  # too many rows to gather
     found = fit.effects(**asked)
-    assert len(passes) == 1
+    assert len(passes) == 2
     columns = list(expected.columns[: expected.columns.get_loc("std_error") + 1])
     pd.testing.assert_frame_equal(found[columns], expected[columns], rtol=1e-5, atol=1e-9)
 
@@ -360,7 +362,8 @@ def test_means_average_over_all_the_partitions(data, kind):
     pd.testing.assert_frame_equal(found.vcov, expected.vcov, rtol=1e-5, atol=1e-12)
 
 
-def test_steps_that_no_one_partition_shows_have_no_slope(data):
+def test_steps_that_no_one_partition_shows_have_no_slope(data, monkeypatch):
+    monkeypatch.setattr("ordformula.prediction.effects.MOST_EVALUATIONS", 0)
     parts = [part for _, part in data.groupby(np.floor(data.k / 2))]
     fit = ordfit("y ~ x + np.floor(k / 2 + 0.1)", dd.from_map(pd.DataFrame, parts))
     with pytest.warns(OrdformulaWarning, match="jumps"):
