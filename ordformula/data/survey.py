@@ -16,6 +16,10 @@ from ordformula.data.weights import Roles, check_weights
 from ordformula.errors import Note, OrdformulaError, listing
 from ordformula.numerics.arrays import Floats, Ints
 
+_ROWS_CHECKED = 2_000
+_CERTAIN = 0.002  # a row that varies less was sure to be sampled, and is only recalibrated
+_MOST_FACTOR = 1.25  # leaving out the smallest usual coefficient of Fay's, 0.3, gives 1 / 1.43
+
 
 @dataclass(frozen=True, eq=False)
 class StratifiedDesign:
@@ -161,6 +165,26 @@ def _check_lonely(design: StratifiedDesign, labels: tuple[Any, ...]) -> None:
             'others, or give Survey() lonely="centre" (about the grand mean, which is conservative) or '
             'lonely="certainty" (they add no variance).'
         )
+
+
+def scale_notes(design: ReplicateDesign, ratios: Floats) -> tuple[Note, ...]:
+    """A warning if the method's scale does not suit the replicates, which have these ratios to the weights.
+
+    Under every method, the replicates give the total of a single row a variance of about its square.
+    """
+    variances = np.square(ratios[:: 1 + len(ratios) // _ROWS_CHECKED] - 1) @ design.scales
+    variances = variances[variances > _CERTAIN]
+    if design.method is None or not len(variances):
+        return ()
+    if 1 / _MOST_FACTOR < (factor := float(np.sqrt(np.median(variances)))) < _MOST_FACTOR:
+        return ()
+    text = (
+        f'The replicate weights do not suit method="{design.method}": standard errors will be about '
+        f"{factor:.2g} times what they should be. Check the method, and for Fay's its fay=, in the survey's "
+        "documentation. If they are right, as when the weights hold a finite-population correction, give "
+        f"scale={design.scales[0]:.6g} in place of method=."
+    )
+    return (Note(text, is_warning=True),)
 
 
 def replicate_design(survey: Survey, weight: float, replicate: float) -> ReplicateDesign:

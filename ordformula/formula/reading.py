@@ -14,7 +14,14 @@ from ordformula.data.numerals import refuse_numbers_as_text
 from ordformula.data.observations import Observations, describe_missing
 from ordformula.data.response import Response, code_against, find_levels, make_response
 from ordformula.data.schema import TIMES, Schema, as_identifier
-from ordformula.data.survey import StratifiedDesign, count_clusters, one_stratum, read_psus, replicate_design
+from ordformula.data.survey import (
+    StratifiedDesign,
+    count_clusters,
+    one_stratum,
+    read_psus,
+    replicate_design,
+    scale_notes,
+)
 from ordformula.data.table import Coded, Column, Table
 from ordformula.errors import Note, OrdformulaError
 from ordformula.formula.counts import forgotten_counts, frequency_ranges, subject_count_notes
@@ -60,7 +67,8 @@ def with_design(dataset: Dataset, whole: StratifiedDesign | int | None) -> Datas
     if survey is None or rows.replicates is None or rows.sampling is None:
         return dataset
     replicate = (rows.sampling @ rows.replicates).mean() / len(rows.y)
-    return replace(dataset, survey=replicate_design(survey, rows.sampling.mean(), replicate))
+    design = replicate_design(survey, rows.sampling.mean(), replicate)
+    return replace(dataset, survey=design, notes=(*dataset.notes, *scale_notes(design, rows.replicates)))
 
 
 def learn(

@@ -122,3 +122,17 @@ def test_one_stratum_can_be_resampled():
     fit = ordfit("y ~ x", unequal(40), survey=Survey("w", psu="g"), subset="g > 2")
     drawn = fit.bootstrap(20, seed=0, statistic=lambda refit: refit.se["x"])
     assert drawn.replicates.to_numpy().mean() == pytest.approx(fit.se["x"], rel=0.3)
+
+
+def test_replicates_that_do_not_suit_their_method_draw_a_warning():
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"x": rng.normal(size=300), "y": rng.integers(3, size=300), "w": 5.0})
+    ratios = rng.choice([0.5, 1.5], (30, 16))[np.arange(300) % 30]
+    ratios[:200] = 1  # chosen with certainty
+    names = [f"r{number}" for number in range(16)]
+    data[names] = 5 * ratios
+    right = ordfit("y ~ x", data, survey=Survey("w", replicates=names, method="brr", fay=0.5))
+    with pytest.warns(OrdformulaWarning, match=r"about 0.5 times.*scale=0.0625 "):
+        wrong = ordfit("y ~ x", data, survey=Survey("w", replicates=names, method="brr"))
+    given = ordfit("y ~ x", data, survey=Survey("w", replicates=names, scale=0.0625))
+    np.testing.assert_allclose([wrong.se, given.se], [right.se / 2] * 2)

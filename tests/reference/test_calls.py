@@ -1,6 +1,7 @@
 """Reference cases that are written as Python calls."""
 
 import json
+from contextlib import nullcontext
 from importlib.resources import files
 from pathlib import Path
 
@@ -8,7 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from ordformula import Survey, ordfit
+from ordformula import OrdformulaWarning, Survey, ordfit
 
 HERE = Path(__file__).parent
 CASES = {
@@ -42,7 +43,9 @@ def jackknife(data, psu, strata=None):
 def test_reference_call(name):
     case = CASES[name]
     names = {"data": table(case["data"]), "ordfit": ordfit, "Survey": Survey, "jackknife": jackknife}
-    names["fit"] = eval(case["fit"], names)
+    uses_fays_weights = name in ("survey: brr", "survey: bootstrap")  # to check only the methods' scales
+    with pytest.warns(OrdformulaWarning, match="do not suit") if uses_fays_weights else nullcontext():
+        names["fit"] = eval(case["fit"], names)
     for expression, expected in case["values"].items():
         ours, tolerance = np.ravel(eval(expression, names)), case["tolerance"]
         assert ours == pytest.approx(np.ravel(expected), rel=tolerance, abs=tolerance), expression
