@@ -51,6 +51,11 @@ class Reference:
         """As much of it as a file may hold. Intervals use this, so that a saved model gives its fit's."""
         return self
 
+    @property
+    def is_approximate(self) -> bool:
+        """Whether it is a stored one, whose tests of contrasts differ from the fit's."""
+        return False
+
     def marginal(self, loadings: Floats, variances: Floats) -> tuple[Floats, Any]:
         """For each row of loadings: the variance that its test and interval use, and their df."""
         return variances, self.df

@@ -205,6 +205,10 @@ class Satterthwaite(AdjustedWald):
     def is_uniform(self) -> bool:
         return self.moments is None
 
+    @property
+    def is_approximate(self) -> bool:
+        return isinstance(self.source, MomentSummary)
+
     @np.errstate(all="ignore")
     def marginal(self, loadings: Floats, variances: Floats) -> tuple[Floats, Floats]:
         if (moments := self.moments) is None:

@@ -132,6 +132,7 @@ def test_counts_partitions_and_saving_change_no_test(design, tmp_path):
         pd.testing.assert_frame_equal(other.tidy(), fit.tidy(), rtol=1e-6)
         test, own = other.wald("x = z = 0"), fit.wald("x = z = 0")
         assert test.p_value == pytest.approx(own.p_value, rel=0.1 if other is saved else 1e-6)
+        assert ("approximate" in str(test)) == ("approximate" in str(other)) == (other is saved)
 
 
 def test_a_file_has_nothing_for_each_cluster(tmp_path):

@@ -32,6 +32,10 @@ class RubinReference(Reference):
     def stored(self) -> "RubinReference":
         return replace(self, each=tuple(one.stored for one in self.each))
 
+    @property
+    def is_approximate(self) -> bool:
+        return any(one.is_approximate for one in self.each)
+
     def _divided(self, loadings: Floats) -> tuple[list[Floats], Floats, Floats]:
         """Each fit's own loadings, those between the fits, and those that stand for a band."""
         m = len(self.each)
