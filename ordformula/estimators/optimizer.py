@@ -59,6 +59,12 @@ class ModelOptimizer(Optimizer):
     def value(self, x: Floats) -> float:
         return self._with_barrier.evaluate([self.parameters.point(x)])[0].value
 
+    def values(self, points: Floats) -> Floats:
+        """At each row, all with the same powers and shapes; -inf where there is none."""
+        if batch := self.batch(points[0]):
+            return batch(points, np.arange(len(points)))[0]
+        return np.fmax(list(map(self.value, points)), -np.inf)
+
     def has_kinks(self, x: Floats) -> bool:
         """There is one wherever a cut meets the edge of a bounded family."""
         return self.parameters.distribution(x).has_edge

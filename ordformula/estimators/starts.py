@@ -8,7 +8,7 @@ import math
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
-from itertools import chain, cycle, islice, repeat
+from itertools import chain, cycle, islice, pairwise, repeat
 
 import numpy as np
 
@@ -103,10 +103,17 @@ def _along_scale_effects(
     directions *= (rng.lognormal(0, SETTINGS.path_deviation, count) / largest)[:, None]
     linear, paths = inner & optimizer.parameters.in_linear_part, [list[Floats]() for _ in directions]
     places = [(number, sign, start) for number in range(count) for sign in (-1, 1)]
-    for log_spread in SETTINGS.log_spreads:
-        starts = [x.copy() for _, _, x in places]
-        for x, (number, sign, _) in zip(starts, places, strict=True):
-            x[layout.scale] = sign * log_spread * directions[number]
+    zero, shares = _latent_zero(optimizer.parameters, start, linear), np.array(SETTINGS.shrinkages)
+    for before, log_spread in pairwise((0, *SETTINGS.log_spreads)):
+        if not places:
+            break
+        # A narrower spread throws rows far into the tails, unless the thresholds and effects shrink with it.
+        factors = np.where(linear, np.exp((before - log_spread) * shares)[:, None], 1)
+        choices = zero + (np.array([x for _, _, x in places])[:, None] - zero) * factors
+        for own, (number, sign, _) in zip(choices, places, strict=True):
+            own[:, layout.scale] = sign * log_spread * directions[number]
+        values = optimizer.values(choices.reshape(-1, layout.size)).reshape(len(places), -1)
+        starts = list(choices[np.arange(len(places)), values.argmax(axis=1)])
         ends = optimizer.maximize_each(
             starts, linear, SETTINGS.iterations_per_start, tolerance=SETTINGS.for_a_start[0], floor=floor
         )
@@ -116,6 +123,12 @@ def _along_scale_effects(
         for number, _, x in places:
             paths[number].append(x)
     yield from paths
+
+
+def _latent_zero(parameters: Parameters, x: Floats, linear: Bools) -> Floats:
+    """The `linear` entries of x at which the thresholds and effects are 0."""
+    point = parameters.point(x)
+    return linear * parameters.locate(replace(point, inner=0 * point.inner), x)
 
 
 def _largest_log_spreads(effects: Floats, chunk: Chunk) -> list[Floats]:

@@ -58,7 +58,7 @@ def newton_batch(
     value, slope = np.full(len(x), -np.inf), np.zeros(len(x))
     shortest = np.inf if fallback is None else 1e-3  # of a retreat
     taken, embedding = np.zeros(len(x), int), np.eye(len(free))[moving]
-    for rounds_left in reversed(range(2 * most_iterations + 1)):
+    for rounds_left in reversed(range(4 * most_iterations + 1)):
         trial = x + length[:, None] * step
         there, gradient, information = evaluate(trial, runs)
         gain = there - value
@@ -66,6 +66,7 @@ def newton_batch(
         is_over = ~moved & np.where(value > -np.inf, is_hopeless(length * slope, value), length < shortest)
         if not moved.all():
             length = shortened(length, gain, slope)
+            radius *= moved  # it becomes twice the step that succeeds
         converged, is_known = np.zeros((2, len(x)), bool)
         if moved.any():
             at = slice(None) if moved.all() else moved.nonzero()[0]

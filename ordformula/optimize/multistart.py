@@ -74,7 +74,9 @@ class Multistart:
             self.distinct.append(found.x)
         is_promising = gap < (SETTINGS.promising if found.converged else 0)
         if is_new and is_promising and (abs(gap) > SETTINGS.same_maximum / 4 or self._is_better(found)):
-            self._record(maximize_jointly(optimizer, [found.x], self.free))
+            # Far out, a slight change of shape can leave the function infinite.
+            joint = maximize_jointly(optimizer, [found.x], self.free)
+            self._record(joint or optimizer.maximize([found.x], self.free & optimizer.is_inner))
 
     def explore(self, starts: Iterable[Floats], fewest: float, most: int, effort: float = 1.0) -> None:
         """Run starts until a higher maximum is unlikely. `effort` scales the number for each maximum seen."""

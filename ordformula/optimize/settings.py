@@ -68,7 +68,8 @@ class Settings:
     typical_sizes: tuple[float, ...] = (1.0, 1.2, 0.5)  # of random thresholds, location and scale effects,
     log_size_deviation: float = 0.8  # which range over a factor of about 20
     log_spreads: tuple[float, ...] = (3.0, 8.0, 20.0, 50.0)  # the path along a scale effect,
-    path_deviation: float = 0.3  # stretched at random so that each path tries new places
+    shrinkages: tuple[float, ...] = (0.0, 0.5, 1.0)  # of the other effects, as shares of a step on it,
+    path_deviation: float = 0.3  # which is stretched at random so that each path tries new places
     deepest_valley: float = 0.25  # that a path crosses, as a share of the objective
     other_shapes: tuple[float, ...] = (0.0, -4.5, 2.0, 4.5, -2.0)  # from the start; each has its own maxima
 

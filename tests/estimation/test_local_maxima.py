@@ -70,6 +70,12 @@ def test_a_rise_that_needs_the_median_at_zero_is_not_overlooked():
     )  # the highest ordinary local maximum is at -120.88
 
 
+@quietly
+def test_a_rise_counts_although_its_shape_cannot_be_freed():
+    fit = load("rise_at_one_shape").fit()
+    assert not fit.converged and fit.loglik > -34  # the highest ordinary local maximum is at -36.53
+
+
 def test_a_close_second_maximum_stands_in_the_summary():
     assert "it is only 0.25 worse" in summary(load("close_second_maximum").fit())
     assert "local maximum" not in summary(

@@ -33,6 +33,13 @@ PIECES = {
         "mixed_cauchy",
     ),
     "scale path": (starts.random_starts, "distance == 0", "False", "runaway_scale_beyond_a_maximum"),
+    "shrinkage on the path": (
+        starts._along_scale_effects,
+        "np.array(SETTINGS.shrinkages)",
+        "np.zeros(1)",
+        "rise_at_one_shape",
+    ),
+    "held shape": (Multistart.count, "joint or ", "joint and ", "rise_at_one_shape"),
     "centred shapes": (
         starts.random_starts,
         "_centred_shapes(parameters)",
