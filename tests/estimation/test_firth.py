@@ -153,3 +153,31 @@ def test_an_outlier_makes_a_second_maximum_and_the_higher_is_found():
     estimate = ordfit("y ~ x", pd.DataFrame({"x": x, "y": y}), penalty="firth")._estimate
     assert estimate.values == pytest.approx([1.841, 1.845], abs=1e-3)
     assert estimate.value > estimate.estimator.fit(search=False).value + 1
+
+
+def test_many_rows_that_are_nearly_separated_get_the_higher_maximum():
+    rng = np.random.default_rng(26)
+    x, z = rng.normal(size=120), rng.lognormal(size=120)
+    data = {"x": x, "z": z, "y": x + 0.1 * rng.normal(size=120) > 0}
+    estimate = ordfit("y ~ x + z", data, penalty="firth")._estimate
+    assert estimate.value > estimate.estimator.fit(search=False).value + 0.4
+
+
+def test_an_effect_can_be_held_far_out_in_a_double_exponential_tail():
+    """At the default start the information there is singular."""
+    data = {
+        "y": [2, 1, 0, 2, 1, 0, 1, 0, 0, 2, 2, 2, 1, 0],
+        "x": [0.3, 0.9, 0.9, 0, -0.8, 0.1, -1.4, -0.5, 0.2, 1.1, 2.2, 1.8, 0.7, -2.3],
+        "arm": list("vuuvvuvuuvvvuu"),
+    }
+    estimate = ordfit("y ~ x + arm", data, "cloglog", model="continuation", penalty="firth")._estimate
+    near = None
+    for value in (6.0, 8.0, 10.0, 12.0):
+        near = estimate.refit({3: value}, near=near)
+    assert estimate.refit({3: 12.0}, search=True).value >= near.value - 1e-6
+
+
+def test_too_many_parameters_are_refused(data, monkeypatch):
+    monkeypatch.setattr("ordformula.estimators.penalized.firth.MOST_PARAMETERS", 5)
+    with pytest.raises(OrdformulaError, match="up to 5 parameters, and this model has 6"):
+        ordfit("y ~ x + g", data, penalty="firth")

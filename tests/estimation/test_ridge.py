@@ -8,6 +8,7 @@ from scipy.special import expit
 
 import ordformula
 from ordformula import OrdformulaError, OrdformulaWarning, Survey, ordfit
+from ordformula.estimators.penalized.row_space import RowSpace
 
 TABLES = Path(__file__).parents[1] / "reference" / "tables"
 
@@ -170,3 +171,29 @@ def test_no_test_is_claimed(ratings, tmp_path):
 def test_refusals(ratings, options, message):
     with pytest.raises(OrdformulaError, match=message):
         ridge(**{"formula": "y ~ x", "data": ratings} | options)
+
+
+def wide_table(n_rows, n_columns, seed=0):
+    rng = np.random.default_rng(seed)
+    x = rng.normal(size=(n_rows, n_columns)) + rng.normal(size=(n_rows, 1))
+    y = np.digitize(2 * x.mean(axis=1) + rng.logistic(size=n_rows), [-1, 1])
+    return pd.DataFrame(x).add_prefix("x").assign(y=y, g=rng.choice(list("abcd"), n_rows))
+
+
+@pytest.mark.parametrize("options", [{}, {"model": "multinomial"}, {"family": "genlogistic", "shape": 2}])
+def test_the_space_of_the_rows_gives_the_fit_on_all_the_columns(options, monkeypatch):
+    data = wide_table(25, 40)
+    reduced = ridge("y ~ . + g:x0", data, **options)
+    assert reduced._estimate.estimator.small.x.size < len(reduced.params)
+    monkeypatch.setattr(RowSpace, "of", lambda *_: None)
+    whole = ridge("y ~ . + g:x0", data, **options)
+    same_predictions(reduced, whole, 1e-6)
+    np.testing.assert_allclose(reduced.vcov, whole.vcov, atol=1e-6)
+
+
+@pytest.mark.parametrize("options", [{"family": "cauchit"}, {"scale": "~ x0 + x1"}])
+def test_choosing_the_strength_widens_errors_little_where_the_likelihood_is_not_concave(options):
+    data = wide_table(40, 25)
+    chosen = ridge("y ~ .", data, **options)
+    ratios = chosen.se / ridge("y ~ .", data, strength=chosen.strength, **options).se
+    assert ratios.between(1, 2).all()

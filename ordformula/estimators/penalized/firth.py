@@ -7,11 +7,12 @@ from typing import Self
 import numpy as np
 
 from ordformula.errors import OrdformulaError
-from ordformula.estimators.base import Estimator, Optimum
+from ordformula.estimators.base import Optimum, required
 from ordformula.estimators.likelihood import MaximumLikelihood
 from ordformula.estimators.optimizer import ModelOptimizer
 from ordformula.estimators.penalized.jeffreys import Jeffreys, WithJeffreys
 from ordformula.estimators.problem import Problem
+from ordformula.estimators.starts import from_logistic
 from ordformula.fitted.capabilities import Capability
 from ordformula.fitted.penalization import Penalization
 from ordformula.models.base import LikelihoodModel
@@ -21,7 +22,7 @@ from ordformula.optimize.newton import Evaluate, Result
 from ordformula.optimize.secant import with_secant_updates
 from ordformula.optimize.settings import SETTINGS
 
-MOST_LEVELS = 40
+MOST_LEVELS, MOST_PARAMETERS = 40, 3_000
 _LARGE_FIT_TOLERANCE = 1e-7  # the last step, which is still taken, is then 0.0003 standard errors
 _EFFORT = 0.15  # the share of the usual starts
 
@@ -70,13 +71,16 @@ class Firth(MaximumLikelihood):
 
     def fit_inner(self, optimizer: ModelOptimizer, starts: list[Floats], estimated: Bools) -> Optimum[Self]:
         """A large fit starts near the plain likelihood's maximum, which costs far less to find."""
+        default = optimizer.default_start(optimizer.parameters.origin)
         if not starts and (pilot := self.problem.pilot):
-            starts = [optimizer.default_start(optimizer.parameters.origin)]
             for source in (pilot, self.problem.source):
                 plain = ModelOptimizer(self.criterion.over(source), optimizer.problem, tolerance=2)
-                rough = plain.maximize(starts, estimated, iterations=SETTINGS.on_pilot[1])
+                rough = plain.maximize([*starts, default], estimated, iterations=SETTINGS.on_pilot[1])
                 starts = [rough.x, *starts] if rough and rough.converged else starts
-        return Estimator.fit_inner(self, optimizer, starts, estimated)
+        found = optimizer.maximize([*starts, default], estimated)
+        if optimizer.parameters.anchored and not (found and found.converged):
+            found = from_logistic(optimizer, default, estimated) or found
+        return Optimum(self, optimizer, required(found), estimated)
 
     def search_inner(self, optimum: Optimum[Self], effort: float) -> Optimum[Self]:
         """The penalty seldom makes a second maximum, so it alone gets a short search."""
@@ -84,7 +88,7 @@ class Firth(MaximumLikelihood):
         return super().search_inner(optimum, effort * (_EFFORT if is_concave else 1))
 
     def information(self, optimum: Optimum[Self], regular: Bools) -> Factored:
-        information = self.penalty.information(optimum.point)
+        information = self.penalty.near(optimum.point).information
         information = optimum.parameters.chain_rule_matrix(optimum.point, information)
         return Factored(information.restricted(regular[: self.problem.layout.n_inner]))
 
@@ -116,4 +120,9 @@ def _check(problem: Problem) -> None:
         raise OrdformulaError(
             f'penalty="firth" takes up to {MOST_LEVELS} levels of the response, and this has '
             f'{model.n_levels:,}. Merge levels, or use penalty="ridge".'
+        )
+    if layout.n_inner > MOST_PARAMETERS:
+        raise OrdformulaError(
+            f'penalty="firth" takes up to {MOST_PARAMETERS:,} parameters, and this model has '
+            f"{layout.n_inner:,}, whose fit and tests could take hours. Merge levels, or use a random effect."
         )

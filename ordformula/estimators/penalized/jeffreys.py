@@ -11,7 +11,7 @@ in M cancel, because g has a mean of 0.
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial, reduce
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.linalg import lapack
@@ -27,10 +27,20 @@ from ordformula.models.base import LikelihoodModel
 from ordformula.numerics.arrays import Floats
 from ordformula.numerics.bordered import Bordered
 from ordformula.optimize.newton import Derivatives
+from ordformula.optimize.settings import SETTINGS
 
-_MANY_ROWS = 25  # for each parameter
-# The numbers in one array: few enough for the processor's cache, unless that leaves too few rows.
-_IN_CACHE, _FEW_ROWS, _MOST_AT_ONCE = 64_000, 2_000, 1_000_000
+_MANY_ROWS, _MANY_IN_ALL = 25, 500  # the first for each parameter
+_NEARLY_SEPARATED = 10.0  # a variance of an inner parameter; a factor's level with one row has about 5
+_AT_ONCE = 500_000  # numbers in one array
+
+
+class Evaluation(NamedTuple):
+    """The penalty at a point, with the expected information and a root of its inverse."""
+
+    point: Point
+    derivatives: Derivatives
+    information: Bordered
+    root: Floats
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,49 +54,55 @@ class Jeffreys:
     source: Source
     model: LikelihoodModel
     directions: Floats
-    _last: list[tuple[Point, Bordered]] = field(default_factory=list, init=False)
+    _last: list[Evaluation] = field(default_factory=list, init=False)
 
     def evaluate(self, points: Sequence[Point]) -> list[Derivatives]:
         return [self.at(point) for point in points]
 
     def is_concave(self, point: Point) -> bool:
-        """It is not. But its curvature does not grow with the rows, and so is lost in that of many."""
-        return self.source.n_rows >= _MANY_ROWS * self.directions.shape[1]
+        """It is not. But its curvature is lost in that of many rows, unless they are nearly separated."""
+        if self.source.n_rows < min(_MANY_ROWS * self.directions.shape[1], _MANY_IN_ALL):
+            return False
+        variances = np.square(self.near(point).root / point.distribution.spread).sum(axis=1)
+        return bool((variances < _NEARLY_SEPARATED).all())
 
-    def information(self, point: Point) -> Bordered:
-        """The expected information in the inner parameters."""
-        for known, matrix in tuple(self._last):  # the errors and the plain log-likelihood both need it
-            if known is point:
-                return matrix
-        if _is_canonical(self.model, point):
-            information = Likelihood(self.source, self.model).evaluate([point])[0].information
-        else:
-            information = self._total(_information, point).information
-        assert information is not None
-        self._last[:] = [(point, information)]
-        return information
+    def near(self, point: Point) -> Evaluation:
+        """The latest evaluation, if the point is only a large fit's negligible last step from it."""
+        reach = SETTINGS.negligible_step * point.distribution.spread * (self.source.n_rows >= _MANY_IN_ALL)
+        for last in tuple(self._last):
+            if np.abs(last.point.inner - point.inner).max() <= reach:
+                return last
+        return self._evaluation(point, None)
 
     def value(self, point: Point) -> float:
-        return float(np.linalg.slogdet(self._restricted(self.information(point)))[1] / 2)
+        near = self.near(point)
+        return near.derivatives.value + float(near.derivatives.gradient @ (point.inner - near.point.inner))
 
     def at(self, point: Point, observed: Bordered | None = None) -> Derivatives:
         """The `observed` information of the same rows may save a pass over them."""
-        information = observed if observed and _is_canonical(self.model, point) else self.information(point)
-        size, (cholesky, failed) = len(self.directions), lapack.dpotrf(self._restricted(information))
+        return self._evaluation(point, observed).derivatives
+
+    def _evaluation(self, point: Point, observed: Bordered | None) -> Evaluation:
+        directions, size = self.directions, len(self.directions)
+        if not _is_canonical(self.model, point):
+            information = self._total(_information, point, 0).information
+        else:
+            information = observed or Likelihood(self.source, self.model).evaluate([point])[0].information
+        assert information is not None
+        cholesky, failed = lapack.dpotrf(directions.T @ information.corner @ directions)
         if failed or not np.isfinite(cholesky).all():
-            return Derivatives(-np.inf, np.zeros(size))
-        root = lapack.dtrtri(cholesky)[0] if cholesky.size else cholesky
-        gradient = self._total(partial(_gradient, self.directions @ root), point).gradient
+            return Evaluation(point, Derivatives(-np.inf, np.zeros(size)), information, directions * np.nan)
+        root = directions @ (lapack.dtrtri(cholesky)[0] if cholesky.size else cholesky)
+        gradient = self._total(partial(_gradient, root), point, size).gradient
         flat = Bordered.from_dense(np.zeros((size, size)))
-        return Derivatives(float(np.log(cholesky.diagonal()).sum()), gradient, flat)
+        derivatives = Derivatives(float(np.log(cholesky.diagonal()).sum()), gradient, flat)
+        self._last[:] = [found := Evaluation(point, derivatives, information, root)]
+        return found
 
-    def _restricted(self, information: Bordered) -> Floats:
-        return self.directions.T @ information.corner @ self.directions
-
-    def _total(self, function: Callable[..., Sums], point: Point) -> Derivatives:
+    def _total(self, function: Callable[..., Sums], point: Point, n_loadings: int) -> Derivatives:
         model, n_cuts = self.model, self.model.n_cuts
-        per_row = n_cuts * max(point.layout.n_inner, n_cuts * (1 if model.windowed else model.n_levels))
-        size = max(_IN_CACHE // per_row, min(_FEW_ROWS, _MOST_AT_ONCE // per_row), 16)
+        per_row = n_cuts * max(n_loadings, n_cuts * (1 if model.windowed else model.n_levels))
+        size = max(_AT_ONCE // per_row, 16)
         in_parts = partial(_in_parts, partial(function, model, point), size)
         return self.source.total(in_parts).derivatives(point.layout)
 

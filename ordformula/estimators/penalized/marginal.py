@@ -99,11 +99,17 @@ class Posterior:
         log-likelihood is taken as quadratic, so in the form's eigenvectors each weight has a closed form.
         """
         covariance, factors = np.eye(self.root.shape[1]), np.exp(_LOG_FACTORS)
+        is_concave = self.optimum.estimator.criterion.is_concave(self.optimum.point)
         for at in np.flatnonzero(chosen):
             shares, vectors = np.linalg.eigh(self.roots[at] @ self.roots[at].T)
-            shares = np.clip(shares, 1e-14, 1)
+            shares = np.maximum(shares, 1e-14)
             directions = self.roots[at].T @ vectors / np.sqrt(shares)
             estimate = self.shrunk[at] @ vectors / np.sqrt(shares)
+            if not is_concave:
+                # The rows' curvature may then be 0 or less beside a score that is not, and the quadratic
+                # would rise without end. The squared score is the other estimate of their information.
+                shares = np.minimum(shares, np.maximum(1 - estimate**2, 0.5))
+            shares = np.minimum(shares, 1)
             precisions = 1 - shares + np.outer(factors, shares)
             logs = (estimate**2 / precisions + _LOG_FACTORS[:, None] - np.log(precisions)).sum(axis=1) / 2
             variance = 1 / self.penalty.weights[at]

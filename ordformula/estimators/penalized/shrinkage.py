@@ -1,7 +1,7 @@
 """Maximum likelihood under quadratic penalties: a ridge, smooth terms, or both."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
@@ -9,9 +9,11 @@ import numpy as np
 from ordformula.errors import Note, OrdformulaError, listing
 from ordformula.estimators.base import Optimum
 from ordformula.estimators.likelihood import MaximumLikelihood
+from ordformula.estimators.optimizer import ModelOptimizer
 from ordformula.estimators.penalized.forms import Forms, block_of
 from ordformula.estimators.penalized.marginal import Posterior, choose_weights
 from ordformula.estimators.penalized.quadratic import Form, Quadratic
+from ordformula.estimators.penalized.row_space import RowSpace
 from ordformula.estimators.penalized.smooth_tests import smooth_tests
 from ordformula.estimators.problem import Problem
 from ordformula.fitted.capabilities import Capability
@@ -46,7 +48,7 @@ class Shrinkage(MaximumLikelihood):
     is_settled: bool = True  # whether the search for the weights found a maximum
 
     @classmethod
-    def of(cls, problem: Problem, spec: Spec, is_ridge: bool, strength: float | None) -> Self:
+    def of(cls, problem: Problem, spec: Spec, is_ridge: bool, strength: float | None) -> "Shrinkage":
         layout, parameters, own = problem.layout, problem.parameters, tuple(curves(spec))
         if not own and strength == 0:
             return cls(problem, is_ridge=True)
@@ -68,7 +70,9 @@ class Shrinkage(MaximumLikelihood):
             )
         first = _FIRST_WEIGHT / parameters.distribution(parameters.origin).spread ** 2
         weights = np.array([form.weight or first for form in forms])
-        return cls(problem, curves=own, is_ridge=is_ridge, penalty=Quadratic(layout, tuple(forms), weights))
+        whole = cls(problem, curves=own, is_ridge=is_ridge, penalty=Quadratic(layout, tuple(forms), weights))
+        space = None if own else RowSpace.of(problem, forms[0])
+        return whole if space is None else _WideRidge.solving(whole, space)
 
     @property
     def name(self) -> str:  # type: ignore[override]
@@ -109,10 +113,9 @@ class Shrinkage(MaximumLikelihood):
         return replace(found, estimator=replace(found.estimator, is_settled=is_settled))
 
     def review(self, optimum: Optimum[Self], diagnosis: Diagnosis) -> Diagnosis:
-        notes = [Note(_UNTESTED)] * (Capability.TESTS in self.lacks) + [Note(_UNSETTLED)] * (
-            not self.is_settled
-        )
-        return replace(diagnosis, notes=(*diagnosis.notes, *notes))
+        if Capability.TESTS in self.lacks:
+            diagnosis = diagnosis.noting(Note(_UNTESTED))
+        return diagnosis if self.is_settled else diagnosis.noting(Note(_UNSETTLED))
 
     def describe_information(self, design: str) -> str:
         if not self.penalty:
@@ -146,7 +149,44 @@ class Shrinkage(MaximumLikelihood):
         )
         if len(penalty.forms) == len(self.curves):
             return record
-        strength = float(
-            f"{penalty.weights[-1] / self.problem.counts.sum():.14g}"
-        )  # a given one comes back as it was
+        # Rounded, so that a given strength comes back as it was.
+        strength = float(f"{penalty.weights[-1] / self.problem.counts.sum():.14g}")
         return replace(record, strength=strength, chosen_by=_BY if self._chosen[-1] else "")
+
+
+@dataclass(frozen=True, eq=False)
+class _WideRidge(Shrinkage):
+    """It takes its weight, maximum and covariance from the `small` solution in the space of the rows."""
+
+    space: RowSpace = field(kw_only=True)
+    small: Optimum[Shrinkage] = field(kw_only=True)
+
+    @classmethod
+    def solving(cls, whole: Shrinkage, space: RowSpace) -> Self:
+        assert isinstance(penalty := whole.penalty, Quadratic)
+        own = Quadratic(space.problem.layout, (space.form,), penalty.weights)
+        first = replace(whole, problem=space.problem, penalty=own).fit()
+        small = first.estimator.refine(first)
+        assert isinstance(chosen := small.estimator.penalty, Quadratic)
+        return cls(
+            whole.problem, penalty=replace(penalty, weights=chosen.weights), is_ridge=True,
+            is_settled=small.estimator.is_settled, space=space, small=small,
+        )  # fmt: skip
+
+    def fit_inner(self, optimizer: ModelOptimizer, starts: list[Floats], estimated: Bools) -> Optimum[Self]:
+        start = self.space.expand(self.small.x[:, None])[:, 0]
+        return super().fit_inner(optimizer, [*starts, start], estimated)
+
+    def search_inner(self, optimum: Optimum[Self], effort: float) -> Optimum[Self]:
+        return replace(optimum, maxima=self.small.maxima)
+
+    def refine(self, optimum: Optimum[Self]) -> Optimum[Self]:
+        return optimum
+
+    def inverse(self, optimum: Optimum[Self], information: Factored, regular: Bools) -> Covariance:
+        result = self.small.result
+        covariance = self.small.estimator.inverse(self.small, result.factored, result.moving)
+        return replace(covariance, given=self.space.expand_root(covariance.root))
+
+    def penalization(self, optimum: Optimum[Self]) -> Penalization:
+        return self.small.estimator.penalization(self.small)
