@@ -5,6 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from ordformula.api import ordfit
 from ordformula.data.frames import read_column
@@ -37,6 +38,7 @@ __all__ = ["OrdinalClassifier"]
 # With any of these changed, the user means an ordinal model.
 _ORDINAL = {"family": "logistic", "model": "cumulative", "thresholds": "flexible"}
 _ORDINAL_ONLY = ("shape", "scale", "nominal", "fix", "quadrature")
+_MOST_CELLS = 200_000_000
 
 
 class OrdinalClassifier(ClassifierMixin, BaseEstimator):
@@ -80,26 +82,11 @@ class OrdinalClassifier(ClassifierMixin, BaseEstimator):
         missing: str = "raise",
         na_values: Any = None,
     ) -> None:
-        self.formula, self.family, self.levels, self.model, self.method = (
-            formula,
-            family,
-            levels,
-            model,
-            method,
-        )
-        self.shape, self.scale, self.nominal, self.thresholds, self.fix = (
-            shape,
-            scale,
-            nominal,
-            thresholds,
-            fix,
-        )
-        self.penalty, self.strength, self.quadrature, self.information = (
-            penalty,
-            strength,
-            quadrature,
-            information,
-        )
+        self.formula, self.family, self.levels = formula, family, levels
+        self.model, self.method, self.thresholds = model, method, thresholds
+        self.shape, self.scale, self.nominal, self.fix = shape, scale, nominal, fix
+        self.penalty, self.strength = penalty, strength
+        self.quadrature, self.information = quadrature, information
         self.cluster, self.survey, self.subset = cluster, survey, subset
         self.reference, self.scores, self.populations, self.add = reference, scores, populations, add
         self.missing, self.na_values = missing, na_values
@@ -107,6 +94,7 @@ class OrdinalClassifier(ClassifierMixin, BaseEstimator):
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.classifier_tags.poor_score = True  # the classes of scikit-learn's test of accuracy have no order
+        tags.input_tags.sparse = True
         return tags
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
@@ -167,17 +155,27 @@ class OrdinalClassifier(ClassifierMixin, BaseEstimator):
         if library_of(X) in ("polars", "pyarrow") and hasattr(X, "columns"):
             X = X.to_pandas()
         if not isinstance(X, pd.DataFrame):
-            X = pd.DataFrame(check_array(X, estimator=self, input_name="X"))
-        return (
-            X
-            if all(isinstance(name, str) for name in X)
-            else X.set_axis([f"x{at}" for at in range(X.shape[1])], axis=1)
-        )
+            X = check_array(X, accept_sparse="csr", estimator=self, input_name="X")
+            if sparse.issparse(X) and X.shape[0] * X.shape[1] > _MOST_CELLS:
+                raise OrdformulaError(
+                    f"A sparse X is made dense, and the limit is {_MOST_CELLS:,} numbers. Pass a frame with "
+                    "the factors as they are, without one-hot encoding."
+                )
+            X = pd.DataFrame(X.toarray() if sparse.issparse(X) else X)
+        is_named = all(isinstance(name, str) for name in X)
+        return X if is_named else X.set_axis([f"x{at}" for at in range(X.shape[1])], axis=1)
 
 
 def _ordfit(table: pd.DataFrame, options: dict[str, Any]) -> Fit:
     """A formula sees its caller's variables, so this has hardly any."""
-    return ordfit(data=table, **options)
+    try:
+        return ordfit(data=table, **options)
+    except OrdformulaError as error:
+        if "sampling_weights=" in str(error):
+            raise OrdformulaError(
+                f"{error} A sample_weight that is not whole counts as such weights."
+            ) from None
+        raise
 
 
 def _weights(sample_weight: Any, labels: Any) -> dict[str, Floats]:

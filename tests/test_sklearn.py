@@ -94,3 +94,11 @@ def test_without_scikit_learn_the_extra_is_named(monkeypatch):
     monkeypatch.delitem(sys.modules, "ordformula.sklearn")
     with pytest.raises(ImportError, match=r"ordformula\[sklearn\]"):
         importlib.import_module("ordformula.sklearn")
+
+
+def test_a_sparse_matrix_gives_what_its_array_does(xy):
+    X, y = OneHotEncoder().fit_transform(xy[0][["g"]]), xy[1]
+    one, other = (OrdinalClassifier(levels=LEVELS, penalty="ridge").fit(own, y) for own in (X, X.toarray()))
+    np.testing.assert_allclose(one.predict_proba(X), other.predict_proba(X.toarray()))
+    with pytest.raises(OrdformulaError, match="sample_weight that is not whole"):
+        one.fit(X, y, np.linspace(1, 2, len(y)))

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Self
+from typing import Self, cast
 
 import numpy as np
 
@@ -68,11 +68,32 @@ class Shrinkage(MaximumLikelihood):
             raise OrdformulaError(
                 f"fix= cannot hold {listing(held)}, which the penalty shrinks. Use offset() instead."
             )
-        first = _FIRST_WEIGHT / parameters.distribution(parameters.origin).spread ** 2
-        weights = np.array([form.weight or first for form in forms])
-        whole = cls(problem, curves=own, is_ridge=is_ridge, penalty=Quadratic(layout, tuple(forms), weights))
-        space = None if own else RowSpace.of(problem, forms[0])
-        return whole if space is None else _WideRidge.solving(whole, space)
+        return cls._under(problem, forms, own, is_ridge)
+
+    @staticmethod
+    def _under(problem: Problem, forms: list[Form], curves: tuple[Curve, ...], is_ridge: bool) -> "Shrinkage":
+        first = _FIRST_WEIGHT / problem.parameters.distribution(problem.parameters.origin).spread ** 2
+        penalty = Quadratic(problem.layout, tuple(forms), np.array([form.weight or first for form in forms]))
+        if curves or (space := RowSpace.of(problem, forms[0])) is None:
+            return Shrinkage(problem, curves=curves, is_ridge=is_ridge, penalty=penalty)
+        own = replace(penalty, layout=space.problem.layout, forms=(space.form,))
+        estimator = Shrinkage(space.problem, is_ridge=True, penalty=own)
+        small = estimator.refine(estimator.fit())
+        assert isinstance(small.estimator.penalty, Quadratic)
+        penalty = replace(penalty, weights=small.estimator.penalty.weights)
+        return _WideRidge(
+            problem, penalty=penalty, is_ridge=True, is_settled=small.estimator.is_settled,
+            space=space, small=small,
+        )  # fmt: skip
+
+    def reweighted(self, weights: Floats) -> Self:
+        """The forms stay those of all the rows, and so also settle a level that has no weight left."""
+        if not self._forms:
+            return super().reweighted(weights)
+        problem = super().reweighted(weights).problem
+        share = problem.counts.sum() / self.problem.counts.sum()
+        forms = [replace(form, weight=form.weight and form.weight * share) for form in self._forms]
+        return cast(Self, self._under(problem, forms, self.curves, self.is_ridge))
 
     @property
     def name(self) -> str:  # type: ignore[override]
@@ -160,18 +181,6 @@ class _WideRidge(Shrinkage):
 
     space: RowSpace = field(kw_only=True)
     small: Optimum[Shrinkage] = field(kw_only=True)
-
-    @classmethod
-    def solving(cls, whole: Shrinkage, space: RowSpace) -> Self:
-        assert isinstance(penalty := whole.penalty, Quadratic)
-        own = Quadratic(space.problem.layout, (space.form,), penalty.weights)
-        first = replace(whole, problem=space.problem, penalty=own).fit()
-        small = first.estimator.refine(first)
-        assert isinstance(chosen := small.estimator.penalty, Quadratic)
-        return cls(
-            whole.problem, penalty=replace(penalty, weights=chosen.weights), is_ridge=True,
-            is_settled=small.estimator.is_settled, space=space, small=small,
-        )  # fmt: skip
 
     def fit_inner(self, optimizer: ModelOptimizer, starts: list[Floats], estimated: Bools) -> Optimum[Self]:
         start = self.space.expand(self.small.x[:, None])[:, 0]

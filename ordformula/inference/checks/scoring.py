@@ -1,7 +1,7 @@
 """Predicted probabilities against observed levels: each row's losses, and the measures that they give."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -62,6 +62,17 @@ class Scored:
             parts.append((losses(shares, y[block], scores), np.arange(len(shares)) @ shares, cuts))
         each, mean_rank, cuts = (np.concatenate(part, axis=-1) for part in zip(*parts, strict=True))
         return cls(y, each, mean_rank, link, cuts)
+
+    def shift_from(self, other: "Scored", weight: Floats) -> Floats:
+        """A column with the mean difference in the mean rank, and then in each slot's cut."""
+        cuts = self.cuts - other.cuts
+        if self.recalibration and self.recalibration.model.windowed:  # a cut stands in both slots
+            cuts[:] = cuts.mean(axis=0)
+        return np.vstack([self.mean_rank - other.mean_rank, cuts]) @ weight[:, None] / weight.sum()
+
+    def less(self, shifts: Floats) -> "Scored":
+        """With each row's column of `shift_from` taken away. The losses stay as they are."""
+        return replace(self, mean_rank=self.mean_rank - shifts[0], cuts=self.cuts - shifts[1:])
 
     def measures(self, weight: Floats, slope: float | None = None) -> dict[str, float]:
         """Each of `MEASURES`, with any `slope` that is known. Weights of 0 must leave every level a row."""

@@ -1,5 +1,10 @@
 """performance(), validate() and the calibration plot."""
 
+import itertools
+import warnings
+from functools import partial
+from types import SimpleNamespace
+
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
@@ -10,6 +15,9 @@ from scipy import stats
 from ordformula import OrdformulaError, OrdformulaWarning, Survey, datasets, load, ordfit
 from ordformula.backends.dask import reading
 from ordformula.fitted.capabilities import Capability
+
+
+from ordformula.inference.checks import validation
 from ordformula.inference.checks.concordance import somers_d
 from ordformula.inference.checks.resampling import Resampler
 
@@ -265,3 +273,56 @@ def test_calibration_plot_has_the_shares_of_each_group(data):
         assert line.get_xydata() == pytest.approx(shares.reset_index().to_numpy())
     for other, count in [(fit.update(model="multinomial"), 4), (fit.update("dose ~ x"), 3)]:
         assert len(other.plot("calibration", Figure().subplots()).lines) == count + 1
+
+
+@pytest.mark.parametrize("strength", [None, 0.1])
+def test_a_ridge_is_reweighted_as_a_new_fit_would_be(strength):
+    """Each half has the same columns, and so the same standard deviations."""
+    rng = np.random.default_rng(0)
+    x = np.tile(rng.normal(size=(60, 3)), (2, 1))
+    data = pd.DataFrame(x).add_prefix("x").assign(y=x[:, 0] + rng.logistic(size=120) > 0)
+    first = np.arange(120) < 60
+    fit = ordfit("y ~ .", data, penalty="ridge", strength=strength)._estimate
+    half = ordfit("y ~ .", data[first], penalty="ridge", strength=strength)
+    found = validation._Refits(fit, 2, False)._reweighted(first[fit.rows.source] * 1.0)
+    np.testing.assert_allclose(found.parameters.natural(found.x), half.params, atol=1e-4)
+
+
+def test_a_ridge_predicts_a_level_that_its_resample_lacks(data):
+    data = data.assign(rare=np.minimum(np.arange(len(data)), 12))
+    fit = ordfit("y ~ x + C(rare)", data, penalty="ridge")
+    assert fit.validate(4, seed=0).attrs["failures"] == {}
+    with (
+        warnings.catch_warnings(action="ignore"),
+        pytest.raises(OrdformulaError, match=r"Every resample failed.*level of a predictor"),
+    ):
+        ordfit("y ~ x + C(rare)", data.assign(rare=np.minimum(np.arange(len(data)), 24))).validate(10_000)
+
+
+def test_a_wide_ridge_is_cross_validated_because_the_bootstrap_finds_signal_in_noise():
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame(rng.normal(size=(60, 80))).add_prefix("x").assign(y=np.arange(60) % 3)
+    fit = ordfit("y ~ .", data, penalty="ridge", strength=1)
+    with pytest.warns(OrdformulaWarning, match="under 10 observations for each parameter"):
+        assert fit.validate(5, "bootstrap", seed=0).corrected["c_index"] > 0.7
+    with warnings.catch_warnings(action="ignore"):  # the apparent slope is infinite
+        table = fit.validate(15, seed=0)
+    assert (table.attrs["method"], table.attrs["n"]) == ("cv", 10)
+    assert table.corrected["c_index"] == pytest.approx(0.5, abs=0.12)
+
+
+@QUIET
+def test_a_folds_own_level_does_not_count_against_the_concordance(data):
+    data = data.assign(y=np.minimum(data.y + data.stratum, 4))
+    table = ordfit("y ~ 1", data, cluster="stratum").validate(4, "cv", seed=0)
+    assert table.corrected["c_index"] == pytest.approx(0.5) and table.optimism["log_loss"] < 0
+
+
+def test_a_validation_that_would_take_hours_ends_at_once(data, monkeypatch):
+    monkeypatch.setattr(
+        validation, "time", SimpleNamespace(process_time=partial(next, itertools.count(0, 360)))
+    )
+    fit = ordfit("y ~ x", data)
+    with pytest.raises(OrdformulaError, match=r"about 20 hours.*Use n=20 or less"):
+        fit.validate(200)
+    assert fit.validate(20).attrs["n"] == 20
