@@ -100,14 +100,15 @@ class Checking:
 
         return performance(self._estimate, data, weights, random)
 
-    def validate(self, n: int = 200, method: str = "bootstrap", seed: Seed = None) -> pd.DataFrame:
+    def validate(self, n: int = 200, method: str | None = None, seed: Seed = None) -> pd.DataFrame:
         """Estimate the performance on new data, by refitting to resampled observations, clusters or groups.
 
         Each refit chooses its shapes and strengths again. A warning tells of any that fail.
 
         Args:
             n: The number of refits. With `"cv"`, up to 10 folds, or a multiple of 10 to repeat ten folds.
-            method: `"bootstrap"`, or `"cv"` for cross-validation.
+            method: `"bootstrap"`, or `"cv"` for cross-validation. The default is the bootstrap, unless a
+                ridge or lasso has under ten observations for each parameter.
             seed: Makes the resamples repeatable.
 
         Returns:

@@ -184,7 +184,13 @@ class Writer:
 
     def _shortened(self, table: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
         remarks = []
+        if not self.fit.can(Capability.ERRORS) and len(table) > _MOST_ROWS_OF_TERM:
+            is_zero = table["estimate"] == 0
+            remarks += [f"{is_zero.sum():,} effects of 0 are left out."] * bool(is_zero.any())
+            table = table[~is_zero]
         for (_, term), positions in self.fit.terms().items():
+            if len(positions) <= _MOST_ROWS_OF_TERM:
+                continue
             names = self.fit.index[positions]
             if len(names := names[names.isin(table.index)]) > _MOST_ROWS_OF_TERM:
                 table = table.drop(index=names[_ROWS_OF_LONG_TERM:])

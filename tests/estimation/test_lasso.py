@@ -1,5 +1,7 @@
 """The lasso against its optimality conditions, and with every other option."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -208,3 +210,13 @@ def test_imputations_and_streams_are_refused(data, monkeypatch):
         ordfit("y ~ x", [data, data.assign(x=data.x + data.w)], penalty="lasso", strength=0.1)
     with pytest.raises(OrdformulaError, match="Dask"):
         ordfit("y ~ x", frames.from_pandas(data, 2), penalty="lasso")
+
+
+@pytest.mark.parametrize("strength", [0.15, 10])
+def test_a_long_summary_leaves_out_the_effects_of_zero(strength):
+    x = np.random.default_rng(0).normal(size=(50, 70))
+    data = pd.DataFrame(x).add_prefix("x").assign(y=x[:, 0] > 0)
+    fit = ordfit("y ~ .", data, penalty="lasso", strength=strength)
+    text = str(fit.summary())
+    assert f"{(fit.coef == 0).sum()} effects of 0 are left out." in text
+    assert set(re.findall(r"^  (x\d+)  ", text, re.MULTILINE)) == set(fit.coef.index[fit.coef != 0])

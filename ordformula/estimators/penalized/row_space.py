@@ -55,7 +55,8 @@ class RowSpace:
         count = n_rows + 1
 
         def rotated(chunk: Chunk) -> Chunk:
-            return replace(chunk, **{block: Block(rotation[:, :count].T @ columns(chunk))})
+            own = Block(rotation[:, :count].T @ columns(chunk))
+            return replace(chunk, nominal=own) if layout.regression else replace(chunk, location=own)
 
         small = replace(layout, **{f"{block}_columns": tuple(map(str, range(count)))})  # type: ignore[arg-type]
         unit = ColumnBasis(np.zeros(count), np.ones(count), np.arange(count))

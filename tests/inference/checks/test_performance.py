@@ -15,8 +15,6 @@ from scipy import stats
 from ordformula import OrdformulaError, OrdformulaWarning, Survey, datasets, load, ordfit
 from ordformula.backends.dask import reading
 from ordformula.fitted.capabilities import Capability
-
-
 from ordformula.inference.checks import validation
 from ordformula.inference.checks.concordance import somers_d
 from ordformula.inference.checks.resampling import Resampler
