@@ -45,7 +45,7 @@ def random_starts(
             if distance == 0:
                 yield from next(paths, ())
             yield from islice(reweighted, 1)
-            yield _far(parameters, inner, others[distance], rng)
+            yield _far(optimizer, inner, others[distance], rng)
 
 
 def _centred_shapes(parameters: Parameters) -> Floats:
@@ -58,11 +58,12 @@ def _centred_shapes(parameters: Parameters) -> Floats:
     return min(choices, key=lambda choice: round(abs(parameters.distribution(choice).centre), 6))
 
 
-def _far(parameters: Parameters, inner: Bools, default: Floats, rng: np.random.Generator) -> Floats:
+def _far(optimizer: ModelOptimizer, inner: Bools, default: Floats, rng: np.random.Generator) -> Floats:
     """Effects of random size: a slight scale effect matters to an outlier, a large one to all rows."""
-    layout, x = parameters.layout, default.copy()
+    layout, unit, x = optimizer.parameters.layout, optimizer.problem.model.effect_unit, default.copy()
     sizes = rng.lognormal(np.log(SETTINGS.typical_sizes), SETTINGS.log_size_deviation)
-    x[layout.thresholds] = x[layout.thresholds] * sizes[0] + rng.normal()
+    x[layout.thresholds] = x[layout.thresholds] * sizes[0] + unit * rng.normal()
+    sizes[1] *= unit
     for part, size in zip((layout.location, layout.scale), sizes[1:], strict=True):
         x[part] += rng.normal(0, size, len(x[part]))
     return np.where(inner, x, default)

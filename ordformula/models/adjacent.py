@@ -11,6 +11,8 @@ from ordformula.models.base import ODDS, Inequality, LikelihoodModel, below_and_
 from ordformula.models.mixture import Steps, normalised, sums_outwards
 from ordformula.numerics.arrays import Floats, Ints
 
+_FEW_CUTS = 8  # over many more, a shift of order one puts every row at an end level
+
 
 @dataclass(frozen=True)
 class Adjacent(LikelihoodModel):
@@ -19,6 +21,11 @@ class Adjacent(LikelihoodModel):
     ratios = {"logistic": ODDS}  # noqa: RUF012
     equation = "P(Y = j | Y is j or j+1) = F({z})"
     keeps_concavity = False
+
+    @property
+    def effect_unit(self) -> float:
+        """A shift adds up over the cuts. Without ranges, other maxima come from the tails, far out."""
+        return 1.0 if self.ranges is None else min(1.0, _FEW_CUTS / self.n_cuts)
 
     def odds(self, shares: Floats) -> tuple[Floats, Floats]:
         return shares[:-1], shares[1:]

@@ -71,6 +71,11 @@ class Model(ABC):
     def n_cuts(self) -> int:
         return self.n_levels - 1
 
+    @property
+    def effect_unit(self) -> float:
+        """The size of a large shift of all the cuts, for starting values."""
+        return 1.0
+
     def cut_labels(self, levels: list[str]) -> list[str]:
         return list(map("|".join, zip(levels, levels[1:], strict=False)))  # noqa: RUF007
 

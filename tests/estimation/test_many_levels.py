@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose
 from ordformula import OrdformulaWarning, ordfit
 from ordformula.design.chain import accumulate
 from ordformula.estimators import likelihood
+from ordformula.models.adjacent import Adjacent
 
 FORMULA = "y ~ " + " + ".join("abcdefghij")
 
@@ -92,19 +93,30 @@ def test_quasi_newton_steps_hide_no_separation():
     assert list(fit.params.index[~np.isfinite(fit.params)]) == ["3: a"]
 
 
-def test_a_search_among_many_levels_with_ranges_needs_few_hessians(monkeypatch):
-    data, calls, evaluate = blurred(2500, 43), [], likelihood.Likelihood.evaluate
-    formula = "interval(low, high) ~ x + w + I(x * w) + I(w**2) + count + I(2 * w)"
+@pytest.fixture
+def calls(monkeypatch):
+    """An item for each Hessian."""
+    made, evaluate = [], likelihood.Likelihood.evaluate
+    monkeypatch.setattr(likelihood.Likelihood, "evaluate", lambda *given: made.append(1) or evaluate(*given))
+    return made
 
-    def counted(self, points):
-        calls.append(1)
-        return evaluate(self, points)
+
+def test_far_starts_suit_the_number_of_adjacent_levels(calls, monkeypatch):
+    data = blurred(400, 100)
+    fit, few = ordfit("interval(low, high) ~ x + w", data, model="adjacent"), len(calls)
+    monkeypatch.setattr(Adjacent, "effect_unit", 1.0)
+    assert ordfit(fit.formula, data, model="adjacent").loglik == pytest.approx(fit.loglik)
+    assert 1.3 * few < len(calls) - few
+
+
+def test_a_search_among_many_levels_with_ranges_needs_few_hessians(calls, monkeypatch):
+    data = blurred(2500, 43)
+    formula = "interval(low, high) ~ x + w + I(x * w) + I(w**2) + count + I(2 * w)"
 
     def fitted():
         with pytest.warns(OrdformulaWarning, match="Aliased"):
             return ordfit(formula, data, model="multinomial", weights="count", reference=7, fix={"3: x": 0.2})
 
-    monkeypatch.setattr(likelihood.Likelihood, "evaluate", counted)
     fit, few = fitted(), len(calls)
     monkeypatch.setattr(likelihood, "has_many_levels", lambda _: False)
     assert_allclose(fit.params, fitted().params, atol=1e-6)
