@@ -159,7 +159,8 @@ class Parameters:
 
     def point(self, x: Floats) -> Point:
         layout, (distribution, powers, units, origin) = self.layout, self._map(x)
-        inner = x[: layout.n_inner] * units + origin
+        inner = x[: layout.n_inner] * units
+        inner += origin
         if (held := self._held(powers)) is not None:
             inner[held.positions] = held.base if held.coupling is None else held.base + held.coupling @ inner
         return Point(layout, self.basis, inner, distribution, powers, not self.anchored)
@@ -172,7 +173,8 @@ class Parameters:
                 distribution, powers, self._units(distribution), self._inner_origin(distribution, powers)
             )
             self._latest.clear()
-            self._latest[outer] = found
+            if not self.layout.banded:  # or it would keep two more numbers for each of a million thresholds
+                self._latest[outer] = found
         return found
 
     def locate(self, point: Point, x: Floats) -> Floats:
@@ -260,8 +262,9 @@ class Parameters:
     def natural_directions(self, x: Floats, point: Point, directions: Floats) -> Floats:
         """The Jacobian of `natural` times some directions in x, one a column."""
         layout, inner = self.layout, self.inner_directions(point, directions)
-        result = np.zeros(directions.shape)
-        result[: layout.n_inner] = self._linear(inner, point.powers)
+        result = self._linear(inner, point.powers)
+        if self.outer:
+            result = np.vstack([result, np.zeros(directions[layout.n_inner :].shape)])
         if (random_covariance := self.basis.random_covariance) is not None:
             at = point.inner[layout.random]
             jacobian = [central_difference(random_covariance.natural, at, one) for one in range(len(at))]

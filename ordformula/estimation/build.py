@@ -15,10 +15,11 @@ from ordformula.design.layout import Layout
 from ordformula.design.offset import with_offset_slopes
 from ordformula.design.parameters import Parameters
 from ordformula.design.rows import Encoded
-from ordformula.design.source import Source
+from ordformula.design.source import InMemory, Source
 from ordformula.errors import Note, OrdformulaError, listing
 from ordformula.estimation.choices import choose_model, choose_scores, held_values, lay_out
 from ordformula.estimation.options import Options, check_combination
+from ordformula.estimation.sizes import check_empty_cells, check_rows
 from ordformula.estimators.base import Estimator
 from ordformula.estimators.likelihood import MaximumLikelihood
 from ordformula.estimators.problem import Problem
@@ -53,6 +54,11 @@ def build(dataset: Dataset, options: Options) -> Method:
     design = dataset.design_matrix(partial(encode, spec, model))
     basis = _learn_basis(design.encoded, spec, random_covariance)
     is_ridge, settled = options.penalty == "ridge" and options.strength != 0, held
+    is_shrunk = is_ridge or _selects(options) or has_smooths(spec)
+    if not is_shrunk:
+        check_rows(design, layout)
+        if not (options.penalty or dataset.is_lazy or options.add):
+            check_empty_cells(design, layout, spec)
     if is_ridge or has_smooths(spec):
         from ordformula.estimators.penalized import forms
 
@@ -70,7 +76,9 @@ def build(dataset: Dataset, options: Options) -> Method:
         _check_magnitudes(design.encoded, layout)
         aliased[layout.location] = [name in layout.nominal_columns for name in layout.location_columns]
         hidden, notes = _explain_aliased(layout, aliased)
-    elif not any(aliasing.is_well_conditioned(rows, basis, layout, held) for rows in (pilot, source) if rows):
+    elif not any(
+        aliasing.is_well_conditioned(rows, basis, layout, held) for rows in _samples(source, pilot, layout)
+    ):
         _check_magnitudes(design.encoded, layout)
         layout, basis, aliased = _resolve_aliasing(source, basis, layout, settled)
         if basis.is_orthogonalized:
@@ -78,6 +86,8 @@ def build(dataset: Dataset, options: Options) -> Method:
             source, pilot = design.sources(layout, basis)
         hidden, remarks = _explain_aliased(layout, aliased)
         notes += remarks
+    if not (is_shrunk or options.penalty == "firth"):
+        check_rows(design, layout, aliased)
     if basis.offset is not None and len(given) < len(layout.shape_names):
         free = ~aliased
         free[list(held)] = False
@@ -196,6 +206,13 @@ def _check_magnitudes(encoded: Encoded, layout: Layout) -> None:
                     f"The column {name!r} reaches {size:.3g}, so the variance of its effect cannot be "
                     f"represented. Change its units to bring it within {1 / limit} to {limit}."
                 )
+
+
+def _samples(source: Source, pilot: Source | None, layout: Layout) -> list[Source]:
+    """Some of the rows, which may spare a pass over them all, and then all."""
+    if layout.banded and isinstance(source, InMemory) and len(source.chunks) > 1:
+        pilot = replace(source, chunks=source.chunks[:1])
+    return [rows for rows in (pilot, source) if rows]
 
 
 def _resolve_aliasing(

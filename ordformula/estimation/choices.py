@@ -15,6 +15,7 @@ from ordformula.design.basis import RandomCovariance
 from ordformula.design.layout import Layout, threshold_structure
 from ordformula.errors import OrdformulaError, listing, unknown
 from ordformula.estimation.options import Options
+from ordformula.estimation.sizes import check_parameters
 from ordformula.families.base import LatentFamily
 from ordformula.formula import Spec
 from ordformula.formula.smooths import has_smooths
@@ -25,11 +26,8 @@ from ordformula.models.cumulative import Cumulative
 from ordformula.models.linear import Mean, Probability
 from ordformula.models.multinomial import Multinomial
 from ordformula.numerics.arrays import Floats, as_float
-from ordformula.numerics.covariance import MOST_DENSE_PARAMETERS
 
 MOST_UNBANDED_LEVELS = 200
-MOST_BAND_ENTRIES = 200_000_000
-MOST_BESIDE_LEVELS = 25_000_000  # a factor's levels times the other parameters
 FEWEST_ELIMINATED = 100  # levels
 
 
@@ -121,42 +119,8 @@ def lay_out(options: Options, spec: Spec, model: Model, random_covariance: Rando
         levels = spec.location.layout.disjoint
         if len(levels) >= max(FEWEST_ELIMINATED, model.n_cuts):
             layout = replace(layout, eliminated=levels)
-    _check_size(layout, spec)
+    check_parameters(layout, spec)
     return layout
-
-
-def _check_size(layout: Layout, spec: Spec) -> None:
-    size = layout.size + (layout.n_cuts - layout.n_thresholds) * (1 + len(layout.nominal_columns))
-    border = size - layout.n_band
-    most = MOST_BESIDE_LEVELS if layout.eliminated else MOST_BAND_ENTRIES
-    if size <= MOST_DENSE_PARAMETERS or (border <= MOST_DENSE_PARAMETERS and layout.n_band * border <= most):
-        return
-    parts = [
-        (spec.location, layout.n_cuts if layout.regression else 1),
-        (spec.nominal, layout.n_cuts),
-        (spec.scale, 1),
-    ]
-    terms = [(len(at) * each, term) for part, each in parts if part for term, at in part.terms.items()]
-    if layout.eliminated:
-        terms.remove(min(terms, key=lambda term: abs(term[0] - layout.n_band)))
-        widest = max(terms, default=(0, spec.response.name))[1]
-        raise OrdformulaError(
-            f"Beside a factor of {layout.n_band:,} columns, the limit is {most // layout.n_band:,} other "
-            f"parameters, and with {widest!r} there are {border:,}. Merge levels, or write the factors as "
-            "random effects, (1 | id)."
-        )
-    widest = max(terms, default=(0, "1"))[1]
-    if len(layout.location_columns) > MOST_DENSE_PARAMETERS and not layout.banded:
-        raise OrdformulaError(
-            f"With the term {widest!r} the model has {layout.size:,} parameters, and the limit is "
-            f"{MOST_DENSE_PARAMETERS:,}. A larger factor needs treatment contrasts and maximum likelihood, "
-            "with no penalty, smooth or random term. Merge levels, or write it as a random effect, (1 | id)."
-        )
-    raise OrdformulaError(
-        f"The {layout.n_cuts + 1:,} levels of {spec.response.name!r} with the term "
-        f"{widest!r} need {layout.size:,} parameters, which is past the limit for "
-        "this model. Merge levels of either, or write an identifier as a random effect, (1 | id)."
-    )
 
 
 def _given_shapes(shapes: Any, layout: Layout) -> dict[int, Any]:

@@ -21,6 +21,7 @@ from ordformula.design.point import Cuts, Point
 from ordformula.design.rows import Chunk
 from ordformula.design.source import Source
 from ordformula.design.sums import Sums
+from ordformula.errors import OrdformulaError
 from ordformula.estimators.crossing import order_inequalities
 from ordformula.estimators.optimizer import ModelOptimizer
 from ordformula.models.base import Inequality, LikelihoodModel
@@ -30,7 +31,8 @@ from ordformula.numerics.rank import null_space, pivot_rows, upper_factor
 
 _NEARLY_PERFECT = 1e-3
 _MOST_ENTRIES = 100_000_000
-_MOST_SIGN_CHECKS = 200
+_MOST_DIRECTIONS = 500
+_MOST_SIGN_CHECKS, _SIGN_CHECK_WORK = 200, 2e9  # each is a programme, which costs the directions cubed
 _FEWEST_TAKEN_TOGETHER = 20
 
 
@@ -143,6 +145,12 @@ def find_separation(
     if np.count_nonzero(gram.diagonal == 0) * max(layout.size, source.n_rows) > _MOST_ENTRIES / 20:
         return None
     spanning = null_space(gram)
+    if spanning.shape[1] > _MOST_DIRECTIONS:
+        raise OrdformulaError(
+            f"The predictors separate the response's levels, or nearly, in {spanning.shape[1]:,} directions. "
+            f"The limit for finding which estimates are infinite is {_MOST_DIRECTIONS}. Use fewer terms, "
+            'merge sparse levels, or use penalty="ridge" or "lasso".'
+        )
     directions = np.zeros((layout.size, spanning.shape[1]))
     directions[linear & ~alone] = spanning
     directions = np.column_stack([directions, together]) if alone.any() else directions
@@ -185,11 +193,11 @@ def _limits(
     # What counts as no move at all depends on each parameter's units: probe them with an arbitrary move.
     probe = np.random.default_rng(0).normal(size=(len(x), 4)) * parameters.in_linear_part[:, None]
     size = np.abs(parameters.natural_directions(x, point, probe)).max(axis=1)
-    limits = np.zeros(len(x))
+    limits, n_checks = np.zeros(len(x)), min(_MOST_SIGN_CHECKS, _SIGN_CHECK_WORK / len(direction) ** 3)
     for count, position in enumerate(np.flatnonzero(asked & (np.abs(natural).max(axis=1) > 1e-9 * size))):
         aim = natural[position] / np.abs(natural[position]).max()
         sign = np.sign(aim @ direction) * (abs(aim @ direction) > 1e-9)
-        either_way = sign == 0 or (count < _MOST_SIGN_CHECKS and cone.reaches(-sign * aim))
+        either_way = sign == 0 or (count < n_checks and cone.reaches(-sign * aim))
         limits[position] = np.nan if either_way else sign * np.inf
     return limits
 

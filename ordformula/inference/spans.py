@@ -3,8 +3,8 @@
 import numpy as np
 
 from ordformula.design.aliasing import null_spaces
-from ordformula.estimation.choices import MOST_BESIDE_LEVELS
 from ordformula.estimation.estimate import Estimate
+from ordformula.estimation.sizes import MOST_BESIDE_LEVELS
 from ordformula.fitted.model import FittedModel
 from ordformula.numerics.arrays import Floats
 

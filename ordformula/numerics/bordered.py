@@ -124,7 +124,7 @@ class DiagonalInverse(NamedTuple):
 
     pivots: Floats
 
-    def solve(self, right: Floats) -> Floats:
+    def solve(self, right: Floats, overwrite: bool = False) -> Floats:
         return (right.T / self.pivots).T
 
 
@@ -143,8 +143,12 @@ class BandInverse:
         pivots, multipliers, failed = lapack.dpttrf(diagonal, beside[:-1])
         return None if failed else cls(diagonal, beside, pivots, multipliers)
 
-    def solve(self, right: Floats) -> Floats:
-        return lapack.dpttrs(self.pivots, self.multipliers, right)[0] if right.size else right
+    def solve(self, right: Floats, overwrite: bool = False) -> Floats:
+        return (
+            lapack.dpttrs(self.pivots, self.multipliers, right, overwrite_b=overwrite)[0]
+            if right.size
+            else right
+        )
 
     @cached_property
     def _variances(self) -> Floats:
@@ -153,7 +157,9 @@ class BandInverse:
     def variances(self) -> Floats:
         """The inverse's diagonal, from the pivots of eliminating downwards and upwards."""
         upwards = lapack.dpttrf(self.diagonal[::-1], self.beside[-2::-1])[0][::-1]
-        return 1 / (self.pivots + upwards - self.diagonal)
+        upwards += self.pivots
+        upwards -= self.diagonal
+        return np.reciprocal(upwards, out=upwards)
 
     def quadratic(self, rows: Any) -> Floats:
         """r' inverse r for each row r of a dense or sparse matrix."""
@@ -199,7 +205,11 @@ class Factored:
             )
             self.complement = matrix.corner.copy()
             for columns in column_blocks(*matrix.edge.shape):
-                self.complement[:, columns] -= matrix.edge.T @ self.band.solve(matrix.edge[:, columns])
+                later = slice(columns.start, None)  # by symmetry, the earlier rows are done
+                self.complement[later, columns] -= matrix.edge[:, later].T @ self.band.solve(
+                    matrix.edge[:, columns]
+                )
+                self.complement[columns, columns.stop :] = self.complement[columns.stop :, columns].T
         self._cholesky: Floats
         self._cholesky, failed = lapack.dpotrf(self.complement) if self.complement.size else (_EMPTY, 0)
         self._repaired_root: Floats | None = None
@@ -256,7 +266,7 @@ class Factored:
         """Extend directions in the border by the band entries that keep the band's gradient unchanged."""
         if self.band is None:
             return tail
-        return self.matrix.joined(self.band.solve(self.matrix.edge @ -tail), tail)
+        return self.matrix.joined(self.band.solve(self.matrix.edge @ -tail, overwrite=True), tail)
 
     def solve(self, right: Floats) -> Floats:
         tail, edge = right, self.matrix.edge
@@ -269,7 +279,9 @@ class Factored:
             tail = lapack.dpotrs(self._cholesky, tail)[0]
         if self.band is None:
             return tail
-        return self.matrix.joined(self.band.solve(head - edge @ tail), tail)
+        left = edge @ -tail
+        left += head
+        return self.matrix.joined(self.band.solve(left, overwrite=True), tail)
 
     @cached_property
     def _border_root(self) -> Floats:

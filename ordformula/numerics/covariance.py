@@ -25,6 +25,10 @@ def _composed(function: Callable[[Floats], Floats], root: TallRoot, columns: sli
     return function(root.columns(columns))
 
 
+def _squared_rows(matrix: Floats) -> Floats:
+    return np.einsum("ij,ij->i", matrix, matrix)
+
+
 def _padded_root(factored: Factored, kept: Bools, columns: slice) -> Floats:
     root = factored.root(columns)
     if not kept.all():
@@ -106,20 +110,20 @@ class Covariance:
 
     def diagonal(self) -> Floats:
         given, variances = self.given, np.zeros(self.given.shape[0])
-        for part in (
-            map(given.columns, column_blocks(*given.shape)) if isinstance(given, TallRoot) else [given]
-        ):
-            variances += np.einsum("ij,ij->i", part, part)
         if self.band is not None:
-            variances[self.band_rows] += self.gain**2 * self.band.variances()
+            variances[self.band_rows] = self.gain**2 * self.band.variances()
+        if isinstance(given, TallRoot):
+            for columns in column_blocks(*given.shape):
+                variances += _squared_rows(given.columns(columns))
+        else:
+            variances += _squared_rows(given)
         if self.own is not None:
             variances[self.band_rows] += self.own**2
         return variances
 
     def variances(self, jacobian: Any) -> Floats:
         """The variance of each row of a dense or sparse matrix times the parameters."""
-        moved = jacobian @ self.shared
-        variances = np.einsum("ij,ij->i", moved, moved)
+        variances = _squared_rows(jacobian @ self.shared)
         if self.band is not None:
             variances += self.gain**2 * self.band.quadratic(jacobian[:, self.band_rows])
         if self.own is not None:
