@@ -25,12 +25,12 @@ from tests import hard_cases
 
 # Each piece's function, the text to replace, its replacement, and the case.
 PIECES = {
-    "reweighted": (starts.random_starts, "islice(reweighted, 1)", "()", "cauchy_with_narrow_basin"),
+    "reweighted": (starts.random_starts, "islice(reweighted, 1)", "()", "cauchy_with_huge_held_effect"),
     "far": (
         starts.random_starts,
-        "yield _far(parameters, inner, others[distance], rng)",
+        "yield _far(optimizer, inner, others[distance], rng)",
         "yield best().x",
-        "mixed_cauchy",
+        "runaway_scale_beyond_a_maximum",
     ),
     "scale path": (starts.random_starts, "distance == 0", "False", "runaway_scale_beyond_a_maximum"),
     "shrinkage on the path": (
@@ -95,10 +95,10 @@ PIECES = {
         batch.newton_batch,
         "SETTINGS.to_boundary",
         "np.inf",
-        "valley_in_scale_cumulative",
+        "steps_across_cuts",
     ),
-    "far too low": (batch.newton_batch, "< floor", "< -np.inf", "valley_in_scale_cumulative"),
-    "beside the maximum": (batch.newton_batch, "known is not None", "False", "valley_in_scale_cumulative"),
+    "far too low": (batch.newton_batch, "< floor", "< -np.inf", "hopeless_scale_path"),
+    "shrinking radius": (batch.newton_batch, "radius *= moved", "pass", "rise_at_one_shape"),
     "few short steps": (newton.newton, "most_iterations // 4", "0", "many_short_steps"),
     "short line search": (newton._line_search, "attempt >= 3", "False", "wls_at_rounding_error"),
     "other variances": (mixed_starts.other_variances, "in deviations:", "in ():", "mixed_held_correlation"),
