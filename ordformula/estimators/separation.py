@@ -80,9 +80,11 @@ class _Inequalities:
     def gram(self, chunk: Chunk) -> Sums:
         """Of the rivals that keep some probability."""
         cuts, inequalities = self.of(chunk)[0]
-        matrix = np.zeros((len(cuts.z), *cuts.z.shape))
-        for direction, probability in inequalities:
-            matrix += direction[:, None] * (direction * ~(probability < _NEARLY_PERFECT))
+        kept = np.empty((len(chunk), len(inequalities), len(cuts.z)))  # by row, rival and cut
+        for rival, (direction, probability) in enumerate(inequalities):
+            kept[:, rival] = (direction * ~(probability < _NEARLY_PERFECT)).T
+        del inequalities
+        matrix = np.moveaxis(kept.transpose(0, 2, 1) @ kept, 0, 2)
         return accumulate(self.point.layout, cuts, Terms(cuts.z[0], 0 * cuts.z, matrix), None)
 
     def _gradients(self, chunk: Chunk) -> Iterator[Any]:
