@@ -21,6 +21,7 @@ from ordformula.prediction.outputs import as_list
 from ordformula.progress import progress
 
 MOST_PROFILED_UNNAMED = 500
+_MOST_WORK_UNNAMED = 10_000_000_000_000
 _LIMITS = ["conf_low", "conf_high"]
 
 
@@ -95,12 +96,22 @@ def confint(fit: Estimate, names: Any = None, level: float = 0.95, method: str |
             f"Profiling all {len(positions):,} parameters is past the limit of {MOST_PROFILED_UNNAMED}. "
             'Name those that you need, or use method="wald".'
         )
+    if names is None and profiled.sum() * _work_of_a_refit(fit) > _MOST_WORK_UNNAMED:
+        raise OrdformulaError(
+            f"Profiling all {len(positions):,} parameters on {fit.source.n_rows:,} rows would take about an "
+            'hour or more. Name those that you need, or use method="wald", which is close with so many rows.'
+        )
     for row in progress(np.flatnonzero(profiled).tolist(), "Profiling"):
         if is_shaped:
             limits[row] = profile_limits(fit, int(positions[row]), level)
         else:
             limits[row] = ProfilePath(fit, int(positions[row])).limits(critical_value(level))
     return pd.DataFrame(limits, fit.index[positions], _LIMITS)
+
+
+def _work_of_a_refit(fit: Estimate) -> int:
+    """Where a row meets every cut, its information has each pair of thresholds and nominal effects."""
+    return 0 if fit.model.windowed else fit.source.n_rows * fit.layout.nominal.stop**2
 
 
 def named_positions(fit: FittedModel, names: Any) -> list[int]:

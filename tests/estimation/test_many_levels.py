@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
-from ordformula import OrdformulaWarning, ordfit
+from ordformula import OrdformulaError, OrdformulaWarning, ordfit
 from ordformula.design.chain import accumulate
 from ordformula.estimators import likelihood
 from ordformula.models.adjacent import Adjacent
@@ -121,3 +121,11 @@ def test_a_search_among_many_levels_with_ranges_needs_few_hessians(calls, monkey
     monkeypatch.setattr(likelihood, "has_many_levels", lambda _: False)
     assert_allclose(fit.params, fitted().params, atol=1e-6)
     assert 3 * few < len(calls) - few
+
+
+def test_profiles_that_would_take_hours_are_refused_unless_named(monkeypatch):
+    monkeypatch.setattr("ordformula.inference.intervals._MOST_WORK_UNNAMED", 10_000)
+    fit = ordfit("y ~ a", choices(300, 4), model="multinomial")
+    with pytest.raises(OrdformulaError, match=r"6 parameters on 300 rows.*wald"):
+        fit.confint()
+    assert_allclose(fit.confint("1: a"), fit.confint("1: a", method="wald"), atol=0.05)
