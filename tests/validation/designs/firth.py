@@ -34,8 +34,8 @@ def design(name, count, **how):
     return Design(f"Firth: {name}", partial(trial, **how), count, 0)
 
 
-DESIGNS = [design("20 rows, 2 levels, effect 2", 2000, n=20, cuts=[1], arm_effect=2)]
-SWEEP = [
+DESIGNS = [
+    design("20 rows, 2 levels, effect 2", 2000, n=20, cuts=[1], arm_effect=2),
     design("20 rows, 4 levels, a covariate, effect 2", 300, n=20, cuts=[0, 1, 2.5], arm_effect=2, slope=1),
     design(
         "40 rows, 3 levels, probit, a covariate, effect 1",
