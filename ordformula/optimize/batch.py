@@ -4,7 +4,7 @@ On a small problem an evaluation costs little more for fifty points than for one
 each start leads: a maximum that counts is then solved and judged by `newton`, whose line search this shares.
 """
 
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from scipy.linalg import lapack
@@ -80,7 +80,7 @@ def newton_batch(
             longest = np.minimum(radius[at] / np.abs(whole).max(axis=1), 1)
             length[at] = np.minimum(longest, SETTINGS.to_boundary * evaluate.room(x[at], whole))
             converged[at] = (is_stationary := slope[at] <= tolerance) & definite
-            is_low = value[at] + SETTINGS.most_gain * slope[at] < floor
+            is_low = is_far_below(floor, value[at], slope[at])
             if known is not None:
                 miss = (x[at] - known.x)[:, moving] + own
                 distance = np.vecdot(miss @ known.factored.complement, miss)
@@ -98,6 +98,11 @@ def newton_batch(
                 state[~is_over] for state in (runs, x, step, length, radius, value, slope, taken)
             )
     return ends
+
+
+def is_far_below(floor: float, value: Any, decrement: Any) -> Any:
+    """Whether a run that is at a concave place has no prospect of reaching the floor."""
+    return value + SETTINGS.most_gain * decrement < floor
 
 
 def _newton_steps(information: Floats, gradient: Floats) -> tuple[Floats, Bools]:

@@ -9,7 +9,7 @@ from typing import Self
 import numpy as np
 
 from ordformula.numerics.arrays import Bools, Floats
-from ordformula.optimize.batch import End, EvaluateBatch, newton_batch
+from ordformula.optimize.batch import End, EvaluateBatch, is_far_below, newton_batch
 from ordformula.optimize.bundle import bundle_method
 from ordformula.optimize.newton import Derivatives, Evaluate, Result, newton
 from ordformula.optimize.settings import SETTINGS
@@ -105,8 +105,7 @@ class Optimizer(ABC):
             if not (evaluate := self.batch(first := starts[runs[0]])):
                 for run in runs:
                     tried = self.with_fallbacks(starts[run]) if with_fallbacks else [starts[run]]
-                    found = self.maximize(tried, inner, tolerance, iterations)
-                    ends[run] = End.of(found) if found else None
+                    ends[run] = self._rough_run(tried, inner, tolerance, iterations, floor)
                 continue
             is_known = (
                 known
@@ -120,6 +119,16 @@ class Optimizer(ABC):
             )  # fmt: skip
             ends.update(zip(runs, batch, strict=True))
         return [ends[run] for run in range(len(starts))]
+
+    def _rough_run(
+        self, starts: Iterable[Floats], free: Bools, tolerance: float, iterations: int, floor: float
+    ) -> End | None:
+        first = SETTINGS.iterations_before_floor if floor > -np.inf else iterations
+        found = self.maximize(starts, free, tolerance, first)
+        if found and not found.converged and first < iterations:
+            is_low = found.factored.definite and is_far_below(floor, found.value, found.decrement)
+            found = found if is_low else self.maximize([found.x], free, tolerance, iterations - first)
+        return End.of(found) if found else None
 
     def with_fallbacks(self, x: Floats) -> Iterator[Floats]:
         """x, then points ever nearer to the default start, in case the function is not finite at x."""

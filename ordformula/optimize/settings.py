@@ -71,6 +71,7 @@ class Settings:
     shrinkages: tuple[float, ...] = (0.0, 0.5, 1.0)  # of the other effects, as shares of a step on it,
     path_deviation: float = 0.3  # which is stretched at random so that each path tries new places
     deepest_valley: float = 0.25  # that a path crosses, as a share of the objective
+    iterations_before_floor: int = 5  # a single run that needs more is asked whether it can get across
     other_shapes: tuple[float, ...] = (0.0, -4.5, 2.0, 4.5, -2.0)  # from the start; each has its own maxima
 
     # Random effects, whose every run is costly.

@@ -97,7 +97,7 @@ PIECES = {
         "np.inf",
         "steps_across_cuts",
     ),
-    "far too low": (batch.newton_batch, "< floor", "< -np.inf", "hopeless_scale_path"),
+    "far too low": (batch.is_far_below, "< floor", "< -np.inf", "hopeless_scale_path"),
     "shrinking radius": (batch.newton_batch, "radius *= moved", "pass", "rise_at_one_shape"),
     "few short steps": (newton.newton, "most_iterations // 4", "0", "many_short_steps"),
     "short line search": (newton._line_search, "attempt >= 3", "False", "wls_at_rounding_error"),
