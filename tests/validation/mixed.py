@@ -87,8 +87,7 @@ def best_of_many_starts(estimate, seed):
     """Random starts in every parameter, each run to its own valid maximum under the fit's rule."""
     problem, rng, best = estimate.estimator.problem, np.random.default_rng([seed, 1]), -np.inf
     layout, optimizer = problem.layout, ModelOptimizer(estimate.estimator.objective, problem, tolerance=1e-6)
-    width = sum(name.startswith("sd: a") for name in layout.random_names)
-    cells = problem.source.n_rows * layout.n_cuts * estimate.estimator.marginal.points**width
+    cells = problem.source.n_rows * layout.n_cuts * estimate.estimator.marginal.rule.size
     for _ in range(int(np.clip(MOST_SEARCHED // cells, cells < 5 * MOST_SEARCHED, STARTS))):
         x = optimizer.default_start(rng.uniform(*np.clip(optimizer.bounds, -4, 4)))
         x[layout.thresholds] = x[layout.thresholds] * np.exp(rng.normal(0, 0.5)) + rng.normal()

@@ -13,6 +13,7 @@ from ordformula.estimators.mixed.boundary import onto_boundary, with_boundary
 from ordformula.estimators.mixed.identification import check_identified
 from ordformula.estimators.mixed.marginal import Marginal
 from ordformula.estimators.mixed.optimizer import QuadratureOptimizer
+from ordformula.estimators.mixed.rules import Rule
 from ordformula.estimators.mixed.starts import other_effects, other_variances
 from ordformula.estimators.objective import Objective, Penalty, penalized
 from ordformula.estimators.optimizer import ModelOptimizer
@@ -29,8 +30,10 @@ from ordformula.optimize.settings import SETTINGS
 
 # What more points may change: the log-likelihood, and the estimates in standard errors.
 _VALUE_TOLERANCE, _MOVE_TOLERANCE = 2e-3, 2e-3
+_NEARLY = 4  # times those, up to which the finer rule is taken without a check of its own
 _INACCURATE = 25  # times those, at which the user is warned
-_SEARCHABLE, _COSTLY_STEPS = 10 * limits.CHEAP_WORK, 31
+_SEARCHABLE = 10 * limits.CHEAP_WORK
+_COSTLY_TOLERANCE, _COSTLY_STEPS = 1e-9, 31  # the last step, which is still taken, is 3e-5 standard errors
 _ROUGH_TOLERANCE, _ROUGH_STEPS = 1e-4, 4  # under a rule that may not be the last
 _TRUSTED_POINTS = 15  # from here the analytic Hessian is that of the approximation too
 _CHEAP_TO_DIFFERENCE = 100  # parameters
@@ -58,7 +61,8 @@ class MarginalLikelihood(Estimator):
         structure = structure_of(problem.basis)
         points = limits.first_points(problem, structure, quadrature)
         check_identified(problem, structure)
-        return cls(problem, spec, Marginal.of(problem, spec, points), quadrature is not None, penalty=penalty)
+        rule = (Rule if quadrature else Rule.cheapest)(points, structure.factors[0].width)
+        return cls(problem, spec, Marginal.of(problem, spec, rule), quadrature is not None, penalty=penalty)
 
     @property
     def criterion(self) -> Marginal:
@@ -83,14 +87,17 @@ class MarginalLikelihood(Estimator):
 
     @property
     def _is_refinable(self) -> bool:
-        return not self.is_given and 1 < self.marginal.points < limits.most_points(
-            self._structure.factors[0].width
-        )
+        return not self.is_given and 1 < self.marginal.points < limits.most_points(self.marginal.rule.width)
 
     def optimizer(self, problem: Problem, tolerance: float) -> ModelOptimizer:
         exact = None if self._is_refinable or problem.layout.banded else self._exact
         return QuadratureOptimizer(
-            self.objective, problem, tolerance=tolerance, exact=exact, diverges=self.marginal.diverges
+            self.objective,
+            problem,
+            tolerance=tolerance,
+            exact=exact,
+            diverges=self.marginal.diverges,
+            is_provisional=not self.marginal.rule.has_accurate_errors,
         )
 
     def _taking_over(self, other: ModelOptimizer) -> ModelOptimizer:
@@ -160,20 +167,16 @@ class MarginalLikelihood(Estimator):
         return diagnosis.noting(Note(text, is_warning=True))
 
     def describe(self) -> dict[str, str]:
-        structure, points = self._structure, self.marginal.points
-        counts = {term.source.group: len(term.source.cells) for term in structure.terms}
-        method = f"adaptive Gauss-Hermite, {points} points" + " a dimension" * (
-            structure.factors[0].width > 1
-        )
+        counts = {term.source.group: len(term.source.cells) for term in self._structure.terms}
         return {
             "Groups": ", ".join(f"{group} ({count:,})" for group, count in counts.items()),
-            "Quadrature": "Laplace" if points == 1 else method,
+            "Quadrature": self.marginal.rule.describe(),
         }
 
     def _finer(self) -> Self:
-        points = self.marginal.points + 2 * (self.marginal.points // 3)
-        points = min(points, limits.most_points(self._structure.factors[0].width))
-        return replace(self, marginal=Marginal.of(self.problem, self.spec, points))
+        rule = self.marginal.rule
+        finer = rule.finer(limits.most_points(rule.width))
+        return replace(self, marginal=Marginal.of(self.problem, self.spec, finer))
 
 
 Mixed = Optimum[MarginalLikelihood]
@@ -215,7 +218,7 @@ def _with_enough_points(optimum: Mixed) -> Mixed:
     is_accurate, is_rough, must_search = optimum.estimator.is_accurate, False, False
     while optimum.estimator._is_refinable and not _diverges(optimum):
         finer = optimum.estimator._finer()
-        error = _quadrature_error(optimum, finer.marginal)
+        error, predicted = _quadrature_error(optimum, finer.marginal)
         is_accurate, is_last_cheap = error <= _INACCURATE, finer.marginal.work > _SEARCHABLE
         # A shape that a poor rule chose is sought again, with an accurate rule or the last cheap one.
         if must_search and (is_accurate or is_last_cheap):
@@ -226,10 +229,17 @@ def _with_enough_points(optimum: Mixed) -> Mixed:
         must_search = has_shapes and not is_accurate and not is_last_cheap
         if optimum.touching is not None and finer.marginal.work > limits.CHEAP_WORK:
             break  # such a fit is approximate in any case, and each refit follows the whole central path
-        if error > 1:
+        is_enough = error <= 1 and optimum.estimator.marginal.rule.has_accurate_errors
+        if error > (_NEARLY if optimum.converged else 1):
             optimum, is_rough = _continued(optimum, finer, roughly=True), True
-        elif is_rough:
-            optimum, is_rough = _continued(optimum, optimum.estimator), False
+        elif is_rough or not is_enough:
+            was_near, is_rough = optimum.converged, False
+            if is_enough:
+                optimum = _continued(optimum, optimum.estimator)
+            else:
+                optimum = _continued(optimum, finer, predicted if was_near else None)
+            if was_near and optimum.converged:
+                break
         elif not (optimum.converged or is_last_cheap):  # accurate, yet not smooth enough for Newton's method
             optimum = _continued(optimum, finer)
         else:
@@ -238,16 +248,19 @@ def _with_enough_points(optimum: Mixed) -> Mixed:
     return replace(optimum, estimator=replace(optimum.estimator, is_accurate=is_accurate))
 
 
-def _continued(optimum: Mixed, estimator: MarginalLikelihood, roughly: bool = False) -> Mixed:
-    """Go on from the same point under another rule. Only a barrier calls for a whole new fit."""
+def _continued(
+    optimum: Mixed, estimator: MarginalLikelihood, start: Floats | None = None, roughly: bool = False
+) -> Mixed:
+    """Go on under another rule, from the same point or a better `start`. Only a barrier needs a new fit."""
     if not optimum.optimizer.barrier:
         optimizer = estimator._taking_over(optimum.optimizer)
+        starts = [optimum.x] if start is None else [start, optimum.x]
         if roughly:
-            result = optimizer.maximize([optimum.x], optimum.free, _ROUGH_TOLERANCE, _ROUGH_STEPS)
+            result = optimizer.maximize(starts, optimum.free, _ROUGH_TOLERANCE, _ROUGH_STEPS)
         elif estimator.marginal.work > limits.CHEAP_WORK:
-            result = optimizer.maximize([optimum.x], optimum.free, iterations=_COSTLY_STEPS)
+            result = optimizer.maximize(starts, optimum.free, _COSTLY_TOLERANCE, _COSTLY_STEPS)
         else:
-            result = maximize_jointly(optimizer, [optimum.x], optimum.free)
+            result = maximize_jointly(optimizer, starts, optimum.free)
         if result and not optimizer.crosses(result.x):
             return replace(optimum, estimator=estimator, optimizer=optimizer, result=result)
     elif estimator is optimum.estimator:
@@ -256,17 +269,18 @@ def _continued(optimum: Mixed, estimator: MarginalLikelihood, roughly: bool = Fa
     return replace(afresh, estimated=optimum.estimated)
 
 
-def _quadrature_error(optimum: Mixed, finer: Marginal) -> float:
-    """How far a finer rule would move the fit, in tolerances."""
+def _quadrature_error(optimum: Mixed, finer: Marginal) -> tuple[float, Floats]:
+    """How far a finer rule would move the fit, in tolerances, and where to."""
     point, result = optimum.point, optimum.result
     here, there = (
         rule.evaluate([point], information=False)[0] for rule in (optimum.estimator.marginal, finer)
     )
     if not there.is_finite():
-        return np.inf
-    change = np.zeros(len(optimum.x))
+        return np.inf, optimum.x
+    change, step = np.zeros((2, len(optimum.x)))
     change[: len(there.gradient)] = optimum.parameters.chain_rule(
         point, replace(there, gradient=there.gradient - here.gradient)
     ).gradient
-    move = float(abs(change[result.moving] @ result.factored.solve(change[result.moving]))) ** 0.5
-    return max(abs(there.value - here.value) / _VALUE_TOLERANCE, move / _MOVE_TOLERANCE)
+    step[result.moving] = result.factored.solve(change[result.moving])
+    error = max(abs(there.value - here.value) / _VALUE_TOLERANCE, abs(change @ step) ** 0.5 / _MOVE_TOLERANCE)
+    return error, np.clip(optimum.x + step, *optimum.optimizer.bounds)

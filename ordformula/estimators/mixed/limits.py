@@ -65,9 +65,9 @@ def cells_at_once(problem: Problem) -> int:
     return max(min(_CELLS, 200 * _CELLS // _row_size(problem)), matrix // 16, 256)
 
 
-def batch_rows(problem: Problem, structure: Structure, points: int) -> int:
+def batch_rows(problem: Problem, structure: Structure, nodes: int) -> int:
     first, n_rows = structure.factors[0], len(problem.rows.y)
-    nodes, per_group = points**first.width, len(structure.entries[0]) + problem.layout.random.start
+    per_group = len(structure.entries[0]) + problem.layout.random.start
     scores = min(per_group * first.n_groups / n_rows, _row_size(problem) + len(structure.entries[0]))
     cached = cells_at_once(problem) // min(max(nodes, 4), _FEWEST_NODES_AT_ONCE)
     return max(1, min(cached, int(_MOST_SCORES / (scores * nodes))))

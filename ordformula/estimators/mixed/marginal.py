@@ -15,7 +15,8 @@ from ordformula.estimators.mixed.conditional import Conditional
 from ordformula.estimators.mixed.laplace import laplace
 from ordformula.estimators.mixed.missing import less_missing
 from ordformula.estimators.mixed.modes import Mode, find_mode
-from ordformula.estimators.mixed.quadrature import gauss_hermite, quadrature
+from ordformula.estimators.mixed.quadrature import quadrature
+from ordformula.estimators.mixed.rules import Rule
 from ordformula.estimators.problem import Problem
 from ordformula.fitted.random.structure import loading_at, structure_of
 from ordformula.formula import Spec
@@ -36,14 +37,13 @@ class Marginal:
     """The likelihood with the effects integrated out by one rule.
 
     Attributes:
-        points: The quadrature points in each dimension; 1 is Laplace's method.
         cells: The pairs of a row and a node to work on at once.
         exact: Whether the information must be that of the approximation itself, at any cost.
     """
 
     model: LikelihoodModel
     batches: list[GroupBatch]
-    points: int
+    rule: Rule
     cells: int
     exact: bool = False
     _starts: dict[GroupBatch, Floats] = field(default_factory=dict)
@@ -51,17 +51,21 @@ class Marginal:
     is_likelihood = True
 
     @classmethod
-    def of(cls, problem: Problem, spec: Spec, points: int) -> "Marginal":
+    def of(cls, problem: Problem, spec: Spec, rule: Rule) -> "Marginal":
         structure, model = structure_of(problem.basis), problem.model
         assert isinstance(model, LikelihoodModel)
         cells = limits.cells_at_once(problem)
-        batches = make_batches(problem, spec, structure, limits.batch_rows(problem, structure, points))
-        if points < limits.FEWEST_FOR_INFORMATION:
+        batches = make_batches(problem, spec, structure, limits.batch_rows(problem, structure, rule.size))
+        if rule.points < limits.FEWEST_FOR_INFORMATION:
             limits.check_sizes(problem, structure, batches)
         # Once a large block has been freed, glibc keeps smaller ones for reuse (see mallopt). Otherwise
         # every temporary array is paged in afresh, which doubles the time of a pass.
         np.empty(_KEPT_BYTES, np.uint8)
-        return cls(model, batches, points, cells)
+        return cls(model, batches, rule, cells)
+
+    @property
+    def points(self) -> int:
+        return self.rule.points
 
     def is_concave(self, point: Point) -> bool:
         """In the fixed parameters: integrating keeps a likelihood log-concave (Prekopa 1973)."""
@@ -84,8 +88,7 @@ class Marginal:
     def work(self) -> int:
         """The cuts of all the rows at all the nodes."""
         rows = sum(len(batch.chunk) for batch in self.batches)
-        nodes = self.points ** self.batches[0].pattern.width
-        return rows * nodes * (2 if self.model.windowed else self.model.n_cuts)
+        return rows * self.rule.size * (2 if self.model.windowed else self.model.n_cuts)
 
     def conditional(self, batch: GroupBatch, point: Point) -> Conditional:
         return Conditional(batch, self.model, point, loading_at(point), structure_of(point).entries)
@@ -143,8 +146,7 @@ class Marginal:
         if self.points == 1:
             return laplace(conditional, mode, n_probes if information else 0)
         is_louis = information and self.points >= limits.FEWEST_FOR_INFORMATION and not self.exact
-        rule = gauss_hermite(self.points, conditional.batch.pattern.width)
-        here, root = quadrature(conditional, mode, rule, self.cells, is_louis)
+        here, root = quadrature(conditional, mode, self.rule, self.cells, is_louis)
         if here.information is not None:
             return replace(here, information=less_missing(here.information, root, conditional.point))
         if information and self.exact:

@@ -27,10 +27,12 @@ class QuadratureOptimizer(ModelOptimizer):
         exact: The objective with an exact Hessian, which corrects the cheap one after the first round. None
             where more quadrature points are the better remedy.
         diverges: Whether the variances are running to infinity.
+        is_provisional: Whether a finer rule is sure to follow, so that a rough maximum will do.
     """
 
     exact: Objective | None
     diverges: Callable[[Point], bool]
+    is_provisional: bool
 
     def accepts(self, result: Result | End) -> bool:
         """A run that did not converge may be at a pole of the approximation, so its value means little."""
@@ -46,7 +48,8 @@ class QuadratureOptimizer(ModelOptimizer):
         tolerance: float | None = None,
         iterations: int = SETTINGS.iterations,
     ) -> Result | None:
-        enough, cheap = tolerance or max(self.tolerance, _FINEST), partial(self.derivatives, free)
+        finest = SETTINGS.rough_tolerance if self.is_provisional else _FINEST
+        enough, cheap = tolerance or max(self.tolerance, finest), partial(self.derivatives, free)
 
         def one_round(evaluate: Evaluate, x: Floats, steps: int) -> Result | None:
             return newton(_Budgeted(evaluate, steps + _SPARE_TRIALS), x, free, self.bounds, enough, steps)

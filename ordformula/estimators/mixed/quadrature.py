@@ -1,48 +1,23 @@
-"""Adaptive Gauss-Hermite quadrature for one grouping factor, with its derivatives.
+"""Adaptive quadrature for one grouping factor, with its derivatives.
 
 The rows' derivatives are averaged over the nodes first, so the chain rule meets each row once.
 """
 
-from functools import cache
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from scipy import sparse
-from scipy.special import roots_hermitenorm
 
 from ordformula.estimators.mixed.conditional import Conditional, RowGradient, RowInformation
 from ordformula.estimators.mixed.laplace import Adjoint
 from ordformula.estimators.mixed.modes import Mode
+from ordformula.estimators.mixed.rules import Rule
 from ordformula.numerics.arrays import Floats, Ints
 from ordformula.numerics.elimination import Elimination
 from ordformula.optimize.newton import Derivatives
 
 _NEGLIGIBLE_SHARE = 1e-30
 _REACH = 6.4  # from the mode, in the effects' own standard deviations; 15 points stay just within it
-
-
-class Rule(NamedTuple):
-    """A column for each node.
-
-    Attributes:
-        basis: A row of ones, and then the node.
-        products: Those of each pair of the basis's rows.
-        log_weights: Over the normal kernel.
-    """
-
-    basis: Floats
-    products: Floats
-    log_weights: Floats
-
-
-@cache
-def gauss_hermite(points: int, width: int) -> Rule:
-    nodes, weights = roots_hermitenorm(points)
-    grid = np.indices((points,) * width).reshape(width, -1)
-    nodes, logs = nodes[grid], np.log(weights / weights.sum())[grid].sum(axis=0)
-    basis = np.vstack([np.ones(len(logs)), nodes])
-    products = (basis[:, None] * basis).reshape(-1, len(logs))
-    return Rule(basis, products, logs + np.square(nodes).sum(axis=0) / 2)
 
 
 def quadrature(
@@ -58,7 +33,7 @@ def quadrature(
     # Each group's nodes are its map times the basis.
     maps = np.concatenate([mode.effects.reshape(-1, pattern.width, 1), roots], axis=2)
     posterior = _Posterior(conditional, mode, rule, maps, information)
-    for piece in np.array_split(np.arange(len(rule.log_weights)), posterior.n_pieces(cells)):
+    for piece in np.array_split(np.arange(rule.size), posterior.n_pieces(cells)):
         posterior.add(slice(piece[0], piece[-1] + 1))
     totals = posterior.shares.sum(axis=1)
     shares, per_row = posterior.shares / totals[:, None], conditional.weight / totals.take(pattern.blocks)
@@ -123,7 +98,7 @@ class _Posterior:
         self.cuts[0] += conditional.cuts.z
         self.shares = rule.log_weights - np.einsum("gak,gak->gk", self.nodes, self.nodes) / 2
         self.shares -= mode.values[:, None]
-        self.scores = _Scores(conditional, len(rule.log_weights)) if information else None
+        self.scores = _Scores(conditional, rule.size) if information else None
 
     def n_pieces(self, cells: int) -> int:
         return min(self.shares.shape[1], 1 + self.shares.shape[1] * self.cuts.shape[2] // cells)
