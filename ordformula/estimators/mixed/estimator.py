@@ -112,9 +112,14 @@ class MarginalLikelihood(Estimator):
             self._independent.optimizer(optimizer.problem, optimizer.tolerance), starts, estimated
         )
         optimizer, x = self._taking_over(fixed.optimizer), fixed.x.copy()
-        x[self.problem.layout.random] = structure_of(optimizer.parameters.basis).start
-        result = optimizer.maximize(optimizer.with_fallbacks(x), fixed.free & optimizer.is_inner)
-        return Optimum(self, optimizer, required(result), estimated, fixed.separation)
+        structure, random = structure_of(optimizer.parameters.basis), self.problem.layout.random
+        x[random], free = structure.start, fixed.free & optimizer.is_inner
+        result = required(optimizer.maximize(optimizer.with_fallbacks(x), free))
+        if not result.converged and result.value < fixed.result.value:
+            # Where a scale effect leaves some rows almost no spread, ordinary variances are a hopeless start.
+            x[random] *= ~structure.in_latent_units
+            result = max(result, optimizer.maximize([x], free) or result, key=optimizer.merit)
+        return Optimum(self, optimizer, result, estimated, fixed.separation)
 
     def search_inner(self, optimum: Optimum[Self], effort: float) -> Optimum[Self]:
         """The multistart waits for `refine`, since a poor rule has local maxima of its own."""

@@ -31,6 +31,10 @@ def other_variances(optimum: Optimum) -> Iterator[Floats]:
         x[random] = structure.start / np.where(structure.in_latent_units, SETTINGS.large_deviation, 1)
         x[random.start + deviation] = SETTINGS.large_deviation
         yield x
+    if has_vanished and len(deviations) > 1:  # a long step towards 0 may have passed over a maximum
+        x = optimum.x.copy()
+        x[random] = structure.start / np.where(structure.in_latent_units, 2, 1)
+        yield x
 
 
 def other_effects(optimum: Optimum, independent: ModelOptimizer, is_cheap: bool) -> Iterator[Floats]:
