@@ -199,7 +199,6 @@ def _multistart(optimum: Mixed, coarse: MarginalLikelihood) -> Mixed:
     if estimator.problem.source.n_rows > SETTINGS.most_rows_with_groups or not is_ordinary:
         return optimum
     inner, marginal = optimum.free & optimizer.is_inner, estimator.marginal
-    # Laplace's method is never cheap, since its Hessian needs differences.
     is_cheap = marginal.points > 1 and marginal.work < limits.CHEAP_WORK / 5
     independent = estimator._independent.optimizer(optimizer.problem, optimizer.tolerance)
     starts = [
@@ -219,19 +218,11 @@ def _multistart(optimum: Mixed, coarse: MarginalLikelihood) -> Mixed:
 
 def _with_enough_points(optimum: Mixed) -> Mixed:
     """Add quadrature points until still more would change nothing, or there are the most allowed."""
-    has_shapes = bool((optimum.estimated & ~optimum.parameters.is_inner).any())
-    is_accurate, is_rough, must_search = optimum.estimator.is_accurate, False, False
+    is_accurate, is_rough = optimum.estimator.is_accurate, False
     while optimum.estimator._is_refinable and not _diverges(optimum):
         finer = optimum.estimator._finer()
         error, predicted = _quadrature_error(optimum, finer.marginal)
         is_accurate, is_last_cheap = error <= _INACCURATE, finer.marginal.work > _SEARCHABLE
-        # A shape that a poor rule chose is sought again, with an accurate rule or the last cheap one.
-        if must_search and (is_accurate or is_last_cheap):
-            afresh, must_search = optimum.estimator.fit(), False
-            if afresh.value > optimum.value:
-                optimum, is_rough = afresh, False
-                continue
-        must_search = has_shapes and not is_accurate and not is_last_cheap
         if optimum.touching is not None and finer.marginal.work > limits.CHEAP_WORK:
             break  # such a fit is approximate in any case, and each refit follows the whole central path
         is_enough = error <= 1 and optimum.estimator.marginal.rule.has_accurate_errors
