@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from ordformula.numerics import elimination
+from ordformula.numerics import elimination, sparse_cholesky
 from ordformula.numerics.elimination import Elimination, Pattern
 
 
@@ -11,7 +11,11 @@ def index_for(first, others):
 
 
 @pytest.mark.parametrize("design", ["nested", "crossed"])
-def test_it_agrees_with_dense_algebra(monkeypatch, design):
+@pytest.mark.parametrize("is_sparse", [False, True])
+def test_it_agrees_with_dense_algebra(monkeypatch, design, is_sparse):
+    monkeypatch.setattr(elimination, "_SPARSE_FROM", 0 if is_sparse else np.inf)
+    monkeypatch.setattr(elimination, "_SPARSE_COST", 1e-3)
+    monkeypatch.setattr(sparse_cholesky, "_CELLS_AT_ONCE", 500)
     monkeypatch.setattr(elimination, "_CELLS_AT_ONCE", 500)
     rng = np.random.default_rng(0)
     first, anywhere = np.arange(300) % 60, rng.integers(0, [[50], [6]], (2, 300))
@@ -25,6 +29,7 @@ def test_it_agrees_with_dense_algebra(monkeypatch, design):
         rng.random((176, 2)),
     )
 
+    assert (pattern.symbolic is not None) == is_sparse
     assert factored.log_determinant == pytest.approx(np.linalg.slogdet(matrix)[1])
     np.testing.assert_allclose(factored.solve(right), inverse @ right, atol=1e-12)
     for asked in (index, index_for(first[::-1], anywhere)):

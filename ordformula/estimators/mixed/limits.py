@@ -95,11 +95,12 @@ def check_sizes(problem: Problem, structure: Structure, batches: list[GroupBatch
         )
     for batch in batches:
         remaining, connected = batch.pattern.dense_shape
-        if remaining * connected > MOST_CONNECTED**2:
+        if remaining * connected > MOST_CONNECTED**2 and batch.pattern.symbolic is None:
             raise OrdformulaError(
                 f"Apart from those of {structure.factors[0].source.group!r} there are {remaining:,} random "
                 f"effects, and rows tie {connected:,} of them together. The limit is {MOST_CONNECTED:,} "
-                "for the geometric mean of the two. Leave out a crossed term, or fit fewer groups."
+                "for the geometric mean of the two, unless each meets only a few others in its neighbourhood. "
+                "Leave out a crossed term, or fit fewer groups."
             )
         size = max(_row_size(problem), len(batch.columns) ** 2)
         if max(len(batch.chunk) * size, batch.pattern.size * n_parameters) > MOST_CELLS:
