@@ -16,6 +16,7 @@ from ordformula.numerics.matrices import dense
 from ordformula.optimize.newton import Derivatives
 
 _STEP = 5e-4  # of the differences in the location that give a row's third and fourth derivatives
+_CELLS_AT_ONCE, _FEWEST_PROBES_AT_ONCE = 1_000_000, 8
 
 
 class Adjoint:
@@ -114,17 +115,21 @@ def _traces(adjoint: Adjoint, moves: Floats, n_probes: int) -> Floats:
         -adjoint.second, third * mode.effects.take(pattern.index), -2 * mode.curvature
     )
     direct = direct.T.tocsr() if sparse.issparse(direct) else direct.T
-    signs, weights = conditional.batch.probes(n_probes)
-    probes = mode.hessian.root_times(signs)
-    shifts, images = design @ probes, np.zeros((moves.shape[1], *probes.shape))
-    for place, image in enumerate(images):
-        entries = conditional.loads * (dense(direct[place : place + 1]) + third * (design @ moves[:, place]))
-        if place >= first:
-            row, column = (one[place - first] for one in conditional.entries)
-            change = conditional.columns[row] * mode.curvature
-            entries[column] += change
-            image += design.T @ (change[:, None] * probes.take(pattern.index[column], axis=0))
-        image[:] = mode.hessian.whitened(image + pattern.matrix(entries).T @ shifts)
-    images *= np.sqrt(weights)
-    images = images.reshape(len(images), -1)
-    return images @ images.T
+    (signs, weights), traces = conditional.batch.probes(n_probes), np.zeros((moves.shape[1],) * 2)
+    step = max(_FEWEST_PROBES_AT_ONCE, _CELLS_AT_ONCE // len(third))
+    for start in range(0, signs.shape[1], step):
+        probes = mode.hessian.root_times(signs[:, start : start + step])
+        shifts, images = design @ probes, np.zeros((moves.shape[1], *probes.shape))
+        for place, image in enumerate(images):
+            changes = dense(direct[place : place + 1]) + third * (design @ moves[:, place])
+            entries = conditional.loads * changes
+            if place >= first:
+                row, column = (one[place - first] for one in conditional.entries)
+                change = conditional.columns[row] * mode.curvature
+                entries[column] += change
+                image += design.T @ (change[:, None] * probes.take(pattern.index[column], axis=0))
+            image[:] = mode.hessian.whitened(image + pattern.matrix(entries).T @ shifts)
+        images *= np.sqrt(weights[:, start : start + step])
+        images = images.reshape(len(images), -1)
+        traces += images @ images.T
+    return traces
