@@ -17,6 +17,8 @@ from ordformula import OrdformulaError
 from ordformula.estimators import base, search, shape_search, starts
 from ordformula.estimators.batch import LikelihoodBatch
 from ordformula.estimators.likelihood import MaximumLikelihood
+from ordformula.estimators.mixed import estimator as mixed
+from ordformula.estimators.mixed import quadrature
 from ordformula.estimators.mixed import starts as mixed_starts
 from ordformula.estimators.optimizer import ModelOptimizer
 from ordformula.optimize import batch, newton, outer
@@ -102,6 +104,20 @@ PIECES = {
     "few short steps": (newton.newton, "most_iterations // 4", "0", "many_short_steps"),
     "short line search": (newton._line_search, "attempt >= 3", "False", "wls_at_rounding_error"),
     "other variances": (mixed_starts.other_variances, "in deviations:", "in ():", "mixed_held_correlation"),
+    "small variances": (
+        mixed_starts.other_variances,
+        "if has_vanished and",
+        "if False and",
+        "mixed_small_variances",
+    ),
+    "no variances": (
+        mixed.MarginalLikelihood.fit_inner,
+        "if not result.converged",
+        "if False",
+        "mixed_runaway_scale",
+    ),
+    "coarse rule first": (mixed._multistart, "if starts and", "if False and", "mixed_four_effects"),
+    "rough rules": (mixed._continued, "if roughly:", "if False:", "mixed_many_rules"),
     "other effects": (
         mixed_starts.other_effects,
         "if independent.",
@@ -126,7 +142,7 @@ def switched_off(function, old, new):
 
 
 def outcome(case):
-    """The objective, the verdict, and the number of evaluations, of which a batch is one."""
+    """The objective, the verdict, and the evaluations. A batch is one, as is a piece of a rule's nodes."""
     calls = []
 
     def counted(owner, name):
@@ -134,7 +150,12 @@ def outcome(case):
         return patch.object(owner, name, lambda *given: calls.append(1) or method(*given))
 
     singles, batches = counted(ModelOptimizer, "derivatives"), counted(LikelihoodBatch, "__call__")
-    with singles, batches, warnings.catch_warnings(record=True) as said:
+    with (
+        singles,
+        batches,
+        counted(quadrature._Posterior, "add"),
+        warnings.catch_warnings(record=True) as said,
+    ):
         warnings.simplefilter("always")
         try:
             fit = case.fit()

@@ -1,5 +1,6 @@
 """Maximum marginal likelihood, with as many quadrature points as it takes."""
 
+import math
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -278,5 +279,7 @@ def _quadrature_error(optimum: Mixed, finer: Marginal) -> tuple[float, Floats]:
         point, replace(there, gradient=there.gradient - here.gradient)
     ).gradient
     step[result.moving] = result.factored.solve(change[result.moving])
-    error = max(abs(there.value - here.value) / _VALUE_TOLERANCE, abs(change @ step) ** 0.5 / _MOVE_TOLERANCE)
+    error = max(
+        abs(there.value - here.value) / _VALUE_TOLERANCE, math.sqrt(abs(change @ step)) / _MOVE_TOLERANCE
+    )
     return error, np.clip(optimum.x + step, *optimum.optimizer.bounds)

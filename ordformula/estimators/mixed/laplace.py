@@ -16,7 +16,7 @@ from ordformula.numerics.matrices import dense
 from ordformula.optimize.newton import Derivatives
 
 _STEP = 5e-4  # of the differences in the location that give a row's third and fourth derivatives
-_CELLS_AT_ONCE, _FEWEST_PROBES_AT_ONCE = 1_000_000, 8
+_CELLS_AT_ONCE, _FEWEST_PROBES_AT_ONCE = 500_000, 8
 
 
 class Adjoint:
@@ -85,6 +85,7 @@ def _by_effect(conditional: Conditional, changes: Any, score: Floats) -> Floats:
 def _information(adjoint: Adjoint, score: Floats, n_probes: int) -> tuple[RowInformation, Floats]:
     """The Lagrangian's information at fixed effects, and the Hessian that the mode and log det H add."""
     conditional, mode, step = adjoint.conditional, adjoint.mode, adjoint.step
+    traces = _traces(adjoint, moves := mode_changes(conditional, mode), n_probes)  # first, to spare memory
     effects, own = mode.effects.take(conditional.batch.pattern.index), mode.terms.information
     within = own + (adjoint.above - adjoint.below) * (adjoint.by_score / (2 * step))
     within -= (adjoint.above + adjoint.below - 2 * own) * (adjoint.by_curvature / step**2)
@@ -96,11 +97,11 @@ def _information(adjoint: Adjoint, score: Floats, n_probes: int) -> tuple[RowInf
     half = (curvature * effects / 2 + pulls)[:, None] * effects - mode.curvature * adjoint.by_hessian
     by_row = RowInformation(within, -effects[:, None] * with_shift - weights, half + half.swapaxes(0, 1))
 
-    design, moves = conditional.design, mode_changes(conditional, mode)
+    design = conditional.design
     changes = conditional.by_row(with_shift, -curvature * effects - pulls, -score)
     gram = design.T @ conditional.batch.pattern.matrix(conditional.loads * curvature)
     half = moves.T @ (_by_effect(conditional, changes, score) - (moves + gram @ moves) / 2)
-    return by_row, half + half.T + _traces(adjoint, moves, n_probes) / 2
+    return by_row, half + half.T + traces / 2
 
 
 def _traces(adjoint: Adjoint, moves: Floats, n_probes: int) -> Floats:

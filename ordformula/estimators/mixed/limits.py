@@ -99,7 +99,7 @@ def check_sizes(problem: Problem, structure: Structure, batches: list[GroupBatch
             raise OrdformulaError(
                 f"Apart from those of {structure.factors[0].source.group!r} there are {remaining:,} random "
                 f"effects, and rows tie {connected:,} of them together. The limit is {MOST_CONNECTED:,} "
-                "for the geometric mean of the two, unless each meets only a few others in its neighbourhood. "
+                "for the geometric mean of the two, unless each meets only a few near others. "
                 "Leave out a crossed term, or fit fewer groups."
             )
         size = max(_row_size(problem), len(batch.columns) ** 2)
