@@ -1,6 +1,6 @@
 """Derivatives that add up over chunks of rows."""
 
-from dataclasses import dataclass
+from dataclasses import InitVar, dataclass
 from typing import Any
 
 import numpy as np
@@ -24,32 +24,38 @@ class Sums:
     value: float
     gradient: Floats
     information: Floats | None
-    band: Floats | None = None
+    band: InitVar[Floats | None] = None
     first: int = 0
     n_cuts: int = 0
+
+    def __post_init__(self, band: Floats | None) -> None:
+        # The gradient's row is summed apart, so that the information does not keep it alive.
+        self._parts = [] if band is None else [band[:1], band[1:]]
 
     def __iadd__(self, other: "Sums") -> "Sums":
         self.value += other.value
         self.gradient += other.gradient
         if self.information is not None:
             self.information += other.information
-        if other.band is not None:
-            self._whole_band()[:, other.first : other.first + other.band.shape[1]] += other.band
+        if other._parts:
+            for whole, part in zip(self._whole_band(), other._parts, strict=True):
+                whole[:, other.first : other.first + part.shape[1]] += part
         return self
 
-    def _whole_band(self) -> Floats:
-        assert self.band is not None
-        if (width := self.band.shape[1]) < self.n_cuts + 2:
-            part, self.band = self.band, np.zeros((len(self.band), self.n_cuts + 2))
-            self.band[:, self.first : self.first + width], self.first = part, 0
-        return self.band
+    def _whole_band(self) -> list[Floats]:
+        if (width := self._parts[0].shape[1]) < self.n_cuts + 2:
+            wholes = [np.zeros((len(part), self.n_cuts + 2)) for part in self._parts]
+            for whole, part in zip(wholes, self._parts, strict=True):
+                whole[:, self.first : self.first + width] = part
+            self._parts, self.first = wholes, 0
+        return self._parts
 
     def derivatives(self, layout: Layout) -> Derivatives:
         gradient, matrix = self.gradient, self.information
         if layout.banded:
-            band = self._whole_band()[:, 1:-1]
-            bordered = None if matrix is None else Bordered(band[1], band[2], band[3:].T, matrix)
-            return Derivatives(self.value, np.concatenate([band[0], gradient]), bordered)
+            (of_cuts,), band = (part[:, 1:-1] for part in self._whole_band())
+            bordered = None if matrix is None else Bordered(band[0], band[1], band[2:].T, matrix)
+            return Derivatives(self.value, np.concatenate([of_cuts, gradient]), bordered)
         if layout.eliminated:
             return self._with_levels(layout)
         if layout.structure is not None:
@@ -59,13 +65,13 @@ class Sums:
 
     def _with_levels(self, layout: Layout) -> Derivatives:
         rest, start = self.derivatives(layout.border), layout.location.start + layout.eliminated.start
-        band = np.zeros((2 + len(self.gradient), layout.n_band)) if self.band is None else self.band
-        gradient = np.concatenate([rest.gradient[:start], band[0], rest.gradient[start:]])
+        (of_levels,), band = self._parts or np.split(np.zeros((2 + len(self.gradient), layout.n_band)), [1])
+        gradient = np.concatenate([rest.gradient[:start], of_levels, rest.gradient[start:]])
         if rest.information is None:
             return Derivatives(self.value, gradient)
-        edge = band[2:].T if layout.structure is None else band[2:].T @ _tie(layout.border)
+        edge = band[1:].T if layout.structure is None else band[1:].T @ _tie(layout.border)
         return Derivatives(
-            self.value, gradient, Bordered(band[1], None, edge, rest.information.corner, start)
+            self.value, gradient, Bordered(band[0], None, edge, rest.information.corner, start)
         )
 
 

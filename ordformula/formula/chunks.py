@@ -18,6 +18,7 @@ from ordformula.optimize.settings import SETTINGS
 Encoder = Callable[[Table], Encoded]
 
 _FEW_LEVELS = 12
+_PILOT_ROWS_PER_LEVEL = 30  # with fewer, a pilot costs more than it saves beside an eliminated factor
 # The Hessian of a continuous response is as large as the data. With the data's snapshot, stored chunks would
 # be a third copy, which the limit on memory allows only up to this size.
 _MOST_BORDER_ENTRIES = 5_000_000
@@ -62,7 +63,8 @@ class DesignMatrix:
         y, size, stride, order = self.rows.y, chunk_rows(layout), SETTINGS.subsample_stride, self._order()
         is_tall_band = layout.banded and layout.n_cuts * len(layout.location_columns) > _MOST_BORDER_ENTRIES
         source = self.chunks(basis, size, order, on_demand=is_tall_band)
-        if layout.banded or len(y) < stride * max(500, 8 * layout.size):
+        fewest = max(500, 8 * layout.size, _PILOT_ROWS_PER_LEVEL * len(layout.eliminated))
+        if layout.banded or len(y) < stride * fewest:
             return source, None
         has_every_level = np.bincount(y[order[::stride]], minlength=len(self.counts)).min() >= 2
         return source, self.chunks(basis, size, order[::stride]) if has_every_level else None

@@ -135,13 +135,17 @@ class BandInverse:
     diagonal: Floats
     beside: Floats
     pivots: Floats
-    multipliers: Floats
 
     @classmethod
     def of(cls, diagonal: Floats, beside: Floats) -> "BandInverse | None":
         """None where the band is not positive definite."""
-        pivots, multipliers, failed = lapack.dpttrf(diagonal, beside[:-1])
-        return None if failed else cls(diagonal, beside, pivots, multipliers)
+        pivots, _, failed = lapack.dpttrf(diagonal, beside[:-1])
+        return None if failed else cls(diagonal, beside, pivots)
+
+    @property
+    def multipliers(self) -> Floats:
+        """Not kept, since a continuous response has one for each row and they cost little beside a solve."""
+        return self.beside[:-1] / self.pivots[:-1]
 
     def solve(self, right: Floats, overwrite: bool = False) -> Floats:
         return (
