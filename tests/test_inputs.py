@@ -244,9 +244,9 @@ def test_a_quoted_factor(table_a):
 
 
 def test_a_wide_interaction_of_codes_is_refused_for_its_size():
-    rows = np.arange(40_000)
-    with pytest.raises(OrdformulaError, match="columns or more"):
-        ordfit("y ~ interaction(a, b)", {"y": rows % 3, "a": rows % 200, "b": rows // 400})
+    rows = np.arange(500_000)
+    with pytest.raises(OrdformulaError, match=r"200,000"):
+        ordfit("y ~ interaction(a, b)", {"y": rows % 3, "a": rows % 500, "b": rows // 1000})
 
 
 def test_a_misspelt_column_is_not_taken_from_the_caller(ratings):

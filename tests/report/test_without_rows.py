@@ -1,13 +1,10 @@
 """What needs only the fitted model, with no rows and no estimator."""
 
-from dataclasses import fields
-
 import numpy as np
 import pandas as pd
 import pytest
 
 from ordformula import ordfit, side_by_side
-from ordformula.fitted.model import FittedModel
 from ordformula.inference.intervals import confint
 from ordformula.inference.wald import wald
 from ordformula.report.brief import brief
@@ -29,7 +26,7 @@ def test_wald_inference_and_tables_need_no_rows(formula, options):
     x, g = rng.integers(3, size=400), np.arange(400) % 40
     y = np.digitize(x + rng.normal(size=40)[g] + rng.logistic(size=400), [0, 2])
     fit = ordfit(formula, pd.DataFrame({"y": y, "x": x, "g": g}), **options)
-    bare = FittedModel(**{field.name: getattr(fit._estimate, field.name) for field in fields(FittedModel)})
+    bare = fit._estimate.standalone()
     hypothesis = f"{fit.coef.index[-1]} = 0"
     assert wald(bare, hypothesis, None) == fit.wald(hypothesis)
     assert tidy(bare, exponentiate=True).equals(fit.tidy(exponentiate=True))

@@ -10,7 +10,6 @@ import sys
 import textwrap
 import warnings
 from contextlib import contextmanager
-from types import CodeType
 from unittest.mock import patch
 
 from ordformula import OrdformulaError
@@ -133,7 +132,7 @@ def switched_off(function, old, new):
     source = textwrap.dedent(inspect.getsource(function))
     assert old in source, f"{function.__qualname__} no longer holds {old!r}"
     constants = compile(source.replace(old, new), "<ablation>", "exec").co_consts
-    code = next(constant for constant in constants if isinstance(constant, CodeType))
+    code = next(constant for constant in constants if getattr(constant, "co_name", "") == function.__name__)
     original, function.__code__ = function.__code__, code
     try:
         yield

@@ -41,22 +41,24 @@ def plot_latent(fit: Estimate, ax: Any, variable: Any = None, at: Any = None, gi
     reach = np.clip(latent.quantile([0.002, 0.998]) - latent.centre, -7 * latent.spread, 7 * latent.spread)
     ends = np.concatenate([centres + spreads * (latent.centre + reach[:, None]), thresholds])
     margin = 0.02 * np.ptp(ends)
-    x = np.linspace(ends.min() - margin, ends.max() + margin, 801)
-    x = np.union1d(x, thresholds)
-    densities = latent.tails((x - centres[:, None]) / spreads[:, None]).density / spreads[:, None]
+    limits = ends.min() - margin, ends.max() + margin
+    bounds = np.pad(thresholds, ((1, 1), (0, 0)), constant_values=limits)
+    x = np.linspace(bounds[:-1], bounds[1:], 300)  # by point, level and row
+    densities = latent.tails((x - centres) / spreads).density / spreads
 
     ax = style.axes(ax, style.height_for(len(grid) + 1, 0.55))
     greys = [str(grey) for grey in np.linspace(0.93, 0.35, len(response.labels))]
-    for row, height in enumerate(_DENSITY_HEIGHT * densities / densities.max()):
-        bounds = [x[0], *thresholds[:, row], x[-1]]
+    for row, (places, heights) in enumerate(
+        zip(x.T, _DENSITY_HEIGHT * densities.T / densities.max(), strict=True)
+    ):
         handles = [
-            ax.fill_between(x, row, row - height, where=(x >= low) & (x <= high), color=grey, linewidth=0)
-            for low, high, grey in zip(bounds, bounds[1:], greys, strict=False)
+            ax.fill_between(place, row, row - height, color=grey, linewidth=0)
+            for place, height, grey in zip(places, heights, greys, strict=True)
         ]
-        ax.plot(x, row - height, color="black", linewidth=1)
+        ax.plot(places.ravel(), row - heights.ravel(), color="black", linewidth=1)
         ax.vlines(thresholds[:, row], row - 1, row, color=style.ACCENT, linestyle="--", linewidth=1)
     style.label_rows(ax, list(grid[name]))
-    ax.set(xlim=x[[0, -1]], ylim=(len(grid) - 0.9, -1), ylabel=style.text(name))
+    ax.set(xlim=limits, ylim=(len(grid) - 0.9, -1), ylabel=style.text(name))
     ax.set_xlabel(f"Latent response ({style.text(fit.parameters.family.name)})")
     style.legend(ax, handles, response.labels, response.name)
     held = predictors.describe_others(fit, grid, [name])
