@@ -29,6 +29,7 @@ from ordformula.numerics.arrays import Floats, as_float
 
 MOST_UNBANDED_LEVELS = 200
 FEWEST_ELIMINATED = 100  # levels
+MOST_WITH_FIRTH = 3_000  # parameters
 
 
 def choose_scores(options: Options, response: Response) -> Floats:
@@ -119,6 +120,11 @@ def lay_out(options: Options, spec: Spec, model: Model, random_covariance: Rando
         levels = spec.location.layout.disjoint
         if len(levels) >= max(FEWEST_ELIMINATED, model.n_cuts):
             layout = replace(layout, eliminated=levels)
+    if options.penalty == "firth" and layout.n_inner > MOST_WITH_FIRTH and not layout.is_continuous:
+        raise OrdformulaError(
+            f'penalty="firth" takes up to {MOST_WITH_FIRTH:,} parameters, and this model has '
+            f"{layout.n_inner:,}, whose fit and tests could take hours. Merge levels, or use a random effect."
+        )
     check_parameters(layout, spec)
     return layout
 

@@ -177,7 +177,7 @@ def test_an_effect_can_be_held_far_out_in_a_double_exponential_tail():
     assert estimate.refit({3: 12.0}, search=True).value >= near.value - 1e-6
 
 
-def test_too_many_parameters_are_refused(data, monkeypatch):
-    monkeypatch.setattr("ordformula.estimators.penalized.firth.MOST_PARAMETERS", 5)
-    with pytest.raises(OrdformulaError, match="up to 5 parameters, and this model has 6"):
-        ordfit("y ~ x + g", data, penalty="firth")
+def test_too_many_parameters_are_refused():
+    data = {"y": np.arange(9_000) % 2, "g": np.arange(9_000) // 3}
+    with pytest.raises(OrdformulaError, match="up to 3,000 parameters, and this model has 3,001"):
+        ordfit("y ~ C(g) + x", data | {"x": np.arange(9_000) % 7}, penalty="firth")

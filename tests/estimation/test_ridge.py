@@ -197,3 +197,12 @@ def test_choosing_the_strength_widens_errors_little_where_the_likelihood_is_not_
     chosen = ridge("y ~ .", data, **options)
     ratios = chosen.se / ridge("y ~ .", data, strength=chosen.strength, **options).se
     assert ratios.between(1, 2).all()
+
+
+def test_a_weak_signal_that_is_shrunk_away_keeps_its_intervals_under_heavy_tails():
+    rng = np.random.default_rng(4)
+    x, effects = rng.normal(size=(60, 20)), rng.normal(0, 0.3, 20)
+    data = pd.DataFrame(x).add_prefix("x")
+    data["y"] = np.digitize(x @ effects + rng.standard_cauchy(60), [-1, 1])
+    low, high = ridge("y ~ .", data, family="cauchit").confint().to_numpy()[2:].T
+    assert ((low < effects) & (effects < high)).mean() >= 0.9

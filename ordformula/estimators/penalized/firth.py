@@ -22,7 +22,7 @@ from ordformula.optimize.newton import Evaluate, Result
 from ordformula.optimize.secant import with_secant_updates
 from ordformula.optimize.settings import SETTINGS
 
-MOST_LEVELS, MOST_PARAMETERS = 40, 3_000
+MOST_LEVELS = 40
 _LARGE_FIT_TOLERANCE = 1e-7  # the last step, which is still taken, is then 0.0003 standard errors
 _EFFORT = 0.15  # the share of the usual starts
 
@@ -120,9 +120,4 @@ def _check(problem: Problem) -> None:
         raise OrdformulaError(
             f'penalty="firth" takes up to {MOST_LEVELS} levels of the response, and this has '
             f'{model.n_levels:,}. Merge levels, or use penalty="ridge".'
-        )
-    if layout.n_inner > MOST_PARAMETERS:
-        raise OrdformulaError(
-            f'penalty="firth" takes up to {MOST_PARAMETERS:,} parameters, and this model has '
-            f"{layout.n_inner:,}, whose fit and tests could take hours. Merge levels, or use a random effect."
         )

@@ -24,6 +24,7 @@ _TOLERANCE, _MOST_ITERATIONS = 1e-4, 50
 _INNER_TOLERANCE = 1e-12
 _STEP = 0.01  # in standard errors, of the difference that gives the change in log det A
 _LEAST_SHARE = 0.03
+_LARGEST_SCORE = 3.0  # in standard errors; with less, a weak signal's intervals are too short
 _REACH = 30.0  # of a log weight from its start
 _LOG_FACTORS = np.arange(-20, 8, 0.05)  # on a weight, over which its posterior is summed
 _LARGE_EFFECT = 2.5  # on the latent scale; the spread of the half-normal prior of weight^-1/2
@@ -107,8 +108,8 @@ class Posterior:
             estimate = self.shrunk[at] @ vectors / np.sqrt(shares)
             if not is_concave:
                 # The rows' curvature may then be 0 or less beside a score that is not, and the quadratic
-                # would rise without end. The squared score is the other estimate of their information.
-                shares = np.minimum(shares, np.maximum(1 - estimate**2, 0.5))
+                # would rise without end. So they get enough information to make the score a likely one.
+                shares = np.minimum(shares, np.maximum(1 - (estimate / _LARGEST_SCORE) ** 2, 0.5))
             shares = np.minimum(shares, 1)
             precisions = 1 - shares + np.outer(factors, shares)
             logs = (estimate**2 / precisions + _LOG_FACTORS[:, None] - np.log(precisions)).sum(axis=1) / 2
