@@ -102,7 +102,7 @@ PIECES = {
     "shrinking radius": (batch.newton_batch, "radius *= moved", "pass", "rise_at_one_shape"),
     "few short steps": (newton.newton, "most_iterations // 4", "0", "many_short_steps"),
     "short line search": (newton._line_search, "attempt >= 3", "False", "wls_at_rounding_error"),
-    "other variances": (mixed_starts.other_variances, "in deviations:", "in ():", "mixed_held_correlation"),
+    "other variances": (mixed_starts.other_variances, "in deviations:", "in ():", "mixed_large_variance"),
     "small variances": (
         mixed_starts.other_variances,
         "if has_vanished and",
