@@ -5,6 +5,7 @@ import pandas as pd
 from scipy.special import logsumexp
 
 from ordformula.estimators.optimizer import ModelOptimizer
+from ordformula.fitted.encoding import design_rows
 from tests.validation.outcomes import attempt
 from tests.validation.problems import PLAIN, SHAPED, Problem, add_latent_options, random_table
 
@@ -120,7 +121,8 @@ def brute_force(problem, fit):
         loads = loads @ [[1, 0], [cor, np.sqrt(1 - cor**2)]]
     places = np.indices([NODES[width]] * width).reshape(width, -1)
     nodes = np.linspace(-7, 7, NODES[width])[places]
-    cuts = estimate.point.cuts(estimate.design(estimate.spec.new_rows(data).table))
+    table = estimate.spec.new_rows(data).table
+    cuts = estimate.point.cuts(design_rows(estimate.spec, estimate.model, estimate.basis, table))
     loads = loads if cuts.precision is None else loads * cuts.precision[:, None]
     logs = np.zeros((data.a.max() + 1, nodes.shape[1]))
     for row, (group, level) in enumerate(zip(data.a, pd.factorize(data.y, sort=True)[0], strict=True)):
