@@ -18,6 +18,8 @@ def row_test(fit, name):
     """The p-value of a row of tidy(), by its own refits and by the approximation, without the intervals."""
     estimate = fit._estimate
     positions = np.array([estimate.layout.position(name)])
+    if np.isnan(fit.params[name]):  # tidy() withholds the test of what is undetermined
+        return {}
     with np.errstate(all="ignore"):
         exact = _refitted(estimate, int(positions[0])).tests()[2][0]
         approximate = _Sliced(estimate, _slices(estimate, positions), positions).tests()[2][0]
