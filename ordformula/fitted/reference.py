@@ -116,6 +116,8 @@ def satterthwaite(
     elif math.isfinite(df):
         effective = ((df + 1) * effective - 2) / (df - effective) if df > effective else count
     effective = max(min(effective, count), 1)
+    if own_share:  # the weights' sum rests on the larger clusters, so it has their effective number
+        df = max(min(df, (1 + 2 / effective) / own_share - 1), 1)
     return JointTest(float(statistic * effective / effects.sum()), effective, effective * df)
 
 

@@ -90,6 +90,14 @@ def test_sandwich_is_not_fooled_by_copies(rows, method):
     np.testing.assert_allclose(surveyed["statistic"], unweighted["statistic"], rtol=1e-5)
 
 
+def test_a_few_large_clusters_leave_few_degrees_of_freedom(rows):
+    def per_restriction(sizes):
+        table = ordfit("y ~ x + g", rows, cluster=np.repeat(np.arange(30), sizes)).test_parallel("score")
+        return table["denominator_df"]["overall"] / table["df"]["overall"]
+
+    assert per_restriction([1] * 25 + [55] * 5) < 15 < per_restriction(10) <= 29
+
+
 @pytest.mark.parametrize(
     ("formula", "options", "method", "reason"),
     [
