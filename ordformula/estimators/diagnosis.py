@@ -214,8 +214,10 @@ def _bound_note(optimum: Optimum, position: int) -> Note:
             f"This is the fit of family={limit!r}; confint() gives a one-sided interval for the {name}."
         )
     else:
+        is_at_bound = any(optimum.x[position] == bound[position] for bound in parameters.bounds)
+        where = "stopped at the bound of its search," if is_at_bound else "could not be moved from"
         text = (
-            f"The {name} stopped at the bound of its search, {value:g}. This is the fit at that bound, and "
+            f"The {name} {where} {value:g}. This is the fit at that value, and "
             f"its errors treat the {name} as known; confint() gives a one-sided interval for it."
         )
     return Note(text, is_warning=True)

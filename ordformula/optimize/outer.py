@@ -31,31 +31,8 @@ def maximize_jointly(optimizer: Optimizer, starts: Iterable[Floats], free: Bools
     if not outer.any():
         return optimizer.maximize(starts, free)
     result = optimizer.maximize(starts, free, iterations=SETTINGS.joint_iterations)
-    if result and not result.converged and not optimizer.has_kinks(result.x):
-        result = _newton_on_profile(optimizer, result, free)
     if result and not result.converged and outer.sum() == 1:
         return _brent_on_profile(optimizer, result, free, int(outer.argmax()))
-    return result
-
-
-def _newton_on_profile(optimizer: Optimizer, result: Result, free: Bools) -> Result:
-    """Variable projection: a Newton step, then the inner coordinates again. It follows a curved ridge."""
-    inner, radius = free & optimizer.is_inner, 1.0
-    for _ in range(SETTINGS.joint_iterations):
-        if result.converged or result.decrement < SETTINGS.flat or radius < SETTINGS.short_step:
-            break
-        step = np.zeros(len(free))
-        step[result.moving] = result.factored.solve(result.derivatives.gradient[result.moving])
-        step *= radius / max(np.abs(step[~inner]).max(), radius)
-        x = np.clip(result.x + step, *optimizer.bounds)
-        there = optimizer.maximize(
-            [x, np.where(inner, result.x, x)], inner, iterations=SETTINGS.iterations_on_ridge
-        )
-        if there and there.value > result.value:
-            radius /= 1 if there.converged else 10
-            result = optimizer.maximize([there.x], free, iterations=0) or result
-        else:
-            radius = np.abs(step[~inner]).max() / 4
     return result
 
 

@@ -39,7 +39,6 @@ class Settings:
     iterations_on_grid: int = 30  # each point starts from its neighbour, so few are needed
     profile_maxima: int = 3  # the grid is too coarse to rank its local maxima, so this many are refined
     joint_iterations: int = 25  # a run that needs more is on a curved ridge or a kink
-    iterations_on_ridge: int = 15  # after each step along it; if they are too few, the step is shortened
     unsolved: float = 1e-3  # a decrement so large that a point is not on the profile
     bracket: float = 2.0  # of Brent's method on each side: the widest step of the grid, roughly
     same_standardisation: float = 0.01  # a limit family within this, in centre and spread, is not moved

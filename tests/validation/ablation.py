@@ -51,7 +51,7 @@ PIECES = {
     "logistic start": (MaximumLikelihood.fit_inner, "parameters.anchored", "False", "huge_held_effect"),
     "more if vague": (search._explore, "effort * vagueness", "0", "cauchy_with_distant_maxima"),
     "most for WLS": (search._explore, "vagueness = 1", "pass", "wls_shape_with_scale_and_nominal"),
-    "more for each maximum": (Multistart.explore, "n_maxima == 1", "True", "very_many_maxima"),
+    "more for each maximum": (Multistart.explore, "n_maxima == 1", "True", "cauchy_with_many_outliers"),
     "continue if promising": (Multistart.run, "< SETTINGS.promising", "< -np.inf", "binary_with_scale"),
     "weakest direction": (
         search._along_weakest_direction,
@@ -69,14 +69,8 @@ PIECES = {
     "longer scan of a power": (shape_search._scan, "if is_power", "if False", "valley_in_power"),
     "second scan": (shape_search.search_shapes, "varied[:-1]:", "():", "power_with_shape"),
     "whole scan for WLS": (shape_search._scan, "np.inf", "drop", "wls_shape_with_nominal"),
-    "nearer bound": (shape_search.search_shapes, "not best.is_regular", "False", "shape_on_a_plateau"),
+    "nearer bound": (shape_search.search_shapes, "not best.is_regular", "False", "shape_at_the_uniform"),
     "confounded shapes": (shape_search.search_shapes, "if strict else", "if False else", "confounded_shapes"),
-    "variable projection": (
-        outer.maximize_jointly,
-        "not optimizer.has_kinks(result.x)",
-        "False",
-        "large_shape_with_scale",
-    ),
     "Brent": (outer.maximize_jointly, "outer.sum() == 1", "False", "kinked_family_with_shape"),
     "linear part first": (
         MaximumLikelihood._examined,
