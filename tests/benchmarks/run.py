@@ -58,6 +58,8 @@ def peers(arguments):
         logliks = pd.Series({peer: result[1] for peer, result in results.items()}, dtype=float)
         # For a mixed model, only an integral of the same accuracy can be compared.
         alike = logliks.get("clmm", logliks.get("glmmTMB", float("nan")))
+        if "clmm, Laplace" in logliks:
+            loglik, alike = ordfit(workload.formula, data, quadrature=1).loglik, logliks["clmm, Laplace"]
         lead = loglik - (alike if workload.groups else logliks.max())
         agrees = not (abs(lead) > 0.01 if workload.groups else lead < -0.001)
         ratio = times.min() / seconds
