@@ -29,6 +29,9 @@ def search_shapes(optimizer: ModelOptimizer, base: Result, free: Bools, strict: 
         if strict and _is_flat(scan, starts[0]):
             raise not_identified(parameters, position)
         starts = _best_maxima(scan)
+        # With kinks the bound can be a local maximum of its own, and a higher one lie just short of it.
+        if len(scan) > 1 and starts[0] is scan[-1] and optimizer.has_kinks(starts[0].x):
+            starts.append(scan[-2])
     for position in varied[:-1]:  # once more, since the later ones have moved
         x = np.where(np.arange(len(free)) == position, base.x, starts[0].x)
         if middle := optimizer.maximize(optimizer.with_fallbacks(x), inner, SETTINGS.rough_tolerance):

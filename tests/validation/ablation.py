@@ -67,6 +67,12 @@ PIECES = {
         "power_between_grid_points",
     ),
     "longer scan of a power": (shape_search._scan, "if is_power", "if False", "valley_in_power"),
+    "short of a kinked bound": (
+        shape_search.search_shapes,
+        "len(scan) > 1",
+        "False",
+        "maximum_short_of_the_bound",
+    ),
     "second scan": (shape_search.search_shapes, "varied[:-1]:", "():", "power_with_shape"),
     "whole scan for WLS": (shape_search._scan, "np.inf", "drop", "wls_shape_with_nominal"),
     "nearer bound": (shape_search.search_shapes, "not best.is_regular", "False", "shape_at_the_uniform"),
