@@ -173,6 +173,12 @@ def test_a_flat_direction_is_named_where_thresholds_touch():
     assert np.isnan(fit.params["scale: x"])
 
 
+@quietly
+def test_a_kink_short_of_the_bound_is_reached():
+    case = load("maximum_short_of_the_bound")
+    assert case.fit().loglik >= case.fit(shape=0.8).loglik > case.fit(shape=1).loglik + 0.03
+
+
 def test_a_rise_beyond_a_local_maximum_is_not_marked_converged():
     with pytest.warns(OrdformulaWarning):
         fit = load("runaway_scale_beyond_a_maximum").fit()
