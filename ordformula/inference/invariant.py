@@ -29,12 +29,13 @@ from ordformula.inference.restrictions import (
     scales,
 )
 from ordformula.inference.slices import Slices
-from ordformula.numerics.arrays import Floats, Ints
+from ordformula.numerics.arrays import Bools, Floats, Ints
 from ordformula.progress import progress
 
 # Up to these, refits for each test and limit take a second or two in all. Work is rows times parameters.
 _MOST_REFITTED, _MOST_WORK = 50, 20_000
 _MOST_PROFILED_WORK = 5_000_000  # rows times levels times parameters, over all the profiles
+_MOST_INFINITE_WORK = 200_000  # rows times a large factor's infinite effects; about ten seconds
 _AT_ONCE = 2_000  # combinations, each of which takes a column of every slice
 
 
@@ -169,6 +170,17 @@ def _is_nearly_quadratic(fit: Estimate) -> np.ndarray:
     return chosen
 
 
+def _is_too_slow(fit: Estimate, needs_refits: Bools) -> Bools:
+    """Of the parameters that need refits of their own, those that would hold up a table for minutes."""
+    layout = fit.layout
+    infinite_levels = layout.is_eliminated & np.isinf(fit.values)
+    is_slow = infinite_levels & (infinite_levels.sum() * fit.source.n_rows > _MOST_INFINITE_WORK)
+    if not _is_simple(fit):  # each refit would be a search: of any parameter if the maximum is irregular
+        is_slow |= not fit.diagnosis.converged
+        is_slow[layout.scale] |= fit.point.distribution.has_edge
+    return is_slow & needs_refits
+
+
 def _slices(fit: Estimate, positions: Ints) -> Slices:
     return Slices.of(model_based(fit), lambda one: (one.values[positions], one.errors[positions]))
 
@@ -217,10 +229,8 @@ def parameter_tests(fit: FittedModel, level: float, positions: Ints) -> SignedRo
     if _is_small(fit):
         is_sliced &= not _is_simple(fit)
         is_sliced[fit.layout.scale] = False  # a spread and a shape interact too much to be quadratic
-    if estimated_outer(fit) and not _is_simple(fit):
-        # Each refit would be a search that takes minutes: of any parameter if the maximum is irregular.
-        is_slow = ~is_sliced & (not fit.diagnosis.converged)
-        is_slow[fit.layout.scale] |= ~is_sliced[fit.layout.scale] & fit.point.distribution.has_edge
+    if estimated_outer(fit):
+        is_slow = _is_too_slow(fit, ~is_sliced)
         known.test[wanted[is_slow[wanted]]] = 'withheld: too slow; see confint(name, method="profile")'
         done[wanted[is_slow[wanted]]], wanted = True, wanted[~is_slow[wanted]]
     is_sliced = is_sliced[wanted]

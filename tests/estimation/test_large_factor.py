@@ -100,6 +100,16 @@ def test_levels_in_an_end_category_are_infinite_and_leave_the_rest_alone(large):
     assert_allclose(large.se[without.params.index], without.se, rtol=1e-5)
 
 
+def test_a_table_with_a_power_does_not_profile_each_of_many_infinite_levels():
+    data = sample(6000, 1200, 2.0)
+    with pytest.warns(OrdformulaWarning, match="No finite estimate exists"):
+        table = ordfit("y ~ power(p) + g", data.assign(p=np.exp(data.x / 2))).tidy()
+    infinite = np.isinf(table.estimate)
+    assert infinite.sum() > 100 and table.test[infinite].str.startswith("withheld: too slow").all()
+    rest = table[~infinite]
+    assert ((rest.conf_low < rest.estimate) & (rest.estimate < rest.conf_high)).all()
+
+
 def test_a_large_fit_is_tested_summarised_and_saved(large, tmp_path):
     smaller = ordfit("y ~ x", LARGE)
     statistic = 2 * (large.loglik - smaller.loglik)
