@@ -45,6 +45,8 @@ def random_starts(
             if distance == 0:
                 yield from next(paths, ())
             yield from islice(reweighted, 1)
+            if not optimizer.objective.is_likelihood and (free != inner).any():
+                yield _far(optimizer, inner, default, rng)  # nothing else starts at the best shape
             yield _far(optimizer, inner, others[distance], rng)
 
 

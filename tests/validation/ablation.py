@@ -33,6 +33,12 @@ PIECES = {
         "yield best().x",
         "runaway_scale_beyond_a_maximum",
     ),
+    "best shape for WLS": (
+        starts.random_starts,
+        "not optimizer.objective.is_likelihood",
+        "False",
+        "wls_two_maxima_at_the_bound",
+    ),
     "scale path": (starts.random_starts, "distance == 0", "False", "runaway_scale_beyond_a_maximum"),
     "shrinkage on the path": (
         starts._along_scale_effects,
