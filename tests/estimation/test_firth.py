@@ -9,6 +9,7 @@ from scipy import optimize, special
 
 import ordformula
 from ordformula import OrdformulaError, OrdformulaWarning, Survey, ordfit
+from tests import hard_cases
 
 PILOT = pd.read_csv(Path(__file__).parents[1] / "reference" / "tables" / "pilot.csv")
 
@@ -161,6 +162,19 @@ def test_many_rows_that_are_nearly_separated_get_the_higher_maximum():
     data = {"x": x, "z": z, "y": x + 0.1 * rng.normal(size=120) > 0}
     estimate = ordfit("y ~ x + z", data, penalty="firth")._estimate
     assert estimate.value > estimate.estimator.fit(search=False).value + 0.4
+
+
+@pytest.mark.parametrize(
+    "name", ["firth_unreached_stage", "firth_end_of_range", "firth_unbounded", "firth_unbounded_from_start"]
+)
+def test_hard_separated_cases_have_a_finite_maximum(name):
+    fit = hard_cases.load(name).fit()
+    assert fit.converged and np.isfinite([fit.params, fit.se]).all()
+
+
+def test_an_outlier_among_many_rows_gets_the_higher_maximum():
+    estimate = hard_cases.load("firth_outlier").fit()._estimate
+    assert estimate.value > estimate.estimator.fit(search=False).value + 10
 
 
 def test_an_effect_can_be_held_far_out_in_a_double_exponential_tail():

@@ -34,8 +34,11 @@ def examine(seed):
 
 
 @np.errstate(all="ignore")
-def best_of_many_starts(estimate, seed):
-    """Random starts in every parameter, shapes included, each run to its own valid maximum."""
+def best_of_many_starts(estimate, seed, finite=False):
+    """Random starts in every parameter, shapes included, each run to its own valid maximum.
+
+    With `finite`, a run counts only if it converges: Firth's penalty can rise without end.
+    """
     problem, rng, best = estimate.estimator.problem, np.random.default_rng([seed, 1]), -np.inf
     layout, optimizer = problem.layout, ModelOptimizer(estimate.estimator.objective, problem, tolerance=1e-7)
     for _ in range(STARTS):
@@ -44,7 +47,12 @@ def best_of_many_starts(estimate, seed):
         x[layout.location] = rng.normal(0, rng.choice([0.5, 2]), len(layout.location_columns))
         x[layout.scale] = rng.normal(0, 0.3, len(layout.scale_columns))
         result = optimizer.maximize([x], estimate.optimum.estimated, iterations=60)
-        if result and result.value > best and not optimizer.crosses(result.x):
+        if (
+            result
+            and result.value > best
+            and (result.converged or not finite)
+            and not optimizer.crosses(result.x)
+        ):
             best = result.value
     return best
 

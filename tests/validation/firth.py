@@ -35,7 +35,9 @@ def examine_separated(seeds):
             estimate = fit._estimate
             if not (estimate.optimum.converged and np.isfinite(estimate.errors[estimate.estimated]).all()):
                 result["fault"] = "wrong: no finite estimate"
-            elif fit.converged and (gain := best_of_many_starts(estimate, seed) - estimate.value) > 1e-4:
+            elif (
+                fit.converged and (gain := best_of_many_starts(estimate, seed, True) - estimate.value) > 1e-4
+            ):
                 result["fault"] = f"beaten: by {gain:.2g}"
         results.append(result)
     return results

@@ -18,6 +18,7 @@ from ordformula.fitted.penalization import Penalization
 from ordformula.models.base import LikelihoodModel
 from ordformula.numerics.arrays import Bools, Floats
 from ordformula.numerics.bordered import Factored
+from ordformula.optimize.batch import End
 from ordformula.optimize.newton import Evaluate, Result
 from ordformula.optimize.secant import with_secant_updates
 from ordformula.optimize.settings import SETTINGS
@@ -35,6 +36,10 @@ class _SecantOptimizer(ModelOptimizer):
         """Secant steps shrink more slowly than Newton's, which here is no sign of a supremum at infinity."""
         result = super().maximize(*arguments, **keywords)
         return result and replace(result, diverging=False)
+
+    def accepts(self, result: Result | End) -> bool:
+        """Far out, log odds that grow faster than their cuts can raise the penalty without end."""
+        return result.converged and super().accepts(result)
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,8 +83,9 @@ class Firth(MaximumLikelihood):
                 rough = plain.maximize([*starts, default], estimated, iterations=SETTINGS.on_pilot[1])
                 starts = [rough.x, *starts] if rough and rough.converged else starts
         found = optimizer.maximize([*starts, default], estimated)
-        if optimizer.parameters.anchored and not (found and found.converged):
-            found = from_logistic(optimizer, default, estimated) or found
+        if not (found and found.converged):
+            other = from_logistic(optimizer, default, estimated)
+            found = other if other and (other.converged or not found) else found
         return Optimum(self, optimizer, required(found), estimated)
 
     def search_inner(self, optimum: Optimum[Self], effort: float) -> Optimum[Self]:

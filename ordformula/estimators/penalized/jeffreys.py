@@ -10,7 +10,7 @@ in M cancel, because g has a mean of 0.
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from functools import partial, reduce
+from functools import cached_property, partial, reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -31,6 +31,8 @@ from ordformula.optimize.settings import SETTINGS
 
 _MANY_ROWS, _MANY_IN_ALL = 25, 500  # the first for each parameter
 _NEARLY_SEPARATED = 10.0  # a variance of an inner parameter; a factor's level with one row has about 5
+_FIRST_CURVATURE = 1e-3  # of the expected information; the observed has none at a stage that no row reaches
+_OUTLYING = 30.0  # typical distances from a column's median
 _AT_ONCE = 500_000  # numbers in one array
 
 
@@ -48,7 +50,7 @@ class Jeffreys:
     """The information is that of `directions`: a column of inner parameters for each estimated one.
 
     A refit that holds more parameters keeps them all, and so its fall is a penalized likelihood ratio
-    (Heinze and Schemper 2002). The penalty's own curvature is left at 0, for secant updates to find.
+    (Heinze and Schemper 2002). The penalty's own curvature is left near 0, for secant updates to find.
     """
 
     source: Source
@@ -60,11 +62,15 @@ class Jeffreys:
         return [self.at(point) for point in points]
 
     def is_concave(self, point: Point) -> bool:
-        """It is not. But its curvature is lost in that of many rows, unless they are nearly separated."""
-        if self.source.n_rows < min(_MANY_ROWS * self.directions.shape[1], _MANY_IN_ALL):
+        """It is not. But its curvature is lost in that of many rows, but for separation and outliers."""
+        if self.source.n_rows < min(_MANY_ROWS * self.directions.shape[1], _MANY_IN_ALL) or self._has_outlier:
             return False
         variances = np.square(self.near(point).root / point.distribution.spread).sum(axis=1)
         return bool((variances < _NEARLY_SEPARATED).all())
+
+    @cached_property
+    def _has_outlier(self) -> bool:
+        return bool(self.source.total(_count_outlying))
 
     def near(self, point: Point) -> Evaluation:
         """The latest evaluation, if the point is only a large fit's negligible last step from it."""
@@ -94,8 +100,9 @@ class Jeffreys:
             return Evaluation(point, Derivatives(-np.inf, np.zeros(size)), information, directions * np.nan)
         root = directions @ (lapack.dtrtri(cholesky)[0] if cholesky.size else cholesky)
         gradient = self._total(partial(_gradient, root), point, size).gradient
-        flat = Bordered.from_dense(np.zeros((size, size)))
-        derivatives = Derivatives(float(np.log(cholesky.diagonal()).sum()), gradient, flat)
+        share = 0 if _is_canonical(self.model, point) else _FIRST_CURVATURE
+        curvature = Bordered.from_dense(share * information.corner)
+        derivatives = Derivatives(float(np.log(cholesky.diagonal()).sum()), gradient, curvature)
         self._last[:] = [found := Evaluation(point, derivatives, information, root)]
         return found
 
@@ -119,6 +126,11 @@ class WithJeffreys(Penalized):
 
     def over(self, source: Source) -> Objective | None:
         return Penalized(self.objective, self.penalty).over(source)
+
+
+def _count_outlying(chunk: Chunk) -> int:
+    columns = [block.dense for block in (chunk.location, chunk.nominal) if block]
+    return sum(max(one.max(initial=0), -one.min(initial=0)) > _OUTLYING for one in columns)
 
 
 def _is_canonical(model: LikelihoodModel, point: Point) -> bool:
@@ -147,6 +159,7 @@ def _every_level(model: LikelihoodModel, point: Point, z: Floats, information: b
     shares = np.exp(terms.value).reshape(shape)
     gradient, matrix = (None if one is None else one.reshape(*one.shape[:-1], *shape) for one in terms[1:])
     if not shares.min() > 0:  # a level that is out of reach adds nothing, whatever its derivatives
+        shares = np.nan_to_num(shares)  # NaN where both of its cuts are past the end of the family's range
         gradient, matrix = (
             None if one is None else np.where(shares == 0, 0, one) for one in (gradient, matrix)
         )
