@@ -18,7 +18,7 @@ def global_maximum(
     """A multistart from the local maximum `best`. `effort` is the share of the usual number of starts.
 
     A large problem is searched on a subsample first. Each maximum found there is a start on all the rows,
-    which are searched themselves only if the subsample has several.
+    which are searched themselves only if the subsample has several of about the same height.
     """
     search, inner = Multistart(optimizer, free, best), free & optimizer.is_inner
     is_sum = optimizer.objective.over(optimizer.problem.source) is not None
@@ -29,7 +29,8 @@ def global_maximum(
         _explore(trial, small, effort)
         search.run([x for x in trial.distinct if np.abs(x - own.x).max() > SETTINGS.distinct_in_subsample])
         search.run(_along_weakest_direction(search.best))
-        if trial.n_maxima() == 1 or not optimizer.problem.in_memory:
+        is_contested = not trial.best.converged or trial.has_second_within(SETTINGS.rival_in_subsample)
+        if trial.n_maxima() == 1 or not is_contested or not optimizer.problem.in_memory:
             return search.best, search.summary()._replace(are_too_many=trial.summary().are_too_many)
     _explore(search, optimizer, effort)
     return search.best, search.summary()
@@ -53,8 +54,6 @@ def _explore(search: Multistart, optimizer: ModelOptimizer, effort: float) -> No
     # Weights and repeated rows sharpen the maxima but merge none, so the variance is that of a small sample.
     copies = max(-own.value / SETTINGS.small_objective, 1)
     vagueness = copies / max(SETTINGS.vague_variance * own.factored.smallest_pivot, copies)
-    if not optimizer.objective.is_likelihood:  # a chi-square's curvature says nothing of its other minima
-        vagueness = 1
     fewest = max(effort * vagueness * SETTINGS.starts_if_vague, SETTINGS.fewest_starts)
     # Unless the model is windowed, a row's information has an entry for each pair of cuts.
     model = optimizer.problem.model

@@ -113,6 +113,11 @@ class Multistart:
             counts.append(np.count_nonzero(steps > SETTINGS.same_maximum) + np.isnan(gaps).any())
         return int(max(counts))
 
+    def has_second_within(self, gap: float) -> bool:
+        """Whether a run converged this near the best, but elsewhere."""
+        ends = (end for ends in self._ends.values() for end in ends)
+        return any(SETTINGS.same_maximum < self._gap(end) < gap for end in ends)
+
     def summary(self) -> LocalMaxima:
         others = [value for value in self._runners_up if self._gap(value) > 10 * SETTINGS.same_maximum]
         lead, count = self.best.value - max(others, default=-np.inf), self.n_maxima()

@@ -84,6 +84,9 @@ class Settings:
     # Large fits.
     subsample_stride: int = 17  # prime, so that it falls in step with no design
     largest_subsample: int = 60_000
+    rival_in_subsample: float = (
+        5.0  # in gap units; beside a rare level in scale= there are maxima further down
+    )
     distinct_in_subsample: float = 0.5  # a maximum nearer than this to the known one is the same
     weak_in_large_fit: float = 0.05  # a standard error over which the objective may be far from quadratic,
     errors_along_weakest: tuple[float, ...] = (-3.0, 3.0)  # so starts lie this many of them away

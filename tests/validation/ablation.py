@@ -56,7 +56,6 @@ PIECES = {
     "other shapes": (starts.random_starts, "usual + distance", "usual", "wls_shape_with_scale_and_nominal"),
     "logistic start": (MaximumLikelihood.fit_inner, "parameters.anchored", "False", "huge_held_effect"),
     "more if vague": (search._explore, "effort * vagueness", "0", "cauchy_with_distant_maxima"),
-    "most for WLS": (search._explore, "vagueness = 1", "pass", "wls_shape_with_scale_and_nominal"),
     "more for each maximum": (Multistart.explore, "n_maxima == 1", "True", "cauchy_with_many_outliers"),
     "continue if promising": (Multistart.run, "< SETTINGS.promising", "< -np.inf", "binary_with_scale"),
     "weakest direction": (
@@ -65,6 +64,7 @@ PIECES = {
         "True",
         "weak_scale_in_many_rows",
     ),
+    "near rivals only": (search.global_maximum, "or not is_contested", "", "rare_level_in_scale"),
     "recombination": (search._explore, "and search.distinct", "and False", "cauchy_with_huge_held_effect"),
     "several of a scan": (
         shape_search._best_maxima,
