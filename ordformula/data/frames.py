@@ -51,7 +51,10 @@ class Frame:
     def _values(self, name: str) -> Any:
         values = self.native[self.names[name]]
         is_plain = self.is_pandas and isinstance(values.dtype, np.dtype) and values.dtype.kind in "biuf"
-        return values.to_numpy() if is_plain else values  # an array is quicker to read than a Series
+        if is_plain:  # an array is quicker to read than a Series
+            values = values.to_numpy().view()
+            values.flags.writeable = False  # as pandas 3 leaves it
+        return values
 
     def is_boolean(self, name: str) -> bool:
         """Whether a column holds booleans, which `column` gives as floats if some are missing."""
@@ -173,7 +176,9 @@ def read_column(values: Any, name: str) -> Column:
         array = np.asarray(values)
         return array.astype(np.float64, copy=False) if dtype.kind == "f" else array
     try:
-        codes, distinct = pd.factorize(pd.Series(values, copy=False))
+        series = pd.Series(values, copy=False)
+        # pandas 2 would convert a Series' distinct objects, and overflow on a huge integer.
+        codes, distinct = pd.factorize(series.to_numpy() if series.dtype == object else series)
     except (TypeError, NotImplementedError):
         raise OrdformulaError(
             f"{name!r} holds lists or other compound values. Give one value a row."
