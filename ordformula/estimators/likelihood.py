@@ -174,13 +174,11 @@ class MaximumLikelihood(Estimator):
         parameters, pilot = optimizer.parameters, self.problem.pilot
         free = estimated & (np.arange(len(estimated)) < parameters.layout.random.start)
         default = optimizer.default_start(parameters.origin)
-        if starts or not pilot or not (on_pilot := optimizer.over(pilot)):
-            pilot = None
-        elif (rough := on_pilot.maximize([default], free, *SETTINGS.on_pilot)) and rough.converged:
-            starts = [rough.x]
-        if self.penalty is None and not isinstance(optimizer, ManyLevels):
-            first, gradient = [*starts, default][0], self.criterion.gradient
-            starts = [*near_maximum(optimizer, gradient, first, free, pilot if starts else None), *starts]
+        if not starts and pilot and (on_pilot := optimizer.over(pilot)):
+            rough = on_pilot.maximize([default], free, *SETTINGS.on_pilot)
+            starts = [rough.x] if rough and rough.converged else []
+            if starts and self.penalty is None and not isinstance(optimizer, ManyLevels):
+                starts = [*near_maximum(optimizer, self.criterion.gradient, starts[0], free, pilot), *starts]
         found = optimizer.maximize([*starts, default], free, iterations=SETTINGS.iterations_before_examining)
         if parameters.anchored and not (found and found.converged):
             found = from_logistic(optimizer, default, free) or found

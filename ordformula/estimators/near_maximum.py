@@ -27,11 +27,11 @@ def near_maximum(
     gradient: Callable[[Point], Derivatives],
     start: Floats,
     free: Bools,
-    pilot: Source | None,
+    pilot: Source,
 ) -> list[Floats]:
-    """Nothing, where Newton's method is as quick. `pilot` is the sample whose maximum is `start`, if any."""
+    """Nothing, where Newton's method is as quick. `pilot` is the sample whose maximum is `start`."""
     problem, parameters = optimizer.problem, optimizer.parameters
-    if pilot is None or not problem.in_memory:  # on Dask, reading the rows is most of any pass
+    if not problem.in_memory:  # on Dask, reading the rows is most of any pass
         return []
     fewest = _FEWEST_IF_LOGISTIC if parameters.distribution(start).family.name == "logistic" else _FEWEST
     if problem.layout.n_inner < fewest or (sample := optimizer.over(pilot)) is None:
